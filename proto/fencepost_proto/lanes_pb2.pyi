@@ -1,0 +1,104 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    METHOD_UNSPECIFIED: _ClassVar[Method]
+    EXECUTE: _ClassVar[Method]
+    GET_RECEIPT: _ClassVar[Method]
+    VOID: _ClassVar[Method]
+    KEEP_ALIVE: _ClassVar[Method]
+    RELEASE: _ClassVar[Method]
+    GET_RECORD: _ClassVar[Method]
+    GET_LEASE: _ClassVar[Method]
+    AWAIT_TURN: _ClassVar[Method]
+    LIST_RECORDS: _ClassVar[Method]
+    WATCH: _ClassVar[Method]
+    GET_HISTORY: _ClassVar[Method]
+    BIND: _ClassVar[Method]
+    GET_FACT: _ClassVar[Method]
+    LIST_FACTS: _ClassVar[Method]
+    GET_PROGRESS: _ClassVar[Method]
+    LIST_OBLIGATIONS: _ClassVar[Method]
+    ADVANCE: _ClassVar[Method]
+    RESIZE: _ClassVar[Method]
+    SET_QUOTA: _ClassVar[Method]
+    REVOKE: _ClassVar[Method]
+    CHECKPOINT: _ClassVar[Method]
+    CHANGE_MEMBERS: _ClassVar[Method]
+    MOVE_LEADER: _ClassVar[Method]
+    ACTIVATE: _ClassVar[Method]
+    EXPIRE: _ClassVar[Method]
+METHOD_UNSPECIFIED: Method
+EXECUTE: Method
+GET_RECEIPT: Method
+VOID: Method
+KEEP_ALIVE: Method
+RELEASE: Method
+GET_RECORD: Method
+GET_LEASE: Method
+AWAIT_TURN: Method
+LIST_RECORDS: Method
+WATCH: Method
+GET_HISTORY: Method
+BIND: Method
+GET_FACT: Method
+LIST_FACTS: Method
+GET_PROGRESS: Method
+LIST_OBLIGATIONS: Method
+ADVANCE: Method
+RESIZE: Method
+SET_QUOTA: Method
+REVOKE: Method
+CHECKPOINT: Method
+CHANGE_MEMBERS: Method
+MOVE_LEADER: Method
+ACTIVATE: Method
+EXPIRE: Method
+
+class Calls(_message.Message):
+    __slots__ = ("tags", "methods", "requests")
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    METHODS_FIELD_NUMBER: _ClassVar[int]
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    tags: _containers.RepeatedScalarFieldContainer[int]
+    methods: _containers.RepeatedScalarFieldContainer[Method]
+    requests: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, tags: _Optional[_Iterable[int]] = ..., methods: _Optional[_Iterable[_Union[Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class Replies(_message.Message):
+    __slots__ = ("tags", "replies", "notice")
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    REPLIES_FIELD_NUMBER: _ClassVar[int]
+    NOTICE_FIELD_NUMBER: _ClassVar[int]
+    tags: _containers.RepeatedScalarFieldContainer[int]
+    replies: _containers.RepeatedScalarFieldContainer[bytes]
+    notice: Notice
+    def __init__(self, tags: _Optional[_Iterable[int]] = ..., replies: _Optional[_Iterable[bytes]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ...) -> None: ...
+
+class Notice(_message.Message):
+    __slots__ = ("leader", "leading", "term", "active_epoch", "voters")
+    class VotersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    LEADER_FIELD_NUMBER: _ClassVar[int]
+    LEADING_FIELD_NUMBER: _ClassVar[int]
+    TERM_FIELD_NUMBER: _ClassVar[int]
+    ACTIVE_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    VOTERS_FIELD_NUMBER: _ClassVar[int]
+    leader: str
+    leading: bool
+    term: int
+    active_epoch: int
+    voters: _containers.ScalarMap[str, str]
+    def __init__(self, leader: _Optional[str] = ..., leading: _Optional[bool] = ..., term: _Optional[int] = ..., active_epoch: _Optional[int] = ..., voters: _Optional[_Mapping[str, str]] = ...) -> None: ...

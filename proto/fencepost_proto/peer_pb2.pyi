@@ -1,0 +1,118 @@
+from fencepost_proto import admin_pb2 as _admin_pb2
+from fencepost_proto import history_pb2 as _history_pb2
+from fencepost_proto import lanes_pb2 as _lanes_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Hello(_message.Message):
+    __slots__ = ("id", "to", "peer_address", "lineage", "profile", "supported", "incarnations")
+    class IncarnationsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    ID_FIELD_NUMBER: _ClassVar[int]
+    TO_FIELD_NUMBER: _ClassVar[int]
+    PEER_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    SUPPORTED_FIELD_NUMBER: _ClassVar[int]
+    INCARNATIONS_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    to: str
+    peer_address: str
+    lineage: int
+    profile: _history_pb2.Profile
+    supported: _admin_pb2.Capabilities
+    incarnations: _containers.ScalarMap[str, bytes]
+    def __init__(self, id: _Optional[str] = ..., to: _Optional[str] = ..., peer_address: _Optional[str] = ..., lineage: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+
+class Refusal(_message.Message):
+    __slots__ = ("reason", "final")
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    FINAL_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    final: bool
+    def __init__(self, reason: _Optional[str] = ..., final: _Optional[bool] = ...) -> None: ...
+
+class Frame(_message.Message):
+    __slots__ = ("hello", "refusal", "messages")
+    HELLO_FIELD_NUMBER: _ClassVar[int]
+    REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    hello: Hello
+    refusal: Refusal
+    messages: _containers.RepeatedCompositeFieldContainer[Message]
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ...) -> None: ...
+
+class Message(_message.Message):
+    __slots__ = ("kind", "term", "round", "index", "log_term", "commit", "terms", "bodies", "needs_snapshot")
+    class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        KIND_UNSPECIFIED: _ClassVar[Message.Kind]
+        APPEND: _ClassVar[Message.Kind]
+        PROBE: _ClassVar[Message.Kind]
+        ACCEPTED: _ClassVar[Message.Kind]
+        REJECTED: _ClassVar[Message.Kind]
+        PROBED: _ClassVar[Message.Kind]
+        PRE_VOTE: _ClassVar[Message.Kind]
+        PRE_VOTED: _ClassVar[Message.Kind]
+        VOTE: _ClassVar[Message.Kind]
+        VOTED: _ClassVar[Message.Kind]
+        TAKE_OVER: _ClassVar[Message.Kind]
+        OUTDATED: _ClassVar[Message.Kind]
+    KIND_UNSPECIFIED: Message.Kind
+    APPEND: Message.Kind
+    PROBE: Message.Kind
+    ACCEPTED: Message.Kind
+    REJECTED: Message.Kind
+    PROBED: Message.Kind
+    PRE_VOTE: Message.Kind
+    PRE_VOTED: Message.Kind
+    VOTE: Message.Kind
+    VOTED: Message.Kind
+    TAKE_OVER: Message.Kind
+    OUTDATED: Message.Kind
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    TERM_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    LOG_TERM_FIELD_NUMBER: _ClassVar[int]
+    COMMIT_FIELD_NUMBER: _ClassVar[int]
+    TERMS_FIELD_NUMBER: _ClassVar[int]
+    BODIES_FIELD_NUMBER: _ClassVar[int]
+    NEEDS_SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    kind: Message.Kind
+    term: int
+    round: int
+    index: int
+    log_term: int
+    commit: int
+    terms: _containers.RepeatedScalarFieldContainer[int]
+    bodies: _containers.RepeatedScalarFieldContainer[bytes]
+    needs_snapshot: bool
+    def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: _Optional[bool] = ...) -> None: ...
+
+class Forwarded(_message.Message):
+    __slots__ = ("identity", "method", "request")
+    IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    METHOD_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    identity: str
+    method: _lanes_pb2.Method
+    request: bytes
+    def __init__(self, identity: _Optional[str] = ..., method: _Optional[_Union[_lanes_pb2.Method, str]] = ..., request: _Optional[bytes] = ...) -> None: ...
+
+class ForwardedReply(_message.Message):
+    __slots__ = ("reply",)
+    REPLY_FIELD_NUMBER: _ClassVar[int]
+    reply: bytes
+    def __init__(self, reply: _Optional[bytes] = ...) -> None: ...

@@ -1,0 +1,222 @@
+from fencepost_proto import admin_pb2 as _admin_pb2
+from fencepost_proto import facts_pb2 as _facts_pb2
+from fencepost_proto import history_pb2 as _history_pb2
+from fencepost_proto import lanes_pb2 as _lanes_pb2
+from fencepost_proto import sessions_pb2 as _sessions_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Batch(_message.Message):
+    __slots__ = ("format", "elapsed_us", "tenants", "reconcilers", "methods", "requests")
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    ELAPSED_US_FIELD_NUMBER: _ClassVar[int]
+    TENANTS_FIELD_NUMBER: _ClassVar[int]
+    RECONCILERS_FIELD_NUMBER: _ClassVar[int]
+    METHODS_FIELD_NUMBER: _ClassVar[int]
+    REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    format: int
+    elapsed_us: int
+    tenants: _containers.RepeatedScalarFieldContainer[str]
+    reconcilers: _containers.RepeatedScalarFieldContainer[bool]
+    methods: _containers.RepeatedScalarFieldContainer[_lanes_pb2.Method]
+    requests: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, format: _Optional[int] = ..., elapsed_us: _Optional[int] = ..., tenants: _Optional[_Iterable[str]] = ..., reconcilers: _Optional[_Iterable[bool]] = ..., methods: _Optional[_Iterable[_Union[_lanes_pb2.Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ...) -> None: ...
+
+class Activation(_message.Message):
+    __slots__ = ("format", "features", "profile")
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    format: int
+    features: _containers.RepeatedScalarFieldContainer[str]
+    profile: _history_pb2.Profile
+    def __init__(self, format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ...) -> None: ...
+
+class Expiry(_message.Message):
+    __slots__ = ("paths",)
+    PATHS_FIELD_NUMBER: _ClassVar[int]
+    paths: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, paths: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Head(_message.Message):
+    __slots__ = ("index", "term", "now_us", "revision", "format", "features", "membership", "lifecycle", "v1", "event_bytes", "event_revision", "grace_until_us", "blocking_obligations", "revoked", "fact_bytes", "fact_quotas", "cluster", "lineage")
+    class FactBytesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    class FactQuotasEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    TERM_FIELD_NUMBER: _ClassVar[int]
+    NOW_US_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    MEMBERSHIP_FIELD_NUMBER: _ClassVar[int]
+    LIFECYCLE_FIELD_NUMBER: _ClassVar[int]
+    V1_FIELD_NUMBER: _ClassVar[int]
+    EVENT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EVENT_REVISION_FIELD_NUMBER: _ClassVar[int]
+    GRACE_UNTIL_US_FIELD_NUMBER: _ClassVar[int]
+    BLOCKING_OBLIGATIONS_FIELD_NUMBER: _ClassVar[int]
+    REVOKED_FIELD_NUMBER: _ClassVar[int]
+    FACT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FACT_QUOTAS_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    term: int
+    now_us: int
+    revision: int
+    format: int
+    features: _containers.RepeatedScalarFieldContainer[str]
+    membership: _admin_pb2.Membership
+    lifecycle: Lifecycle
+    v1: Ledger
+    event_bytes: int
+    event_revision: int
+    grace_until_us: int
+    blocking_obligations: int
+    revoked: _containers.RepeatedScalarFieldContainer[str]
+    fact_bytes: _containers.ScalarMap[str, int]
+    fact_quotas: _containers.ScalarMap[str, int]
+    cluster: str
+    lineage: int
+    def __init__(self, index: _Optional[int] = ..., term: _Optional[int] = ..., now_us: _Optional[int] = ..., revision: _Optional[int] = ..., format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., membership: _Optional[_Union[_admin_pb2.Membership, _Mapping]] = ..., lifecycle: _Optional[_Union[Lifecycle, _Mapping]] = ..., v1: _Optional[_Union[Ledger, _Mapping]] = ..., event_bytes: _Optional[int] = ..., event_revision: _Optional[int] = ..., grace_until_us: _Optional[int] = ..., blocking_obligations: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., fact_bytes: _Optional[_Mapping[str, int]] = ..., fact_quotas: _Optional[_Mapping[str, int]] = ..., cluster: _Optional[str] = ..., lineage: _Optional[int] = ...) -> None: ...
+
+class Ledger(_message.Message):
+    __slots__ = ("epoch", "capacity", "entries", "last_bound_us", "share", "by_tenant", "spent")
+    class ByTenantEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    LAST_BOUND_US_FIELD_NUMBER: _ClassVar[int]
+    SHARE_FIELD_NUMBER: _ClassVar[int]
+    BY_TENANT_FIELD_NUMBER: _ClassVar[int]
+    SPENT_FIELD_NUMBER: _ClassVar[int]
+    epoch: int
+    capacity: int
+    entries: int
+    last_bound_us: int
+    share: int
+    by_tenant: _containers.ScalarMap[str, int]
+    spent: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, epoch: _Optional[int] = ..., capacity: _Optional[int] = ..., entries: _Optional[int] = ..., last_bound_us: _Optional[int] = ..., share: _Optional[int] = ..., by_tenant: _Optional[_Mapping[str, int]] = ..., spent: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Lifecycle(_message.Message):
+    __slots__ = ("generation", "profile", "limits", "active", "replay", "retired_through", "reclaim_remaining", "ever_bound", "reclaimed")
+    GENERATION_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
+    ACTIVE_FIELD_NUMBER: _ClassVar[int]
+    REPLAY_FIELD_NUMBER: _ClassVar[int]
+    RETIRED_THROUGH_FIELD_NUMBER: _ClassVar[int]
+    RECLAIM_REMAINING_FIELD_NUMBER: _ClassVar[int]
+    EVER_BOUND_FIELD_NUMBER: _ClassVar[int]
+    RECLAIMED_FIELD_NUMBER: _ClassVar[int]
+    generation: int
+    profile: _history_pb2.Profile
+    limits: _history_pb2.Profile
+    active: Ledger
+    replay: _containers.RepeatedCompositeFieldContainer[Ledger]
+    retired_through: int
+    reclaim_remaining: int
+    ever_bound: int
+    reclaimed: int
+    def __init__(self, generation: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., active: _Optional[_Union[Ledger, _Mapping]] = ..., replay: _Optional[_Iterable[_Union[Ledger, _Mapping]]] = ..., retired_through: _Optional[int] = ..., reclaim_remaining: _Optional[int] = ..., ever_bound: _Optional[int] = ..., reclaimed: _Optional[int] = ...) -> None: ...
+
+class Session(_message.Message):
+    __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us")
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    RECORD_EXPIRES_US_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_APART_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    LEASE_EXPIRES_US_FIELD_NUMBER: _ClassVar[int]
+    record: _sessions_pb2.Record
+    record_expires_us: int
+    payload_apart: bool
+    owner: str
+    fence: int
+    lease_expires_us: int
+    def __init__(self, record: _Optional[_Union[_sessions_pb2.Record, _Mapping]] = ..., record_expires_us: _Optional[int] = ..., payload_apart: _Optional[bool] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_expires_us: _Optional[int] = ...) -> None: ...
+
+class Payload(_message.Message):
+    __slots__ = ("data",)
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    def __init__(self, data: _Optional[bytes] = ...) -> None: ...
+
+class V1Receipt(_message.Message):
+    __slots__ = ("body_digest", "outcome")
+    BODY_DIGEST_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    body_digest: bytes
+    outcome: bytes
+    def __init__(self, body_digest: _Optional[bytes] = ..., outcome: _Optional[bytes] = ...) -> None: ...
+
+class EventBlock(_message.Message):
+    __slots__ = ("previous_revision", "position", "events")
+    PREVIOUS_REVISION_FIELD_NUMBER: _ClassVar[int]
+    POSITION_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    previous_revision: int
+    position: int
+    events: _containers.RepeatedCompositeFieldContainer[_sessions_pb2.Event]
+    def __init__(self, previous_revision: _Optional[int] = ..., position: _Optional[int] = ..., events: _Optional[_Iterable[_Union[_sessions_pb2.Event, _Mapping]]] = ...) -> None: ...
+
+class StoredFact(_message.Message):
+    __slots__ = ("fact", "attempt")
+    FACT_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_FIELD_NUMBER: _ClassVar[int]
+    fact: _facts_pb2.Fact
+    attempt: bytes
+    def __init__(self, fact: _Optional[_Union[_facts_pb2.Fact, _Mapping]] = ..., attempt: _Optional[bytes] = ...) -> None: ...
+
+class Seat(_message.Message):
+    __slots__ = ("cluster", "lineage", "id", "name", "incarnations", "term", "vote", "first_index", "serial")
+    class IncarnationsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bytes
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    INCARNATIONS_FIELD_NUMBER: _ClassVar[int]
+    TERM_FIELD_NUMBER: _ClassVar[int]
+    VOTE_FIELD_NUMBER: _ClassVar[int]
+    FIRST_INDEX_FIELD_NUMBER: _ClassVar[int]
+    SERIAL_FIELD_NUMBER: _ClassVar[int]
+    cluster: str
+    lineage: int
+    id: str
+    name: str
+    incarnations: _containers.ScalarMap[str, bytes]
+    term: int
+    vote: str
+    first_index: int
+    serial: int
+    def __init__(self, cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., term: _Optional[int] = ..., vote: _Optional[str] = ..., first_index: _Optional[int] = ..., serial: _Optional[int] = ...) -> None: ...

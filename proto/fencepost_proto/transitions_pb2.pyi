@@ -1,0 +1,172 @@
+from fencepost_proto import errors_pb2 as _errors_pb2
+from fencepost_proto import obligations_pb2 as _obligations_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class LeaseAction(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    LEASE_ACTION_UNSPECIFIED: _ClassVar[LeaseAction]
+    ACQUIRE: _ClassVar[LeaseAction]
+    RENEW: _ClassVar[LeaseAction]
+    GUARD: _ClassVar[LeaseAction]
+
+class Mutation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    NO_MUTATION: _ClassVar[Mutation]
+    CREATE: _ClassVar[Mutation]
+    UPDATE: _ClassVar[Mutation]
+    DELETE: _ClassVar[Mutation]
+    REFRESH_TTL: _ClassVar[Mutation]
+LEASE_ACTION_UNSPECIFIED: LeaseAction
+ACQUIRE: LeaseAction
+RENEW: LeaseAction
+GUARD: LeaseAction
+NO_MUTATION: Mutation
+CREATE: Mutation
+UPDATE: Mutation
+DELETE: Mutation
+REFRESH_TTL: Mutation
+
+class Request(_message.Message):
+    __slots__ = ("id", "body")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    BODY_FIELD_NUMBER: _ClassVar[int]
+    id: bytes
+    body: bytes
+    def __init__(self, id: _Optional[bytes] = ..., body: _Optional[bytes] = ...) -> None: ...
+
+class Transition(_message.Message):
+    __slots__ = ("steps", "set_progress", "observe", "settle")
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    SET_PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    OBSERVE_FIELD_NUMBER: _ClassVar[int]
+    SETTLE_FIELD_NUMBER: _ClassVar[int]
+    steps: _containers.RepeatedCompositeFieldContainer[Step]
+    set_progress: SetProgress
+    observe: Observe
+    settle: Settle
+    def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., set_progress: _Optional[_Union[SetProgress, _Mapping]] = ..., observe: _Optional[_Union[Observe, _Mapping]] = ..., settle: _Optional[_Union[Settle, _Mapping]] = ...) -> None: ...
+
+class Step(_message.Message):
+    __slots__ = ("key", "lease", "owner", "fence", "lease_ttl_ms", "expected_fence", "mutation", "payload", "expected_generation", "record_ttl_ms", "release", "oblige")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    LEASE_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    LEASE_TTL_MS_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FENCE_FIELD_NUMBER: _ClassVar[int]
+    MUTATION_FIELD_NUMBER: _ClassVar[int]
+    PAYLOAD_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_GENERATION_FIELD_NUMBER: _ClassVar[int]
+    RECORD_TTL_MS_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
+    OBLIGE_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    lease: LeaseAction
+    owner: str
+    fence: int
+    lease_ttl_ms: int
+    expected_fence: int
+    mutation: Mutation
+    payload: bytes
+    expected_generation: int
+    record_ttl_ms: int
+    release: bool
+    oblige: _obligations_pb2.ObligationId
+    def __init__(self, key: _Optional[str] = ..., lease: _Optional[_Union[LeaseAction, str]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_ttl_ms: _Optional[int] = ..., expected_fence: _Optional[int] = ..., mutation: _Optional[_Union[Mutation, str]] = ..., payload: _Optional[bytes] = ..., expected_generation: _Optional[int] = ..., record_ttl_ms: _Optional[int] = ..., release: _Optional[bool] = ..., oblige: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ...) -> None: ...
+
+class Guard(_message.Message):
+    __slots__ = ("key", "owner", "fence")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    owner: str
+    fence: int
+    def __init__(self, key: _Optional[str] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
+
+class SetProgress(_message.Message):
+    __slots__ = ("operation", "value", "expected_version")
+    OPERATION_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_VERSION_FIELD_NUMBER: _ClassVar[int]
+    operation: str
+    value: bytes
+    expected_version: int
+    def __init__(self, operation: _Optional[str] = ..., value: _Optional[bytes] = ..., expected_version: _Optional[int] = ...) -> None: ...
+
+class Observe(_message.Message):
+    __slots__ = ("obligation", "evidence")
+    OBLIGATION_FIELD_NUMBER: _ClassVar[int]
+    EVIDENCE_FIELD_NUMBER: _ClassVar[int]
+    obligation: _obligations_pb2.ObligationId
+    evidence: bytes
+    def __init__(self, obligation: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ..., evidence: _Optional[bytes] = ...) -> None: ...
+
+class Settle(_message.Message):
+    __slots__ = ("obligation", "state", "evidence", "successor", "guard", "expected_version")
+    OBLIGATION_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    EVIDENCE_FIELD_NUMBER: _ClassVar[int]
+    SUCCESSOR_FIELD_NUMBER: _ClassVar[int]
+    GUARD_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_VERSION_FIELD_NUMBER: _ClassVar[int]
+    obligation: _obligations_pb2.ObligationId
+    state: _obligations_pb2.ObligationState
+    evidence: bytes
+    successor: _obligations_pb2.ObligationId
+    guard: Guard
+    expected_version: int
+    def __init__(self, obligation: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ..., state: _Optional[_Union[_obligations_pb2.ObligationState, str]] = ..., evidence: _Optional[bytes] = ..., successor: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ..., guard: _Optional[_Union[Guard, _Mapping]] = ..., expected_version: _Optional[int] = ...) -> None: ...
+
+class Outcome(_message.Message):
+    __slots__ = ("error", "revision", "fences", "generations", "version", "obligation")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    FENCES_FIELD_NUMBER: _ClassVar[int]
+    GENERATIONS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    OBLIGATION_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    revision: int
+    fences: _containers.RepeatedScalarFieldContainer[int]
+    generations: _containers.RepeatedScalarFieldContainer[int]
+    version: int
+    obligation: _obligations_pb2.Obligation
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., revision: _Optional[int] = ..., fences: _Optional[_Iterable[int]] = ..., generations: _Optional[_Iterable[int]] = ..., version: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ...) -> None: ...
+
+class Receipt(_message.Message):
+    __slots__ = ("error", "state", "outcome", "never_ran")
+    class State(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        STATE_UNSPECIFIED: _ClassVar[Receipt.State]
+        RECORDED: _ClassVar[Receipt.State]
+        REQUEST_CONFLICT: _ClassVar[Receipt.State]
+        RETIRED: _ClassVar[Receipt.State]
+        EPOCH_NOT_ACTIVE: _ClassVar[Receipt.State]
+        HISTORY_FULL: _ClassVar[Receipt.State]
+        NOT_FOUND: _ClassVar[Receipt.State]
+        VOIDED: _ClassVar[Receipt.State]
+    STATE_UNSPECIFIED: Receipt.State
+    RECORDED: Receipt.State
+    REQUEST_CONFLICT: Receipt.State
+    RETIRED: Receipt.State
+    EPOCH_NOT_ACTIVE: Receipt.State
+    HISTORY_FULL: Receipt.State
+    NOT_FOUND: Receipt.State
+    VOIDED: Receipt.State
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    NEVER_RAN_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    state: Receipt.State
+    outcome: Outcome
+    never_ran: bool
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., state: _Optional[_Union[Receipt.State, str]] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., never_ran: _Optional[bool] = ...) -> None: ...
