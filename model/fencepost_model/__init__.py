@@ -1,0 +1,1 @@
+"""The rules: leases, records, history, facts and obligations. No I/O, clock or randomness."""

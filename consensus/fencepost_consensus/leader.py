@@ -1,0 +1,136 @@
+"""One term in office: replication, flow control, and proof of still being the leader."""
+
+from fencepost_consensus import guards
+from fencepost_consensus.engine import Engine, Envelope
+from fencepost_consensus.followers import Follower
+from fencepost_consensus.log import Log
+from fencepost_consensus.members import Members
+from fencepost_consensus.outbox import Outbox
+from fencepost_proto.peer_pb2 import Message
+
+HEARTBEAT_S = 0.1
+SILENCE_S = 1.0
+"""A follower that has not answered for this long no longer counts as reachable."""
+
+
+class Leader:
+    def __init__(
+        self, me: str, log: Log, engine: Engine, members: Members, outbox: Outbox, now: float
+    ) -> None:
+        self._me, self._log, self._engine = me, log, engine
+        self._members, self._outbox = members, outbox
+        self.term = log.term
+        self.first_index = log.last_index
+        """Of this term's no-op. Until it commits, the commit index may be out of date."""
+        self.followers: dict[str, Follower] = {}
+        self._round = 0
+        self._round_wanted = True
+        self._heartbeat_at = self._now = now
+        self._may_commit = True
+        self.track_members()
+
+    def track_members(self) -> None:
+        peers = [id_ for id_ in self._members.voters + self._members.learners if id_ != self._me]
+        self.followers = {peer: self.followers.get(peer) or Follower(self._now) for peer in peers}
+
+    def reachable(self) -> set[str]:
+        since = self._now - SILENCE_S
+        return {self._me} | {peer for peer, f in self.followers.items() if f.heard_at > since}
+
+    def match_index(self, peer: str) -> int:
+        return self._engine.match_index(peer)
+
+    def request_round(self) -> int:
+        """Once this round is confirmed, nobody else led at the moment of this call."""
+        self._round_wanted = True
+        return self._round + 1
+
+    def confirmed_round(self) -> int:
+        voters = self._members.voters
+        rounds = sorted(
+            self._round if id_ == self._me else self.followers[id_].answered_round for id_ in voters
+        )
+        return rounds[(len(voters) - 1) // 2]
+
+    def on_answer(self, peer: str, answer: Message) -> None:
+        follower = self.followers.get(peer)
+        if follower is None or answer.index > self._log.last_index or answer.round > self._round:
+            return
+        follower.answered(answer.round, self._now)
+        engine = self._engine
+        if answer.kind == Message.ACCEPTED:
+            sent_next = engine.next_index(peer)  # the engine would resend all that is in flight
+            engine.receive(peer, _next_index(answer.index + 1, success=True))
+            engine.set_next_index(peer, max(sent_next, answer.index + 1))
+            self._may_commit = True
+        elif answer.kind == Message.REJECTED:
+            if answer.round > follower.rewound_round:
+                follower.rewound_round = self._round
+                resume = max(answer.index, engine.match_index(peer)) + 1
+                engine.receive(peer, _next_index(resume, success=False))
+        elif follower.wants_snapshot_since and answer.index >= self._log.first_index:
+            engine.set_next_index(peer, answer.index + 1)
+
+    def commit(self) -> None:
+        engine, before = self._engine, self._engine.commit
+        if self._log.synced_index > before and (self._may_commit or len(self._members.voters) == 1):
+            engine.count_majorities()
+            counted = engine.commit
+            engine.commit = guards.durable_commit(self._log, counted, before)
+            self._may_commit = counted > engine.commit
+
+    def recount(self) -> None:
+        self._may_commit = True
+
+    def send(self, now: float) -> None:
+        self._now = now
+        if len(self._members.voters) == 1 and self._log.synced_index < self.first_index:
+            return  # it needed no votes, so its term may not be synced, and could be used again
+        to_all = self._round_wanted or now >= self._heartbeat_at
+        round_ = self._round + 1
+        for peer, follower in self.followers.items():
+            self._replicate(peer, follower, round_, to_all)
+        if to_all or any(follower.sent_round == round_ for follower in self.followers.values()):
+            self._round = round_
+        if to_all:
+            self._round_wanted, self._heartbeat_at = False, now + HEARTBEAT_S
+
+    def on_append(self, peer: str, envelope: Envelope) -> None:
+        """The engine has made an append for a follower."""
+        bodies = [body for body, _, _ in envelope["entries"]]
+        message = Message(
+            kind=Message.APPEND,
+            term=self.term,
+            round=self._round + 1,
+            index=envelope["prevLogIdx"],
+            log_term=envelope["prevLogTerm"],
+            commit=envelope["commit_index"],
+            terms=[term for _, _, term in envelope["entries"]],
+            bodies=bodies,
+        )
+        self.followers[peer].sent(message.round, sum(map(len, bodies)))
+        self._outbox.at_once(peer, message)
+
+    def _replicate(self, peer: str, follower: Follower, round_: int, must_send: bool) -> None:
+        engine, log = self._engine, self._log
+        if engine.next_index(peer) > log.first_index:
+            follower.wants_snapshot_since = 0
+            while follower.has_room and (must_send or engine.next_index(peer) <= log.last_index):
+                engine.send_append(peer)
+                follower.sent_round, must_send = round_, False
+        elif not follower.wants_snapshot_since:
+            follower.wants_snapshot_since = log.first_index
+        if must_send:
+            behind = bool(follower.wants_snapshot_since)
+            probe = Message(kind=Message.PROBE, term=self.term, round=round_, needs_snapshot=behind)
+            probe.index = log.first_index
+            self._outbox.at_once(peer, probe)
+
+
+def _next_index(index: int, success: bool) -> Envelope:
+    return {
+        "type": "next_node_idx",
+        "next_node_idx": index,
+        "success": success,
+        "reset": not success,
+    }

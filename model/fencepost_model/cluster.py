@@ -1,0 +1,55 @@
+"""Rules about the cluster as a whole: its founding, its features, revocation and restore."""
+
+from fencepost_model import formats, lifecycle
+from fencepost_model.limits import V1_CAPACITY
+from fencepost_model.store import Context
+from fencepost_proto.admin_pb2 import CheckpointRequest, Membership, Position, Revocation
+from fencepost_proto.errors_pb2 import Done
+from fencepost_proto.state_pb2 import Activation, Head, Ledger
+
+
+def founding_head(cluster: str, membership: Membership) -> Head:
+    return Head(
+        index=1,
+        format=formats.FORMAT,
+        cluster=cluster,
+        membership=membership,
+        v1=Ledger(capacity=V1_CAPACITY),
+    )
+
+
+def activate(context: Context, activation: Activation) -> Done:
+    """Switch on what every voter has advertised. Nothing is ever switched off."""
+    formats.require_format(activation.format, "the cluster")
+    head = context.store.head
+    head.format = max(head.format, activation.format)
+    head.features[:] = sorted({*head.features, *activation.features})
+    if not head.lifecycle.active.epoch:
+        lifecycle.start(head, activation.profile)
+    return Done()
+
+
+def revoke(context: Context, revocation: Revocation) -> Done:
+    if revocation.name not in context.store.head.revoked:
+        context.store.head.revoked.append(revocation.name)
+    return Done()
+
+
+def checkpoint(context: Context, _request: CheckpointRequest) -> Position:
+    return Position(index=context.store.head.index)
+
+
+def restart_after_restore(head: Head, lineage: int, grace_us: int) -> None:
+    """Jump every counter to `lineage`, which must lie above all that were ever issued.
+
+    The caller ends every lease and deletes the V2 receipts and the events.
+    """
+    head.lineage = head.revision = head.event_revision = lineage
+    head.index += 1  # so that no voter can replay its way here from the founding state
+    head.grace_until_us = head.now_us + grace_us
+    history = head.lifecycle
+    history.generation = history.retired_through = lineage
+    history.reclaimed, history.reclaim_remaining = history.ever_bound, 0
+    del history.replay[:]
+    if history.active.epoch:
+        lifecycle.open_epoch(history, lineage + 1)

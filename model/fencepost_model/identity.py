@@ -1,0 +1,63 @@
+"""Who a certificate says its holder is."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fencepost_model.errors import InvalidRequest
+
+_LABEL = "[a-z0-9][a-z0-9_-]{0,62}"
+_URI = re.compile(f"spiffe://({_LABEL})/({_LABEL})(?:/({_LABEL}))?/({_LABEL})")
+
+
+class Role(StrEnum):
+    VOTER = "voter"
+    CLIENT = "client"
+    READER = "reader"
+    RECONCILER = "reconciler"
+    ADMIN = "admin"
+
+
+TENANT_ROLES = frozenset({Role.CLIENT, Role.READER, Role.RECONCILER})
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    cluster: str
+    role: Role
+    tenant: str
+    """Empty for voters and admins."""
+    name: str
+
+    @property
+    def uri(self) -> str:
+        parts = (self.cluster, self.role, self.tenant, self.name)
+        return "spiffe://" + "/".join(part for part in parts if part)
+
+    @classmethod
+    def from_uri(cls, uri: str) -> "Identity | None":
+        match = _URI.fullmatch(uri)
+        if match is None or match[2] not in tuple(Role):
+            return None
+        identity = cls(match[1], Role(match[2]), match[3] or "", match[4])
+        return identity if bool(identity.tenant) == (identity.role in TENANT_ROLES) else None
+
+
+def check_label(what: str, label: str) -> None:
+    """Tenants and names go into paths, URIs and file names, so they keep to a small alphabet."""
+    if not re.fullmatch(_LABEL, label):
+        raise InvalidRequest(
+            f"a {what} is 1 to 63 lower-case letters, digits, '-' or '_', and starts with"
+            " a letter or digit"
+        )
+
+
+def check_address(address: str) -> None:
+    match = re.fullmatch(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(\d{1,5})", address, re.ASCII)
+    if match is None or not 0 < int(match[1]) < 65536:
+        raise InvalidRequest(f"{address!r} is not an address; write HOST:PORT")
+
+
+def server_name(cluster: str, voter: str) -> str:
+    """The DNS name in a voter's certificate. Callers check it whatever address they dial."""
+    return f"{voter}.{cluster}.fencepost"

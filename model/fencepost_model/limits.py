@@ -1,0 +1,26 @@
+"""The limits that callers can see."""
+
+KEY_BYTES = 512
+OWNER_BYTES = 128
+STEPS = 32
+PAYLOAD_BYTES = 1_048_576  # over all steps of one request
+REQUEST_BYTES = PAYLOAD_BYTES + 65_536  # the payload, and 32 of the largest steps around it
+TTL_MS = 365 * 24 * 3600 * 1000
+V1_CAPACITY = 4096
+
+NAME_BYTES = 256
+DIGEST_BYTES = 32
+FACT_BYTES = 65_536
+REQUIREMENTS = 64
+PROGRESS_BYTES = 65_536
+FACT_QUOTA_BYTES = 64 * 1024 * 1024  # per tenant, until an admin sets another
+
+FRAME_CALLS = 1024
+FRAME_BYTES = 1_048_576  # a frame or page ends once it is past this, so gRPC's 4 MiB is never met
+PAGE_ROWS = 1000
+EVENT_LOG_BYTES = 32 * 1024 * 1024
+
+EPOCH_CAPACITY = 100_000_000
+EPOCHS = 1024
+RECLAIM_BATCH = 65_536
+VOTERS = 7

@@ -1,0 +1,130 @@
+"""Every call in one table: its form, who may make it, and the rule that answers it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from google.protobuf.message import Message
+
+from fencepost_model import (
+    cluster,
+    events,
+    facts,
+    formats,
+    lifecycle,
+    obligations,
+    reads,
+    requests,
+    sessions,
+)
+from fencepost_model import validation as v
+from fencepost_model.errors import InvalidRequest, PermissionDenied, Unsupported
+from fencepost_model.identity import TENANT_ROLES, Role
+from fencepost_model.store import Context
+from fencepost_proto import admin_pb2 as admin
+from fencepost_proto import lanes_pb2 as m
+from fencepost_proto.facts_pb2 import BindRequest, Name, ObligationQuery
+from fencepost_proto.history_pb2 import HistoryRequest
+from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key, ListRequest, WatchRequest
+from fencepost_proto.state_pb2 import Activation, Expiry
+from fencepost_proto.transitions_pb2 import Guard, Request, Transition
+
+
+class Route(Enum):
+    LOG = auto()
+    """Every voter applies it."""
+    READ = auto()
+    """The leader answers, once a majority has confirmed that it still leads."""
+    LEADER = auto()
+    """The leader acts on it outside the rules."""
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    route: Route
+    roles: frozenset[Role]
+    request: type[Message]
+    check: Callable[[Any], Transition | None] | None = None
+    rule: Callable[[Context, Any], Message | bytes] | None = None
+    feature: str = ""
+
+
+_WRITERS = frozenset({Role.CLIENT, Role.RECONCILER})
+_READERS = TENANT_ROLES
+_ADMIN = frozenset({Role.ADMIN})
+_NOBODY = frozenset[Role]()
+_LOG, _READ, _LEADER = Route
+_FACTS = formats.FACTS
+
+METHODS: dict[int, Method] = {
+    m.EXECUTE: Method(_LOG, _WRITERS, Request, v.check_request, requests.execute),
+    m.GET_RECEIPT: Method(_READ, _READERS, Request, v.check_request, requests.get_receipt),
+    m.VOID: Method(_LOG, _WRITERS, Request, v.check_request, requests.void),
+    m.KEEP_ALIVE: Method(_LOG, _WRITERS, KeepAliveRequest, v.check_keep_alive, sessions.keep_alive),
+    m.RELEASE: Method(_LOG, _WRITERS, Guard, v.check_guard, sessions.release),
+    m.GET_RECORD: Method(_READ, _READERS, Key, v.check_key, reads.get_record),
+    m.GET_LEASE: Method(_READ, _READERS, Key, v.check_key, reads.get_lease),
+    m.AWAIT_TURN: Method(_READ, _WRITERS, Key, v.check_key, reads.try_turn),
+    m.LIST_RECORDS: Method(_READ, _READERS, ListRequest, v.check_prefix, reads.list_records),
+    m.WATCH: Method(_READ, _READERS, WatchRequest, v.check_prefix, events.watch),
+    m.GET_HISTORY: Method(_READ, _READERS | _ADMIN, HistoryRequest, None, lifecycle.get_history),
+    m.BIND: Method(_LOG, _WRITERS, BindRequest, v.check_bind, facts.bind, _FACTS),
+    m.GET_FACT: Method(_READ, _READERS, Name, v.check_fact_name, facts.get_fact, _FACTS),
+    m.LIST_FACTS: Method(_READ, _READERS, ListRequest, v.check_prefix, facts.list_facts, _FACTS),
+    m.GET_PROGRESS: Method(_READ, _READERS, Name, v.check_fact_name, facts.get_progress, _FACTS),
+    m.LIST_OBLIGATIONS: Method(
+        _READ,
+        _READERS,
+        ObligationQuery,
+        v.check_obligation_query,
+        obligations.list_obligations,
+        _FACTS,
+    ),
+    m.ADVANCE: Method(_LOG, _ADMIN, admin.AdvanceRequest, None, lifecycle.advance),
+    m.RESIZE: Method(
+        _LOG, _ADMIN, admin.ResizeRequest, v.check_resize, lifecycle.resize, formats.RESIZE
+    ),
+    m.SET_QUOTA: Method(_LOG, _ADMIN, admin.Quota, v.check_quota, facts.set_quota, _FACTS),
+    m.REVOKE: Method(_LOG, _ADMIN, admin.Revocation, v.check_revocation, cluster.revoke),
+    m.CHECKPOINT: Method(_LOG, _ADMIN, admin.CheckpointRequest, None, cluster.checkpoint),
+    m.CHANGE_MEMBERS: Method(_LEADER, _ADMIN, admin.MemberChange, v.check_member_change),
+    m.MOVE_LEADER: Method(_LEADER, _ADMIN, admin.LeaderChoice),
+    m.ACTIVATE: Method(_LOG, _NOBODY, Activation, None, cluster.activate),
+    m.EXPIRE: Method(_LOG, _NOBODY, Expiry, None, sessions.expire),
+}
+
+
+def admit(number: int, data: bytes, role: Role, features: Collection[str]) -> tuple[Route, Any]:
+    """Check a call before it goes anywhere. Returns its route and its parsed request."""
+    method = METHODS.get(number)
+    if method is None:
+        raise InvalidRequest(f"method {number} is not one that this release knows")
+    if role not in method.roles:
+        raise PermissionDenied(f"the {role} role may not call {m.Method.Name(number)}")
+    request = v.parse(method.request, data)
+    transition = method.check(request) if method.check else None
+    feature = method.feature
+    if transition is not None:
+        if _FACTS not in features and _uses_facts(transition):
+            feature = _FACTS
+        if role is not Role.RECONCILER and number == m.EXECUTE and transition.HasField("settle"):
+            _check_holder_settles(transition)
+    if feature and feature not in features:
+        raise Unsupported(
+            f"the {feature} feature starts once every voter supports it;"
+            " see `fencepost capabilities`"
+        )
+    return method.route, request
+
+
+def _uses_facts(transition: Transition) -> bool:
+    return not transition.steps or any(step.HasField("oblige") for step in transition.steps)
+
+
+def _check_holder_settles(transition: Transition) -> None:
+    if obligations.needs_reconciler(transition.settle):
+        raise PermissionDenied(
+            "a client may settle only as APPLIED, with the declaring lease's guard;"
+            " the rest is for the reconciler role"
+        )

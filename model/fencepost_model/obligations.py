@@ -1,0 +1,157 @@
+"""Obligations: an outside effect blocks its key until someone who knows its fate settles it."""
+
+from itertools import islice
+
+from fencepost_model import facts, leases
+from fencepost_model.errors import fail
+from fencepost_model.paging import page
+from fencepost_model.store import Context
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto.facts_pb2 import ObligationPage, ObligationQuery
+from fencepost_proto.obligations_pb2 import (
+    APPLIED,
+    NOT_APPLIED,
+    OUTSTANDING,
+    QUARANTINED,
+    SUPERSEDED,
+    Obligation,
+    ObligationId,
+    ObligationState,
+)
+from fencepost_proto.transitions_pb2 import Observe, Outcome, Settle, Step
+
+BLOCKING = (OUTSTANDING, QUARANTINED)
+SEPARATOR = "\0"
+"""Between the parts of an obligation's path. No name may hold it."""
+
+
+def check_unblocked(context: Context, step: Step, path: str) -> bool:
+    """Reject a step on a blocked key, unless it claims the successor that blocks: then True."""
+    if not context.store.head.blocking_obligations:
+        return False
+    blocker_id = context.store.blocks.get(path)
+    if blocker_id is None:
+        return False
+    blocker = _find(context, blocker_id)
+    claimable = blocker.state == OUTSTANDING and not blocker.fence
+    if claimable and _on_key(step.oblige, step.key) == blocker_id:
+        return True
+    state = ObligationState.Name(blocker.state).lower()
+    raise fail(errors.BLOCKED, f"an obligation that is {state} blocks the key", blocker)
+
+
+def check_new(context: Context, named: ObligationId, key: str) -> None:
+    facts.require_operation(context, named.operation)
+    if context.store.obligations.get(_path(context, _on_key(named, key))):
+        raise fail(errors.OBLIGATION_CONFLICT, "this obligation was declared before")
+
+
+def declare(context: Context, step: Step, fence: int) -> None:
+    id_ = _on_key(step.oblige, step.key)
+    obligation = context.store.obligations.get(_path(context, id_))  # a successor, being claimed
+    if obligation is None:
+        obligation = _block(context, id_)
+    obligation.fence = fence
+    _change(context, obligation)
+
+
+def observe(context: Context, request: Observe) -> Outcome:
+    obligation = _find(context, request.obligation)
+    obligation.observations += 1
+    if obligation.state in BLOCKING:  # a settled one keeps the evidence that settled it
+        obligation.evidence = request.evidence
+    context.store.obligations.put(_path(context, obligation.id), obligation)
+    return Outcome(obligation=obligation)
+
+
+def settle(context: Context, request: Settle) -> Outcome:
+    obligation = _find(context, request.obligation)
+    key = obligation.id.key
+    successor_id = _on_key(request.successor, key) if request.state == SUPERSEDED else None
+    if _is_settled_as(obligation, request, successor_id):
+        return Outcome(obligation=obligation)
+    if request.expected_version not in (0, obligation.version):
+        raise fail(errors.STALE_VERSION, f"the obligation is at version {obligation.version}")
+    if obligation.state not in BLOCKING:
+        raise fail(errors.OBLIGATION_CONFLICT, "the obligation is settled, and that is final")
+    if not context.reconciler:
+        guard = request.guard
+        if (guard.key, guard.fence) != (key, obligation.fence):
+            raise fail(errors.STALE_FENCE, "the guard does not name the declaring lease")
+        leases.guarded(context, guard)
+    if request.state in (NOT_APPLIED, SUPERSEDED) and _holder_may_act(context, obligation):
+        raise fail(errors.OBLIGATION_CONFLICT, "the declaring lease has not ended")
+    if successor_id:
+        check_new(context, successor_id, key)
+
+    obligation.state, obligation.evidence = request.state, request.evidence
+    if request.state not in BLOCKING:
+        context.store.blocks.delete(context.path(key))
+        context.store.head.blocking_obligations -= 1
+    if successor_id:
+        obligation.successor.CopyFrom(successor_id)
+        successor = _block(context, successor_id)
+        successor.supersedes.CopyFrom(obligation.id)
+        _change(context, successor)
+    _change(context, obligation)
+    return Outcome(obligation=obligation)
+
+
+def needs_reconciler(request: Settle) -> bool:
+    return request.state != APPLIED or not request.HasField("guard")
+
+
+def list_obligations(context: Context, query: ObligationQuery) -> ObligationPage:
+    def show(_path: str, obligation: Obligation) -> Obligation | None:
+        old_enough = context.now_us - obligation.declared_us >= query.older_than_ms * 1000
+        return obligation if old_enough and query.state in (0, obligation.state) else None
+
+    found, resume = page(context, context.store.obligations, "", query.after, show)
+    return ObligationPage(obligations=found, resume_after=resume, now_us=context.now_us)
+
+
+def _is_settled_as(obligation: Obligation, request: Settle, successor: ObligationId | None) -> bool:
+    same = (obligation.state, obligation.evidence) == (request.state, request.evidence)
+    return same and (successor is None or successor == obligation.successor)
+
+
+def _holder_may_act(context: Context, obligation: Obligation) -> bool:
+    """A restore ends every lease, but a holder may not know that until the grace is over."""
+    if context.store.head.grace_until_us > context.now_us:
+        return True
+    session = context.store.sessions.get(context.path(obligation.id.key))
+    return 0 < obligation.fence == leases.describe(context, session).fence
+
+
+def _block(context: Context, id_: ObligationId) -> Obligation:
+    context.store.blocks.put(context.path(id_.key), id_)
+    context.store.head.blocking_obligations += 1
+    return Obligation(id=id_, state=OUTSTANDING, declared_us=context.now_us)
+
+
+def _change(context: Context, obligation: Obligation) -> None:
+    obligation.version += 1
+    context.store.obligations.put(_path(context, obligation.id), obligation)
+
+
+def _find(context: Context, id_: ObligationId) -> Obligation:
+    rows, path = context.store.obligations, _path(context, id_)
+    if id_.key:
+        found = [row] if (row := rows.get(path)) else []
+    else:
+        found = [row for _, row in islice(rows.scan(path, ""), 2)]
+    if not found:
+        raise fail(errors.MISSING_DEPENDENCY, "no such obligation was declared")
+    if len(found) > 1:
+        raise fail(errors.OBLIGATION_CONFLICT, "several keys have this obligation; name the key")
+    return found[0]
+
+
+def _on_key(named: ObligationId, key: str) -> ObligationId:
+    return ObligationId(
+        operation=named.operation, step=named.step, fingerprint=named.fingerprint, key=key
+    )
+
+
+def _path(context: Context, id_: ObligationId) -> str:
+    return context.path(SEPARATOR.join((id_.operation, id_.step, id_.fingerprint.hex(), id_.key)))

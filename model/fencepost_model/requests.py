@@ -1,0 +1,122 @@
+"""Exactly once: how a request is judged against history, run, and bound to its outcome."""
+
+from hashlib import sha256
+
+from fencepost_model import facts, lifecycle, obligations, request_id, sessions
+from fencepost_model.errors import Failure
+from fencepost_model.store import Context
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto.state_pb2 import V1Receipt
+from fencepost_proto.transitions_pb2 import Outcome, Receipt, Request, Transition
+
+_VOIDED = Failure(
+    errors.Error(code=errors.VOIDED, message="the request was voided", never_ran=True)
+).reply()
+
+_RECEIPT_STATES = {
+    errors.REQUEST_CONFLICT: Receipt.REQUEST_CONFLICT,
+    errors.RETIRED: Receipt.RETIRED,
+    errors.EPOCH_NOT_ACTIVE: Receipt.EPOCH_NOT_ACTIVE,
+    errors.HISTORY_FULL: Receipt.HISTORY_FULL,
+    errors.VOIDED: Receipt.VOIDED,
+}
+
+
+def execute(context: Context, request: Request) -> bytes:
+    id_, body = request.id, request.body
+    outcome = judge(context, id_, body)
+    if outcome is None:
+        outcome = _run(context, Transition.FromString(body))
+        _bind(context, id_, body, outcome)
+    return outcome
+
+
+def get_receipt(context: Context, request: Request) -> Receipt:
+    answer = judge(context, request.id, request.body)
+    if answer is None:
+        return Receipt(state=Receipt.NOT_FOUND)
+    outcome = Outcome.FromString(answer)
+    if state := _RECEIPT_STATES.get(outcome.error.code):
+        return Receipt(state=state, never_ran=outcome.error.never_ran)
+    return Receipt(state=Receipt.RECORDED, outcome=outcome)
+
+
+def void(context: Context, request: Request) -> Receipt:
+    if judge(context, request.id, request.body) is None:
+        _bind(context, request.id, request.body, _VOIDED)
+    return get_receipt(context, request)
+
+
+def judge(context: Context, id_: bytes, body: bytes) -> bytes | None:
+    """History's answer, or None if the request may run. The order is part of the contract."""
+    if len(id_) == request_id.V1_BYTES:
+        return _judge_v1(context, id_, body)
+    history = context.store.head.lifecycle
+    epoch, active = request_id.epoch_of(id_), history.active
+    if not request_id.commits_to(id_, body):
+        return _refuse(context, errors.REQUEST_CONFLICT, "the ID was made for another body")
+    if epoch <= history.retired_through:
+        return _refuse(context, errors.RETIRED, f"epoch {epoch} is retired")
+    if (outcome := context.store.receipts.find(context.tenant, id_)) is not None:
+        return outcome
+    if epoch != active.epoch:
+        why = f"epoch {epoch} is not active"
+        if not active.epoch:
+            why = "V2 starts once every voter has been up with the same profile"
+        return _refuse(context, errors.EPOCH_NOT_ACTIVE, why, never_ran=epoch < active.epoch)
+    if not lifecycle.has_room(active, context.tenant):
+        return _refuse(context, errors.HISTORY_FULL, f"epoch {epoch} is full", never_ran=True)
+    return None
+
+
+def _judge_v1(context: Context, id_: bytes, body: bytes) -> bytes | None:
+    receipt = context.store.v1_receipts.get(context.path(id_.hex()))
+    if receipt is None:
+        if lifecycle.has_room(context.store.head.v1, context.tenant):
+            return None
+        error = errors.Error(
+            code=errors.HISTORY_FULL, message="V1's ledger is full for good; use V2", never_ran=True
+        )
+        return Failure(error).reply()
+    if receipt.body_digest != sha256(body).digest():
+        return _refuse(context, errors.REQUEST_CONFLICT, "the ID was used with another body")
+    return receipt.outcome
+
+
+def _run(context: Context, transition: Transition) -> bytes:
+    try:
+        if steps := transition.steps:
+            outcome = sessions.transition(context, steps)
+        elif transition.HasField("set_progress"):
+            outcome = facts.set_progress(context, transition.set_progress)
+        elif transition.HasField("observe"):
+            outcome = obligations.observe(context, transition.observe)
+        else:
+            outcome = obligations.settle(context, transition.settle)
+    except Failure as rejection:
+        return rejection.reply()
+    return outcome.SerializeToString()
+
+
+def _bind(context: Context, id_: bytes, body: bytes, outcome: bytes) -> None:
+    store = context.store
+    if len(id_) == request_id.V1_BYTES:
+        receipt = V1Receipt(body_digest=sha256(body).digest(), outcome=outcome)
+        store.v1_receipts.put(context.path(id_.hex()), receipt)
+        lifecycle.count(context, store.head.v1)
+    else:
+        history = store.head.lifecycle
+        history.ever_bound = number = history.ever_bound + 1
+        store.receipts.bind(number, context.tenant, id_, outcome)
+        lifecycle.count(context, history.active)
+
+
+def _refuse(context: Context, code: errors.Code, why: str, never_ran: bool = False) -> bytes:
+    head = context.store.head
+    error = errors.Error(
+        code=code, message=why, never_ran=never_ran, active_epoch=head.lifecycle.active.epoch
+    )
+    if code == errors.HISTORY_FULL:
+        error.time_left_ms = (lifecycle.us_until_retirement(head) + 999) // 1000
+        error.message += f"; a slot can be freed in {error.time_left_ms / 1000:.1f} s"
+    return Failure(error).reply()

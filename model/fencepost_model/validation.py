@@ -1,0 +1,253 @@
+"""What makes a request well formed. Clients check for a quick answer, voters before the log."""
+
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from fencepost_model import limits, request_id
+from fencepost_model.errors import InvalidRequest
+from fencepost_model.identity import check_address, check_label
+from fencepost_proto import obligations_pb2 as obligations
+from fencepost_proto.admin_pb2 import MemberChange, Quota, ResizeRequest, Revocation
+from fencepost_proto.facts_pb2 import BindRequest, Name, ObligationQuery
+from fencepost_proto.history_pb2 import Profile
+from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key, ListRequest, WatchRequest
+from fencepost_proto.transitions_pb2 import (
+    ACQUIRE,
+    CREATE,
+    DELETE,
+    GUARD,
+    NO_MUTATION,
+    REFRESH_TTL,
+    RENEW,
+    UPDATE,
+    Guard,
+    Request,
+    Settle,
+    Step,
+    Transition,
+)
+
+Parsed = TypeVar("Parsed", bound=Message)
+
+_SETTLED_STATES = set(obligations.ObligationState.values()) - {0, obligations.OUTSTANDING}
+
+
+def parse(kind: type[Parsed], data: bytes) -> Parsed:
+    """Unknown fields are refused: ignoring one would run less than the caller asked for."""
+    if len(data) > limits.REQUEST_BYTES:
+        raise InvalidRequest(f"a request is at most {limits.REQUEST_BYTES} bytes")
+    try:
+        message = kind.FromString(data)
+    except DecodeError:
+        raise InvalidRequest(f"the bytes are not a {kind.__name__} message") from None
+    message.DiscardUnknownFields()
+    known_bytes = message.ByteSize()
+    if known_bytes != len(data) and known_bytes != kind.FromString(data).ByteSize():
+        raise InvalidRequest(f"the {kind.__name__} has a field that this release does not know")
+    return message
+
+
+def check_request(request: Request) -> Transition:
+    id_ = request.id
+    transition = parse(Transition, request.body)
+    check_transition(transition)
+    if len(id_) == request_id.V2_BYTES:
+        if not request_id.epoch_of(id_):
+            raise InvalidRequest("a V2 request ID's epoch starts from 1")
+    elif len(id_) != request_id.V1_BYTES:
+        raise InvalidRequest(f"a request ID is 16 bytes (V1) or 56 (V2), not {len(id_)}")
+    elif not any(id_):
+        raise InvalidRequest("a V1 request ID is not all zeros")
+    elif len(transition.steps) != 1 or transition.steps[0].HasField("oblige"):
+        raise InvalidRequest("a V1 request has exactly one step, and no obligation")
+    return transition
+
+
+def check_transition(transition: Transition) -> None:
+    if len(transition.ListFields()) > 1:
+        raise InvalidRequest("a request has steps or one other action, not several")
+    steps = transition.steps
+    if 0 < len(steps) <= limits.STEPS:
+        keys, payload_bytes = set(), 0
+        for step in steps:
+            keys.add(step.key)
+            payload_bytes += _check_step(step)
+        if len(keys) < len(steps):
+            raise InvalidRequest("the steps of a transition need distinct keys")
+        if payload_bytes > limits.PAYLOAD_BYTES:
+            raise InvalidRequest(
+                f"a request carries at most {limits.PAYLOAD_BYTES} bytes of payload,"
+                f" not {payload_bytes}"
+            )
+    elif transition.HasField("set_progress"):
+        _check_name("an operation", transition.set_progress.operation)
+        _check_size("a progress value", transition.set_progress.value, limits.PROGRESS_BYTES)
+    elif transition.HasField("observe"):
+        _check_obligation(transition.observe.obligation)
+        _check_digest("evidence", transition.observe.evidence)
+    elif transition.HasField("settle"):
+        _check_settle(transition.settle)
+    else:
+        raise InvalidRequest(f"a transition has 1 to {limits.STEPS} steps, not {len(steps)}")
+
+
+def check_guard(guard: Guard) -> None:
+    _check_text("a key", guard.key, limits.KEY_BYTES)
+    _check_text("an owner", guard.owner, limits.OWNER_BYTES)
+    if not guard.fence:
+        raise InvalidRequest("a guard's fence is above 0")
+
+
+def check_keep_alive(request: KeepAliveRequest) -> None:
+    check_guard(request.guard)
+    check_ttl(request.ttl_ms)
+
+
+def check_ttl(ttl_ms: int) -> None:
+    if not 0 < ttl_ms <= limits.TTL_MS:
+        raise InvalidRequest("a TTL is above 0 and at most 365 days")
+
+
+def check_key(request: Key) -> None:
+    _check_text("a key", request.key, limits.KEY_BYTES)
+
+
+def check_prefix(request: ListRequest | WatchRequest) -> None:
+    _check_size("a prefix", request.prefix.encode(), limits.KEY_BYTES)
+
+
+def check_fact_name(request: Name) -> None:
+    _check_name("a fact's name", request.name)
+
+
+def check_bind(request: BindRequest) -> None:
+    _check_name("a fact's name", request.name)
+    _check_size("a fact", request.content, limits.FACT_BYTES)
+    _check_size("an attempt token", request.attempt, request_id.NONCE_BYTES)
+    names = [required.name for required in request.requires]
+    if len(names) > limits.REQUIREMENTS:
+        raise InvalidRequest(f"a fact has at most {limits.REQUIREMENTS} requirements")
+    if names != sorted(set(names)):
+        raise InvalidRequest("requirements are distinct, and in order of name")
+    for required in request.requires:
+        _check_name("a required fact's name", required.name)
+        _check_digest("a required fact's digest", required.digest)
+    if request.HasField("guard"):
+        check_guard(request.guard)
+
+
+def check_obligation_query(query: ObligationQuery) -> None:
+    if query.state not in obligations.ObligationState.values():
+        raise InvalidRequest("the obligation state is not one that this release knows")
+
+
+def check_profile(profile: Profile) -> None:
+    for setting, value, least, most in (
+        ("the epoch capacity", profile.epoch_capacity, 1, limits.EPOCH_CAPACITY),
+        ("the number of epochs", profile.epochs, 2, limits.EPOCHS),
+        ("the reclaim batch", profile.reclaim_batch, 1, limits.RECLAIM_BATCH),
+        ("the retention in milliseconds", profile.retention_ms, 1, limits.TTL_MS),
+        ("the tenant share in percent", profile.tenant_share, 1, 100),
+    ):
+        if not least <= value <= most:
+            raise InvalidRequest(f"{setting} is {least} to {most}, not {value}")
+
+
+def check_resize(request: ResizeRequest) -> None:
+    check_profile(request.limits)
+
+
+def check_quota(request: Quota) -> None:
+    check_label("tenant", request.tenant)
+
+
+def check_revocation(request: Revocation) -> None:
+    check_label("name", request.name)
+
+
+def check_member_change(change: MemberChange) -> None:
+    if change.HasField("add"):
+        check_label("name", change.add.name)
+        _check_name("a member's ID", change.add.id)
+        check_address(change.add.client_address)
+        check_address(change.add.peer_address)
+    elif not change.remove:
+        raise InvalidRequest("a change adds or removes one member")
+
+
+def _check_step(step: Step) -> int:
+    """Returns the size of its payload."""
+    _check_text("a key", step.key, limits.KEY_BYTES)
+    _check_text("an owner", step.owner, limits.OWNER_BYTES)
+    action = step.lease
+    if action == ACQUIRE:
+        check_ttl(step.lease_ttl_ms)
+        if step.fence:
+            raise InvalidRequest("Acquire takes no fence")
+    elif action not in (RENEW, GUARD):
+        raise InvalidRequest("a step starts with Acquire, Renew or a guard")
+    elif not step.fence or step.HasField("expected_fence"):
+        raise InvalidRequest("a guard has a fence above 0, and no expected fence")
+    elif action == RENEW:
+        check_ttl(step.lease_ttl_ms)
+    elif step.lease_ttl_ms:
+        raise InvalidRequest("a bare guard takes no TTL")
+
+    mutation, payload_bytes, ttl_ms = step.mutation, len(step.payload), step.record_ttl_ms
+    if not NO_MUTATION <= mutation <= REFRESH_TTL:
+        raise InvalidRequest("a mutation is Create, Update, Delete or RefreshTtl")
+    if payload_bytes and mutation not in (CREATE, UPDATE):
+        raise InvalidRequest("only Create and Update take a payload")
+    if step.expected_generation and mutation in (NO_MUTATION, CREATE):
+        raise InvalidRequest("only Update, Delete and RefreshTtl take an expected generation")
+    if ttl_ms and mutation in (NO_MUTATION, DELETE):
+        raise InvalidRequest("only Create, Update and RefreshTtl take a record's TTL")
+    if ttl_ms or mutation == REFRESH_TTL:
+        check_ttl(ttl_ms)
+    if step.HasField("oblige"):
+        _check_obligation(step.oblige)
+        if step.oblige.key not in ("", step.key):
+            raise InvalidRequest("a step declares an obligation on its own key only")
+    return payload_bytes
+
+
+def _check_settle(request: Settle) -> None:
+    _check_obligation(request.obligation)
+    _check_digest("evidence", request.evidence)
+    if request.state not in _SETTLED_STATES:
+        raise InvalidRequest("settle as APPLIED, NOT_APPLIED, QUARANTINED or SUPERSEDED")
+    if request.HasField("successor") != (request.state == obligations.SUPERSEDED):
+        raise InvalidRequest("SUPERSEDED needs a successor, and no other state takes one")
+    if request.HasField("successor"):
+        _check_obligation(request.successor)
+    if request.HasField("guard"):
+        check_guard(request.guard)
+
+
+def _check_obligation(id_: obligations.ObligationId) -> None:
+    _check_name("an operation", id_.operation)
+    _check_name("an obligation's step", id_.step)
+    _check_digest("a fingerprint", id_.fingerprint)
+    _check_size("a key", id_.key.encode(), limits.KEY_BYTES)
+
+
+def _check_name(what: str, name: str) -> None:
+    _check_text(what, name, limits.NAME_BYTES)
+    if "\0" in name:
+        raise InvalidRequest(f"{what} holds no NUL character")
+
+
+def _check_text(what: str, text: str, most_bytes: int) -> None:
+    if not 0 < len(text.encode()) <= most_bytes:
+        raise InvalidRequest(f"{what} is 1 to {most_bytes} bytes, not {len(text.encode())}")
+
+
+def _check_size(what: str, data: bytes, most_bytes: int) -> None:
+    if len(data) > most_bytes:
+        raise InvalidRequest(f"{what} is at most {most_bytes} bytes, not {len(data)}")
+
+
+def _check_digest(what: str, digest: bytes) -> None:
+    if len(digest) != limits.DIGEST_BYTES:
+        raise InvalidRequest(f"{what} is {limits.DIGEST_BYTES} bytes, not {len(digest)}")

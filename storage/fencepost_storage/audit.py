@@ -1,0 +1,68 @@
+"""Checking a whole state database, and the digest of what it holds.
+
+A running voter does this in a process of its own (`python -m fencepost_storage.audit FILE`),
+because a thread would fight the event loop for the GIL at every row.
+"""
+
+import os
+import sys
+from contextlib import closing
+from hashlib import sha256
+from pathlib import Path
+
+from fencepost_proto.state_pb2 import Head, StoredFact
+from fencepost_storage import database, schema
+from fencepost_storage.database import StateDamaged, blame
+from fencepost_storage.state import read_head
+from fencepost_storage.tables import Reader
+
+DAMAGED_EXIT = 3
+
+
+def check(path: Path) -> Head:
+    """Raises StateDamaged unless every page, index and row is sound."""
+    return _audit(path, with_digest=False)[0]
+
+
+def digest(path: Path) -> bytes:
+    """Equal on every voter at one log index, however its pages are laid out."""
+    return _audit(path, with_digest=True)[1]
+
+
+def _audit(path: Path, with_digest: bool) -> tuple[Head, bytes]:
+    with blame(path, StateDamaged):
+        database.check_format(path, StateDamaged)
+        with closing(database.open_reader(path)) as connection:
+            if connection.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                raise StateDamaged(f"{path} fails SQLite's integrity check")
+            numbers = connection.execute("SELECT count(*), max(number) FROM receipts").fetchone()
+    with closing(Reader(path)) as reader:
+        head = read_head(reader)
+        bound = head.lifecycle.ever_bound - head.lifecycle.reclaimed
+        if numbers != (bound, head.lifecycle.ever_bound if bound else None):
+            raise StateDamaged(f"{path} has lost receipts")
+        total = sha256(head.SerializeToString(deterministic=True))
+        for table in [shape.name for shape in schema.SHAPES[1:]] + ["receipts"]:
+            total.update(table.encode())
+            order = "ORDER BY path" if with_digest else ""
+            for key, value in reader.rows(f"SELECT path, crc, value FROM {table} {order}"):
+                if table == schema.FACTS.name:
+                    _check_fact(path, value)
+                if with_digest:
+                    total.update(b"%d,%d,%b%b" % (len(key), len(value), key, value))
+    return head, total.digest()
+
+
+def _check_fact(path: Path, value: bytes) -> None:
+    fact = StoredFact.FromString(value).fact
+    if sha256(fact.content).digest() != fact.digest:
+        raise StateDamaged(f"a fact in {path} does not match its digest")
+
+
+if __name__ == "__main__":
+    os.nice(10)
+    try:
+        print(digest(Path(sys.argv[1])).hex())
+    except StateDamaged as damage:
+        print(damage)
+        sys.exit(DAMAGED_EXIT)

@@ -1,0 +1,153 @@
+"""Opening SQLite files the same careful way, and naming what is wrong with them."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import chain
+from pathlib import Path
+
+from fencepost_model import formats
+
+Connection = sqlite3.Connection
+Value = bytes | int | None
+
+_ROWS_PER_STATEMENT = 2048
+_MOST_COLUMNS = 5
+_DAMAGE_CODES = {
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_ERROR,  # our SQL is fixed, so it fails only on a damaged schema
+    sqlite3.SQLITE_CONSTRAINT,
+}
+
+
+class StorageError(Exception):
+    """The voter cannot go on with this data folder. The message names the mend."""
+
+
+class Damaged(StorageError):
+    """What is on the disk is not what was written."""
+
+
+class LogDamaged(Damaged):
+    """The voter may have forgotten a vote or an entry, so it must not serve again."""
+
+
+class StateDamaged(Damaged):
+    """Another voter's state can replace this one."""
+
+
+@contextmanager
+def blame(path: Path, damage: type[Damaged]) -> Iterator[None]:
+    """Report what goes wrong inside as damage to the file, or as a failing disk."""
+    try:
+        yield
+    except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+        raise diagnose(error, path, damage) from error
+
+
+def diagnose(error: Exception, path: Path, damage: type[Damaged]) -> StorageError:
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+    if not isinstance(error, OSError) and code in _DAMAGE_CODES:
+        return damage(f"{path} is damaged ({error})")
+    return StorageError(
+        f"the disk failed under {path} ({error}); free space or mend it, then start the voter again"
+    )
+
+
+def open_writer(path: Path, cache_mib: int = 2) -> Connection:
+    """The file's one writing connection. Every commit is synced."""
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    connection.executescript(
+        f"""
+        PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = FULL;
+        PRAGMA fullfsync = ON;
+        PRAGMA secure_delete = OFF;
+        PRAGMA foreign_keys = ON;
+        PRAGMA cache_size = -{cache_mib * 1024};
+        PRAGMA journal_size_limit = {16 * 1024 * 1024};
+        """
+    )
+    return connection
+
+
+def open_reader(path: Path) -> Connection:
+    uri = f"{path.resolve().as_uri()}?mode=ro"
+    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+
+
+def create(path: Path, schema: str) -> Connection:
+    connection = open_writer(path)
+    connection.executescript(f"BEGIN; {schema}; PRAGMA user_version = {formats.FORMAT}; COMMIT")
+    return connection
+
+
+def check_format(path: Path, damage: type[Damaged]) -> None:
+    """Runs before anything is written, so that a newer release's file is left as it is."""
+    if not path.is_file():
+        raise damage(f"{path} is missing")
+    with closing(open_reader(path)) as reader:
+        (found,) = reader.execute("PRAGMA user_version").fetchone()
+    if found < 1:
+        raise damage(f"{path} is empty, or is not fencepost's")
+    formats.require_format(found, str(path))
+
+
+def insert(writer: Connection, sql: str, rows: Sequence[tuple[Value, ...]]) -> None:
+    """Run `sql`, whose `{}` stands for the rows, in a few large statements.
+
+    `executemany` takes the GIL back after every row, and waits for the busy event loop each time.
+    Sizes are powers of two so that the statements are prepared once.
+    """
+    done = 0
+    while done < len(rows):
+        count = min(_ROWS_PER_STATEMENT, 1 << (len(rows) - done).bit_length() - 1)
+        row = "(" + ",".join("?" * len(rows[0])) + ")"
+        values = list(chain.from_iterable(rows[done : done + count]))
+        writer.execute(sql.format(",".join([row] * count)), values)
+        done += count
+
+
+def remove(path: Path) -> None:
+    """Delete a closed database. A WAL left behind would be replayed into its successor."""
+    for suffix in ("", "-wal", "-shm", "-journal"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def sync_path(path: Path) -> None:
+    """For folders and closed files only: closing a live database would drop its locks."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def version() -> str:
+    return sqlite3.sqlite_version
+
+
+def accepts_upserts_and_triggers() -> bool:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        try:
+            connection.executescript(
+                "CREATE TABLE t (a UNIQUE);"
+                "CREATE TRIGGER r BEFORE DELETE ON t BEGIN SELECT 1; END;"
+                "INSERT INTO t VALUES (1) ON CONFLICT (a) DO UPDATE SET a = 2"
+            )
+        except sqlite3.OperationalError:
+            return False
+    return True
+
+
+def accepts_large_statements() -> bool:
+    with closing(sqlite3.connect(":memory:")) as connection:
+        most = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+    return most >= _ROWS_PER_STATEMENT * _MOST_COLUMNS
+
+
+def has_safe_wal_reset() -> bool:
+    """Older versions can corrupt a file that has two writers, so we only ever open one."""
+    return sqlite3.sqlite_version_info >= (3, 51, 3)

@@ -1,0 +1,68 @@
+"""A voter's data folder: making it, locking it, and replacing the state in it."""
+
+import fcntl
+import os
+import shutil
+from pathlib import Path
+
+from fencepost_proto.state_pb2 import Head, Seat
+from fencepost_storage import database, images, log, state, witness
+from fencepost_storage.database import StorageError
+
+
+class Folder:
+    """Holds the folder's lock until it is closed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.log_path = path / "log.db"
+        self.state_path = path / "state.db"
+        self._descriptor = os.open(path, os.O_RDONLY)
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise StorageError(f"a running voter has {path} open; stop it first") from None
+        for leftover in path.glob("*.image*"):
+            leftover.unlink()
+
+    def found(self, seat: Seat, head: Head) -> None:
+        state.create(self.state_path, head)
+        log.create(self.log_path, seat, head.index, head.term)
+        database.sync_path(self.path)
+
+    def restore(self, seat: Seat, image: Path) -> None:
+        """The log goes first and comes back last, so a half-restored folder cannot start."""
+        database.remove(self.log_path)
+        shutil.copyfile(image, copy := self.image_path("restore"))
+        self.install(copy)
+        head = images.head_of(self.state_path)
+        log.create(self.log_path, seat, head.index, head.term)
+        database.sync_path(self.path)
+
+    def image_path(self, purpose: str) -> Path:
+        return self.path / f"{purpose}.image"
+
+    def install(self, image: Path) -> None:
+        """Replace the state, which must be closed. A crash in here leaves one to be repaired."""
+        database.sync_path(image)
+        self.discard_state()
+        witness.reset(self.state_path)
+        image.rename(self.state_path)
+        database.sync_path(self.path)
+
+    def discard_state(self) -> None:
+        database.remove(self.state_path)
+        database.sync_path(self.path)
+
+    def size_bytes(self) -> int:
+        total = 0
+        for entry in os.scandir(self.path):
+            try:
+                total += entry.stat().st_size
+            except FileNotFoundError:  # an image that has just been sent
+                continue
+        return total
+
+    def close(self) -> None:
+        os.close(self._descriptor)

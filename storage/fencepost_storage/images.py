@@ -1,0 +1,74 @@
+"""Images: whole copies of the state at one log index, for snapshots, digests and backups."""
+
+import sqlite3
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from fencepost_model import cluster, leases
+from fencepost_proto.admin_pb2 import Membership
+from fencepost_proto.state_pb2 import Head
+from fencepost_storage import database, schema, state
+from fencepost_storage.database import StateDamaged, blame
+from fencepost_storage.tables import Reader, Table
+
+_REWRITE_ROWS = 10_000
+
+
+class Source:
+    """The state as last committed, held still while writes go on."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with blame(path, StateDamaged):
+            self._connection = database.open_reader(path)
+            self._connection.execute("BEGIN")
+            self._connection.execute("SELECT count(*) FROM head").fetchone()
+
+    def copy_to(self, image: Path) -> None:
+        """May run on any thread, once."""
+        database.remove(image)
+        with (
+            blame(self._path, StateDamaged),
+            closing(self._connection),
+            closing(sqlite3.connect(image)) as target,
+        ):
+            target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+            self._connection.backup(target)
+            target.execute("PRAGMA journal_mode = DELETE")  # one file, readable where it lies
+
+
+def head_of(image: Path) -> Head:
+    with blame(image, StateDamaged):
+        database.check_format(image, StateDamaged)
+        with closing(Reader(image)) as reader:
+            return state.read_head(reader)
+
+
+def rewrite_for_restore(
+    image: Path, name: str, lineage: int, grace_us: int, membership: Membership
+) -> Head:
+    """End every lease, retire every epoch, and seat new voters."""
+    with closing(database.open_writer(image)) as writer, closing(Reader(image)) as reader:
+        head = state.read_head(reader)
+        cluster.restart_after_restore(head, lineage, grace_us)
+        head.cluster = name  # a backup may go into a cluster founded anew
+        head.membership.CopyFrom(membership)
+        state.write_head(writer, reader, head)
+        writer.executescript("DELETE FROM receipts; DELETE FROM events")
+        after = ""
+        while True:
+            sessions = Table(schema.SESSIONS, reader)
+            rows = list(islice(sessions.scan("", after), _REWRITE_ROWS))
+            if not rows:
+                break
+            for after, session in rows:
+                leases.clear(session)
+                if session.HasField("record"):
+                    sessions.put(after, session)
+                else:
+                    sessions.delete(after)
+            sessions.begin_flush()
+            sessions.flush(writer)
+        reader.close()  # so that the writer, closing last, folds its WAL into the file
+    return head

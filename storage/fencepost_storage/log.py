@@ -1,0 +1,221 @@
+"""The Raft log and vote. Changes are made in memory, then synced in groups off the event loop."""
+
+import struct
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from zlib import crc32
+
+from fencepost_proto.state_pb2 import Seat
+from fencepost_storage import database, witness
+from fencepost_storage.database import LogDamaged, Value, blame
+
+CACHE_BYTES = 4 * 1024 * 1024
+_ROW_OVERHEAD_BYTES = 64
+
+_SCHEMA = """
+CREATE TABLE seat (value BLOB NOT NULL, crc INTEGER NOT NULL);
+CREATE TABLE entries (
+    position INTEGER PRIMARY KEY, term INTEGER NOT NULL, serial INTEGER NOT NULL,
+    body BLOB NOT NULL, crc INTEGER NOT NULL
+)
+"""
+_INSERT = "INSERT INTO entries VALUES {}"
+_SELECT = "SELECT position, term, serial, body, crc FROM entries"
+
+
+def create(path: Path, seat: Seat, index: int, term: int) -> None:
+    """Make a log that starts at a state's position."""
+    seat.first_index, seat.term = index, term
+    with closing(database.create(path, _SCHEMA)) as writer:
+        value = seat.SerializeToString()
+        writer.execute("INSERT INTO seat VALUES (?, ?)", (value, crc32(value)))
+        database.insert(writer, _INSERT, [_row(index, term, 0, b"")])
+    witness.reset(path)
+
+
+class Log:
+    """Entries `first_index` to `last_index`. The state covers the first: only its term counts."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._terms: list[int] = []
+        self._ends: list[int] = []  # a running total of sizes
+        self._cache: dict[int, bytes] = {}  # the newest bodies, and all that are not synced
+        self._cache_bytes = 0
+        with blame(path, LogDamaged):
+            database.check_format(path, LogDamaged)
+            self._reader = database.open_reader(path)
+            self.seat = self._load()
+            self._witness = witness.Witness(path, LogDamaged, self.seat.serial)
+            self._writer = database.open_writer(path)
+        self.first_index = self.seat.first_index
+        self.last_index = self.first_index + len(self._terms) - 1
+        self.synced_index = self._cached_from = self._staged_index = self.last_index
+        self._cached_from += 1
+        self.changes = 0
+        """Counts changes. A message may leave once `synced_changes` reaches its count."""
+        self.synced_changes = self._staged_changes = 0
+        self._seat_changed = False
+        # A killed process can leave commits that were written but never synced.
+        self.save_seat()
+        self.sync()
+
+    @property
+    def term(self) -> int:
+        return self.seat.term
+
+    @property
+    def vote(self) -> str:
+        return self.seat.vote
+
+    def set_term(self, term: int, vote: str) -> None:
+        self.seat.term, self.seat.vote = term, vote
+        self.save_seat()
+
+    def save_seat(self) -> None:
+        self._seat_changed = True
+        self.changes += 1
+
+    def term_at(self, index: int) -> int | None:
+        if self.first_index <= index <= self.last_index:
+            return self._terms[index - self.first_index]
+        return None
+
+    def body(self, index: int) -> bytes:
+        if index in self._cache:
+            return self._cache[index]
+        with blame(self._path, LogDamaged):
+            row = self._reader.execute(f"{_SELECT} WHERE position = ?", (index,)).fetchone()
+        return self._checked(row, index)[2]
+
+    def bytes_after(self, index: int) -> int:
+        return self._ends[-1] - self._ends[max(0, index - self.first_index)]
+
+    def append(self, term: int, body: bytes) -> None:
+        self.last_index += 1
+        self._terms.append(term)
+        self._ends.append(self._ends[-1] + len(body) + _ROW_OVERHEAD_BYTES)
+        self._cache[self.last_index] = body
+        self._cache_bytes += len(body) + _ROW_OVERHEAD_BYTES
+        self.changes += 1
+
+    def truncate_after(self, index: int) -> None:
+        for dropped in range(max(index + 1, self._cached_from), self.last_index + 1):
+            self._uncache(dropped)
+        kept = max(0, index + 1 - self.first_index)
+        del self._terms[kept:], self._ends[kept:]
+        self.last_index = index
+        self._cached_from = min(self._cached_from, index + 1)
+        self._staged_index = min(self._staged_index, index)
+        self.synced_index = min(self.synced_index, index)
+        self.save_seat()
+
+    def restart_at(self, index: int, term: int) -> None:
+        """Drop every entry, and go on from a snapshot's position."""
+        self._cache.clear()
+        self._cache_bytes = 0
+        self._terms, self._ends = [], [0]
+        self.first_index = self._cached_from = index
+        self.synced_index = self._staged_index = self.last_index = index - 1
+        self.append(term, b"")
+        del self._ends[0]
+        self.save_seat()
+
+    def trim(self, most_index: int, keep_bytes: int) -> None:
+        """Drop the oldest entries, keeping `most_index` and about `keep_bytes`."""
+        first, most_index = self.first_index, min(most_index, self.synced_index)
+        while first < most_index and self.bytes_after(first) > keep_bytes:
+            first += 1
+        if first > self.first_index:
+            del self._terms[: first - self.first_index], self._ends[: first - self.first_index]
+            self.first_index = first
+            self.save_seat()
+
+    @property
+    def needs_sync(self) -> bool:
+        return self.changes > self._staged_changes
+
+    def begin_sync(self) -> Callable[[], None]:
+        """Take what has changed. The job may run on any thread; call `end_sync` after it."""
+        seat = self.seat
+        seat.serial += 1
+        seat.first_index = first = self.first_index
+        kept = self._staged_index
+        rows = [
+            _row(index, self._terms[index - first], seat.serial, self._cache[index])
+            for index in range(kept + 1, self.last_index + 1)
+        ]
+        value = seat.SerializeToString() if self._seat_changed else None
+        self._seat_changed = False
+        self._staged_index, self._staged_changes = self.last_index, self.changes
+
+        def write() -> None:
+            with blame(self._path, LogDamaged):
+                if value is None and len(rows) == 1:  # the common case, in one statement
+                    self._writer.execute(_INSERT.format("(?, ?, ?, ?, ?)"), rows[0])
+                    return
+                self._writer.execute("BEGIN")
+                if value is not None:
+                    self._writer.execute(
+                        "UPDATE seat SET value = ?, crc = ?", (value, crc32(value))
+                    )
+                    self._writer.execute("DELETE FROM entries WHERE position < ?", (first,))
+                    self._writer.execute("DELETE FROM entries WHERE position > ?", (kept,))
+                database.insert(self._writer, _INSERT, rows)
+                self._writer.execute("COMMIT")
+
+        return write
+
+    def end_sync(self) -> None:
+        self._witness.saw(self.seat.serial)
+        self.synced_index, self.synced_changes = self._staged_index, self._staged_changes
+        while self._cache_bytes > CACHE_BYTES and self._cached_from <= self.synced_index:
+            self._uncache(self._cached_from)
+            self._cached_from += 1
+
+    def sync(self) -> None:
+        self.begin_sync()()
+        self.end_sync()
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+        self._witness.close()
+
+    def _uncache(self, index: int) -> None:
+        self._cache_bytes -= len(self._cache.pop(index)) + _ROW_OVERHEAD_BYTES
+
+    def _load(self) -> Seat:
+        seat = read_seat(self._path)
+        index, size = seat.first_index, 0
+        for row in self._reader.execute(f"{_SELECT} ORDER BY position"):
+            term, serial, body = self._checked(row, index)
+            seat.serial = max(seat.serial, serial)
+            size += len(body) + _ROW_OVERHEAD_BYTES
+            self._terms.append(term)
+            self._ends.append(size)
+            index += 1
+        if not self._terms or self._reader.execute("PRAGMA quick_check").fetchone() != ("ok",):
+            raise LogDamaged(f"{self._path} is damaged")
+        return seat
+
+    def _checked(self, row: tuple[Value, ...] | None, index: int) -> tuple[int, int, bytes]:
+        match row:
+            case (_, int(term), int(serial), bytes(body), _) if row == _row(
+                index, term, serial, body
+            ):
+                return term, serial, body
+        raise LogDamaged(f"entry {index} of {self._path} is missing or fails its checksum")
+
+
+def read_seat(path: Path) -> Seat:
+    with blame(path, LogDamaged), closing(database.open_reader(path)) as reader:
+        match reader.execute("SELECT value, crc FROM seat").fetchall():
+            case [(bytes(value), crc)] if crc == crc32(value):
+                return Seat.FromString(value)
+    raise LogDamaged(f"the vote in {path} fails its checksum")
+
+
+def _row(index: int, term: int, serial: int, body: bytes) -> tuple[Value, ...]:
+    return index, term, serial, body, crc32(body, crc32(struct.pack(">qqq", index, term, serial)))

@@ -1,0 +1,64 @@
+"""V2 receipts: appended in binding order, found by ID, and deleted from the front."""
+
+from zlib import crc32
+
+from fencepost_model.request_id import EPOCH_BYTES, PREFIX_BYTES
+from fencepost_storage import database
+from fencepost_storage.database import Connection, Value
+from fencepost_storage.tables import Reader
+
+_ROW_BYTES = 300  # in memory, roughly
+_ORDERED_BYTES = EPOCH_BYTES + 6
+"""A path starts with the epoch and the front of the nonce, where our client puts the time.
+
+New rows then land at the end of the index, and most new IDs are known to be new without a query.
+A random nonce is as safe, only slower. The commitment stands for the rest of the ID.
+"""
+
+
+class ReceiptTable:
+    def __init__(self, reader: Reader, dropped_through: int) -> None:
+        self._reader = reader
+        self._bound: dict[bytes, tuple[int, bytes]] = {}
+        self._flushing: dict[bytes, tuple[int, bytes]] = {}
+        self._drop_through = self._flushing_drop = dropped_through
+        last = reader.rows("SELECT path, crc, value FROM receipts ORDER BY path DESC LIMIT 1")
+        self._highest_saved = max((path for path, _ in last), default=b"")
+
+    @property
+    def changed_bytes(self) -> int:
+        return (len(self._bound) + self._drop_through - self._flushing_drop) * _ROW_BYTES
+
+    def find(self, tenant: str, request_id: bytes) -> bytes | None:
+        path = _path(tenant, request_id)
+        if found := self._bound.get(path) or self._flushing.get(path):
+            return found[1]
+        if path > self._highest_saved:
+            return None
+        return self._reader.value("SELECT crc, value FROM receipts WHERE path = ?", path)
+
+    def bind(self, number: int, tenant: str, request_id: bytes, outcome: bytes) -> None:
+        self._bound[_path(tenant, request_id)] = number, outcome
+
+    def drop_through(self, number: int) -> None:
+        """The rows go with the next flush. Their epoch is retired, so nothing looks for them."""
+        self._drop_through = number
+
+    def begin_flush(self) -> None:
+        self._flushing, self._bound, self._flushing_drop = self._bound, {}, self._drop_through
+
+    def flush(self, writer: Connection) -> None:
+        rows: list[tuple[Value, ...]] = [
+            (number, path, crc32(outcome, crc32(path)), outcome)
+            for path, (number, outcome) in self._flushing.items()
+        ]
+        database.insert(writer, "INSERT INTO receipts VALUES {}", rows)
+        writer.execute("DELETE FROM receipts WHERE number <= ?", (self._flushing_drop,))
+
+    def end_flush(self) -> None:
+        self._highest_saved = max(self._highest_saved, max(self._flushing, default=b""))
+        self._flushing = {}
+
+
+def _path(tenant: str, request_id: bytes) -> bytes:
+    return request_id[:_ORDERED_BYTES] + request_id[PREFIX_BYTES:] + tenant.encode()

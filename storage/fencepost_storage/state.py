@@ -1,0 +1,111 @@
+"""The replicated state. It commits lazily with its log index; a restart replays the rest."""
+
+from collections.abc import Callable
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from fencepost_model import limits
+from fencepost_model.store import Receipts, Rows
+from fencepost_proto.facts_pb2 import Progress
+from fencepost_proto.obligations_pb2 import Obligation, ObligationId
+from fencepost_proto.state_pb2 import EventBlock, Head, Payload, Session, StoredFact, V1Receipt
+from fencepost_storage import database, schema, witness
+from fencepost_storage.database import Connection, StateDamaged, blame
+from fencepost_storage.receipts import ReceiptTable
+from fencepost_storage.tables import Reader, Table
+
+_WRITER_CACHE_MIB = 16
+
+
+def create(path: Path, head: Head) -> None:
+    with closing(database.create(path, schema.SQL)) as writer, closing(Reader(path)) as reader:
+        write_head(writer, reader, head)
+    witness.reset(path)
+
+
+def read_head(reader: Reader) -> Head:
+    head = Table(schema.HEAD, reader).get("")
+    if head is None:
+        raise StateDamaged(f"{reader.path} has lost its head row")
+    return head
+
+
+def write_head(writer: Connection, reader: Reader, head: Head) -> None:
+    table = Table(schema.HEAD, reader)
+    table.put("", head)
+    table.begin_flush()
+    table.flush(writer)
+
+
+class State:
+    """The rules' `Store`. All of it runs on one thread, except the job from `begin_flush`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with blame(path, StateDamaged):
+            database.check_format(path, StateDamaged)
+            self._reader = reader = Reader(path)
+            self.head = read_head(reader)
+            self._witness = witness.Witness(path, StateDamaged, self.head.index)
+            self._writer = database.open_writer(path, _WRITER_CACHE_MIB)
+        self.durable_index = 0
+        """The log may be trimmed up to here. What a killed process wrote may not be synced."""
+        self._flushing_index = 0
+
+        self._tables: dict[str, Table[Any]] = {
+            shape.name: Table(shape, reader) for shape in schema.SHAPES
+        }
+        self._receipts = ReceiptTable(reader, self.head.lifecycle.reclaimed)
+        self._parts: list[Table[Any] | ReceiptTable] = [*self._tables.values(), self._receipts]
+        self.receipts: Receipts = self._receipts
+        self.sessions: Rows[Session] = self._tables["sessions"]
+        self.payloads: Rows[Payload] = self._tables["payloads"]
+        self.v1_receipts: Rows[V1Receipt] = self._tables["v1_receipts"]
+        self.events: Rows[EventBlock] = self._tables["events"]
+        self.facts: Rows[StoredFact] = self._tables["facts"]
+        self.progress: Rows[Progress] = self._tables["progress"]
+        self.obligations: Rows[Obligation] = self._tables["obligations"]
+        self.blocks: Rows[ObligationId] = self._tables["blocks"]
+
+    @property
+    def changed_bytes(self) -> int:
+        """Roughly the memory that waits for the next flush."""
+        return sum([part.changed_bytes for part in self._parts])
+
+    def expired_paths(self, most: int) -> list[str]:
+        return list(islice(self._tables["sessions"].derived_at_most(self.head.now_us), most))
+
+    def begin_flush(self) -> Callable[[], None]:
+        """Take what has changed. The job may run on any thread; call `end_flush` after it."""
+        self._tables["head"].put("", self.head)
+        self._flushing_index = self.head.index
+        oldest_event = self.head.event_bytes - limits.EVENT_LOG_BYTES
+        for part in self._parts:
+            part.begin_flush()
+
+        def write() -> None:
+            with blame(self.path, StateDamaged):
+                self._writer.execute("BEGIN")
+                for part in self._parts:
+                    part.flush(self._writer)
+                self._writer.execute(
+                    "DELETE FROM events WHERE path <"
+                    " (SELECT path FROM events WHERE derived > ? ORDER BY path LIMIT 1)",
+                    (oldest_event,),
+                )
+                self._writer.execute("COMMIT")
+
+        return write
+
+    def end_flush(self) -> None:
+        self._witness.saw(self._flushing_index)
+        self.durable_index = self._flushing_index
+        for part in self._parts:
+            part.end_flush()
+
+    def close(self) -> None:
+        self._reader.close()
+        self._writer.close()
+        self._witness.close()

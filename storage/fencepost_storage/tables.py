@@ -1,0 +1,154 @@
+"""One table of the state: changes wait in memory, and reads see them before the disk."""
+
+import heapq
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Generic
+from zlib import crc32
+
+from fencepost_storage import database
+from fencepost_storage.database import Connection, StateDamaged, Value
+from fencepost_storage.schema import Shape, Stored
+
+Change = tuple[bytes, Value] | None
+"""A row's bytes and derived column, or None for a deleted row."""
+
+_ROW_OVERHEAD_BYTES = 200  # a dict slot, a path and two object headers
+
+
+class Reader:
+    """Reads what is committed, and trusts none of it without its checksum."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._connection = database.open_reader(path)
+        self._cursor = self._connection.cursor()
+
+    def value(self, sql: str, key: bytes) -> bytes | None:
+        """Runs a query for the `crc` and `value` of one path."""
+        try:
+            row = self._cursor.execute(sql, (key,)).fetchone()
+        except sqlite3.Error as error:
+            raise database.diagnose(error, self.path, StateDamaged) from error
+        return None if row is None else self.checked(key, *row)
+
+    def rows(self, sql: str, *values: Value) -> Iterator[tuple[bytes, bytes]]:
+        """Runs a query for `path`, `crc` and `value`."""
+        with database.blame(self.path, StateDamaged):
+            for key, crc, value in self._connection.execute(sql, values):
+                yield key, self.checked(key, crc, value)
+
+    def checked(self, key: bytes, crc: int, value: bytes) -> bytes:
+        if type(key) is type(value) is bytes and crc == crc32(value, crc32(key)):
+            return value
+        raise StateDamaged(f"a row of {self.path} fails its checksum")
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+class Table(Generic[Stored]):
+    def __init__(self, shape: Shape[Stored], reader: Reader) -> None:
+        self._shape = shape
+        self._reader = reader
+        self._select = f"SELECT crc, value FROM {shape.name} WHERE path = ?"
+        self._changed: dict[str, Change] = {}
+        self._flushing: dict[str, Change] = {}
+        self.changed_bytes = 0
+        # Two generations: a row that was not used while the young one filled is forgotten.
+        self._young: dict[str, bytes] = {}
+        self._old: dict[str, bytes] = {}
+        self._young_bytes = 0
+
+    def get(self, path: str) -> Stored | None:
+        value = self._young.get(path)
+        if value is None:
+            value = self._old.pop(path, None) or self._find(path)
+            if value is None:
+                return None
+            self._remember(path, value)
+        return self._shape.row.FromString(value)
+
+    def put(self, path: str, row: Stored) -> None:
+        value = row.SerializeToString()
+        self._changed[path] = value, self._shape.derive(path, row)
+        self.changed_bytes += len(value) + _ROW_OVERHEAD_BYTES
+        self._remember(path, value)
+
+    def delete(self, path: str) -> None:
+        self._changed[path] = None
+        self.changed_bytes += _ROW_OVERHEAD_BYTES
+        self._young.pop(path, None)
+        self._old.pop(path, None)
+
+    def scan(self, prefix: str, after: str) -> Iterator[tuple[str, Stored]]:
+        """Rows in order of path. Python orders text as SQLite orders its UTF-8."""
+        changes = self._flushing | self._changed
+        in_memory = sorted(
+            (path, change[0])
+            for path, change in changes.items()
+            if path > after and change and path.startswith(prefix)
+        )
+        committed = self._reader.rows(
+            f"SELECT path, crc, value FROM {self._shape.name}"
+            " WHERE path >= ? AND path < ? ORDER BY path",
+            max(prefix, after + "\0").encode(),
+            prefix.encode() + b"\xff",
+        )
+        on_disk = ((path, row) for key, row in committed if (path := key.decode()) not in changes)
+        for path, value in heapq.merge(in_memory, on_disk):
+            yield path, self._shape.row.FromString(value)
+
+    def derived_at_most(self, most: int) -> Iterator[str]:
+        """The paths whose derived column is a number up to `most`, in no order."""
+        changes = self._flushing | self._changed
+        for path, change in changes.items():
+            if change and isinstance(derived := change[1], int) and derived <= most:
+                yield path
+        sql = f"SELECT path, crc, value FROM {self._shape.name} WHERE derived <= ?"
+        for key, _ in self._reader.rows(sql, most):
+            if (path := key.decode()) not in changes:
+                yield path
+
+    def begin_flush(self) -> None:
+        self._flushing, self._changed, self.changed_bytes = self._changed, {}, 0
+
+    def flush(self, writer: Connection) -> None:
+        """May run on another thread, between `begin_flush` and `end_flush`."""
+        written: list[tuple[Value, ...]] = []
+        deleted: list[tuple[Value, ...]] = []
+        for path, change in self._flushing.items():
+            key = path.encode()
+            if change is None:
+                deleted.append((key,))
+            else:
+                value, derived = change
+                written.append((key, derived, crc32(value, crc32(key)), value))
+        name = self._shape.name
+        database.insert(writer, f"DELETE FROM {name} WHERE path IN (VALUES {{}})", deleted)
+        database.insert(
+            writer,
+            f"INSERT INTO {name} VALUES {{}} ON CONFLICT (path) DO UPDATE"
+            " SET derived = excluded.derived, crc = excluded.crc, value = excluded.value",
+            written,
+        )
+
+    def end_flush(self) -> None:
+        self._flushing = {}
+
+    def _find(self, path: str) -> bytes | None:
+        for changes in (self._changed, self._flushing):
+            if path in changes:
+                change = changes[path]
+                return change[0] if change else None
+        return self._reader.value(self._select, path.encode())
+
+    def _remember(self, path: str, value: bytes) -> None:
+        if not self._shape.cache_bytes:
+            return
+        before = self._young.get(path)
+        self._young[path] = value
+        self._young_bytes += len(value) - (-_ROW_OVERHEAD_BYTES if before is None else len(before))
+        if self._young_bytes > self._shape.cache_bytes // 2:
+            self._old, self._young, self._young_bytes = self._young, {}, 0
