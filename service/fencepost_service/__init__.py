@@ -1,0 +1,1 @@
+"""The voter process, and the files that an operator makes for it."""

@@ -1,0 +1,159 @@
+"""The cluster's certificate authority, and what its certificates say."""
+
+import ipaddress
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from fencepost_model.errors import InvalidRequest
+from fencepost_model.identity import Identity, Role, server_name
+
+AUTHORITY_LIFE = timedelta(days=3650)
+LEAF_LIFE = timedelta(days=365)
+_CLOCK_SLACK = timedelta(hours=1)
+
+Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+
+
+@dataclass(frozen=True)
+class KeyPair:
+    chain: list[x509.Certificate]
+    """The certificate itself, then any issuers."""
+    key: Key
+
+    @classmethod
+    def from_pem(cls, certificate: bytes, key: bytes) -> "KeyPair":
+        try:
+            chain = x509.load_pem_x509_certificates(certificate)
+            private = serialization.load_pem_private_key(key, password=None)
+        except (ValueError, TypeError):
+            raise InvalidRequest("the certificate or its key is not unencrypted PEM") from None
+        if not isinstance(private, Key) or (
+            isinstance(private, ec.EllipticCurvePrivateKey) and private.key_size > 384
+        ):
+            raise InvalidRequest("gRPC takes P-256, P-384 and RSA keys only")
+        if private.public_key() != chain[0].public_key():
+            raise InvalidRequest("the key does not belong to the certificate")
+        return cls(chain, private)
+
+    def certificate_pem(self) -> bytes:
+        return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in self.chain)
+
+    def key_pem(self) -> bytes:
+        return self.key.private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+
+
+def new_authority(cluster: str) -> KeyPair:
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = _name(f"fencepost {cluster} {x509.random_serial_number() % 10**8}")
+    builder = (
+        _builder(name, name, key, AUTHORITY_LIFE)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(_key_usage(signs_certificates=True), critical=True)
+    )
+    return KeyPair([builder.sign(key, hashes.SHA256())], key)
+
+
+def issue(issuer: KeyPair, identity: Identity, hosts: Sequence[str], life: timedelta) -> KeyPair:
+    key = ec.generate_private_key(ec.SECP256R1())
+    names: list[x509.GeneralName] = [x509.UniformResourceIdentifier(identity.uri)]
+    purposes = [ExtendedKeyUsageOID.CLIENT_AUTH]
+    if identity.role is Role.VOTER:  # nobody else may pose as a server
+        purposes.append(ExtendedKeyUsageOID.SERVER_AUTH)
+        own_name = server_name(identity.cluster, identity.name)
+        names += map(_host_name, dict.fromkeys([own_name, *hosts]))
+    builder = (
+        _builder(_name(identity.name), issuer.chain[0].subject, key, life)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(_key_usage(signs_certificates=False), critical=True)
+        .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+    )
+    return KeyPair([builder.sign(issuer.key, hashes.SHA256())], key)
+
+
+def identity_of(certificate: x509.Certificate) -> Identity | None:
+    uris = _alternative_names(certificate, x509.UniformResourceIdentifier)
+    return Identity.from_uri(uris[0]) if len(uris) == 1 else None
+
+
+def hosts_of(certificate: x509.Certificate) -> list[str]:
+    return _alternative_names(certificate, x509.DNSName, x509.IPAddress)
+
+
+def issuer_among(
+    certificate: x509.Certificate, trusted: Sequence[x509.Certificate]
+) -> x509.Certificate | None:
+    for issuer in trusted:
+        try:
+            certificate.verify_directly_issued_by(issuer)
+        except (ValueError, TypeError, InvalidSignature):
+            continue
+        return issuer
+    return None
+
+
+def is_authority(certificate: x509.Certificate) -> bool:
+    return any(
+        isinstance(extension.value, x509.BasicConstraints) and extension.value.ca
+        for extension in certificate.extensions
+    )
+
+
+def _alternative_names(certificate: x509.Certificate, *kinds: type[x509.GeneralName]) -> list[str]:
+    return [
+        str(name.value)
+        for extension in certificate.extensions
+        if isinstance(extension.value, x509.SubjectAlternativeName)
+        for name in extension.value
+        if isinstance(name, kinds)
+    ]
+
+
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: Key, life: timedelta
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    return x509.CertificateBuilder(
+        issuer_name=issuer,
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=(now - _CLOCK_SLACK).replace(tzinfo=None),
+        not_valid_after=(now + life).replace(tzinfo=None),
+    )
+
+
+def _key_usage(signs_certificates: bool) -> x509.KeyUsage:
+    return x509.KeyUsage(
+        digital_signature=True,
+        key_cert_sign=signs_certificates,
+        crl_sign=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
+
+
+def _name(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+
+def _host_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host.strip("[]")))
+    except ValueError:
+        return x509.DNSName(host)

@@ -1,0 +1,93 @@
+"""Calls that wait at the leader, in bounded queues that take turns."""
+
+from collections import deque
+from collections.abc import Hashable, Iterator
+from typing import Any, Protocol
+
+from fencepost_model.errors import fail
+from fencepost_model.identity import Identity
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto.lanes_pb2 import KEEP_ALIVE, RELEASE
+
+QUEUE_CALLS = 8192
+QUEUE_BYTES = 8 * 1024 * 1024
+TOTAL_BYTES = 32 * 1024 * 1024
+_CALL_OVERHEAD_BYTES = 256
+_SMALL_CALL_BYTES = 4096
+
+NOT_LEADER = fail(errors.NOT_LEADER, "this voter does not lead").reply()
+OVERLOADED = fail(errors.OVERLOADED, "the voter's queue is full").reply()
+OUTCOME_UNKNOWN = fail(errors.OUTCOME_UNKNOWN, "the leader changed under the request").reply()
+
+
+class Caller(Protocol):
+    identity: Identity
+
+    @property
+    def queue(self) -> Hashable:
+        """Callers with the same value share one turn."""
+
+    @property
+    def is_backlogged(self) -> bool:
+        """It has not read its replies, so it is given no more large ones."""
+
+    def reply(self, tag: int, data: bytes) -> None: ...
+
+
+Call = tuple[Caller, int, int, bytes, Any]
+"""Its caller, tag and method, and its request as bytes and (for a read) as a message."""
+
+
+class _Queue(deque[Call]):
+    size = 0
+
+
+class FairQueue:
+    def __init__(self) -> None:
+        self._queues: dict[Hashable, _Queue] = {}
+        self._size = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._queues)
+
+    def offer(self, call: Call) -> bool:
+        """False if there is no room. Renewals and releases have queues and room of their own."""
+        caller, _, method, data, _ = call
+        urgent = method in (KEEP_ALIVE, RELEASE)
+        key = (caller.queue,) if urgent else caller.queue
+        queue = self._queues.get(key)
+        size = len(data) + _CALL_OVERHEAD_BYTES
+        if self._size > TOTAL_BYTES * (1 + urgent) and (queue or size > _SMALL_CALL_BYTES):
+            return False
+        if queue is None:
+            queue = self._queues[key] = _Queue()
+        elif len(queue) >= QUEUE_CALLS or queue.size >= QUEUE_BYTES:
+            return False
+        queue.append(call)
+        queue.size += size
+        self._size += size
+        return True
+
+    def take(self, most_calls: int, most_bytes: int) -> list[Call]:
+        """An equal share from each queue in turn, ending with the call that passes a limit."""
+        taken: list[Call] = []
+        room = most_bytes
+        while self._queues and len(taken) < most_calls and room > 0:
+            share = max(1, (most_calls - len(taken)) // len(self._queues))
+            key = next(iter(self._queues))
+            queue = self._queues.pop(key)
+            before = room
+            for _ in range(min(share, len(queue))):
+                taken.append(call := queue.popleft())
+                room -= len(call[3]) + _CALL_OVERHEAD_BYTES
+                if room <= 0:
+                    break
+            queue.size -= before - room
+            if queue:
+                self._queues[key] = queue
+        self._size -= most_bytes - room
+        return taken
+
+    def __iter__(self) -> Iterator[Call]:
+        for queue in self._queues.values():
+            yield from queue

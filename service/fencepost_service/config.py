@@ -1,0 +1,141 @@
+"""A voter's file."""
+
+import re
+from pathlib import Path
+
+import msgspec
+
+from fencepost_model import formats
+from fencepost_model.errors import InvalidRequest
+from fencepost_model.identity import check_address
+from fencepost_model.validation import check_profile
+from fencepost_proto.admin_pb2 import Capabilities, Member
+from fencepost_proto.history_pb2 import Profile
+
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class _Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Endpoint(_Section):
+    listen: str
+    advertise: str
+    """What others dial. It is recorded when the voter is founded, added or restored."""
+
+
+class TlsFiles(_Section):
+    authority: str
+    certificate: str
+    key: str
+
+
+class HistorySettings(_Section):
+    epoch_capacity: int = 131_072
+    epochs: int = 8
+    reclaim_batch: int = 1024
+    retention: str = "15m"
+    maintenance: str = "auto"
+    tenant_share: int = 100
+
+    @classmethod
+    def of(cls, profile: Profile) -> "HistorySettings":
+        return cls(
+            epoch_capacity=profile.epoch_capacity,
+            epochs=profile.epochs,
+            reclaim_batch=profile.reclaim_batch,
+            retention=f"{profile.retention_ms}ms",
+            maintenance="manual" if profile.manual_maintenance else "auto",
+            tenant_share=profile.tenant_share,
+        )
+
+    def profile(self) -> Profile:
+        maintenance = self.maintenance.strip().lower()
+        if maintenance not in ("auto", "manual"):
+            raise InvalidRequest(f"maintenance is 'auto' or 'manual', not {self.maintenance!r}")
+        retention_ms = round(parse_duration(self.retention) * 1000)
+        try:
+            profile = Profile(
+                epoch_capacity=self.epoch_capacity,
+                epochs=self.epochs,
+                reclaim_batch=self.reclaim_batch,
+                retention_ms=retention_ms,
+                manual_maintenance=maintenance == "manual",
+                tenant_share=self.tenant_share,
+            )
+        except ValueError as error:
+            raise InvalidRequest(f"a history setting is negative or huge ({error})") from None
+        check_profile(profile)
+        return profile
+
+
+class VoterConfig(_Section, kw_only=True):
+    id: str
+    data: str
+    metrics: str = ""
+    """Where HTTP listens; empty for nowhere."""
+    log_keep_bytes: int = 8 * 1024 * 1024
+    """Log kept for a voter that was away. One that missed more gets a snapshot."""
+    without_features: list[str] = []
+    """Features not to advertise, so that an upgrade can still be rolled back."""
+    clients: Endpoint
+    peers: Endpoint
+    tls: TlsFiles
+    history: HistorySettings
+    routes: dict[str, str] = {}
+    """Peer addresses by member ID. They win over the recorded ones."""
+
+    @property
+    def name(self) -> str:
+        return name_of(self.id)
+
+    def supported(self) -> Capabilities:
+        features = [name for name in formats.FEATURES if name not in self.without_features]
+        return Capabilities(formats=range(1, formats.FORMAT + 1), features=features)
+
+    def member(self) -> Member:
+        return Member(
+            id=self.id,
+            name=self.name,
+            client_address=self.clients.advertise,
+            peer_address=self.peers.advertise,
+            voting=True,
+        )
+
+
+def load(path: Path) -> VoterConfig:
+    try:
+        config = msgspec.toml.decode(path.read_text("utf-8-sig"), type=VoterConfig)
+        config.history.profile()
+        for endpoint in (config.clients, config.peers):
+            check_address(endpoint.listen)
+            check_address(endpoint.advertise)
+        for address in (*config.routes.values(), *filter(None, [config.metrics])):
+            check_address(address)
+        if unknown := set(config.without_features) - set(formats.FEATURES):
+            raise InvalidRequest(f"without_features names no feature: {sorted(unknown)}")
+        if config.log_keep_bytes < 0:
+            raise InvalidRequest("log_keep_bytes is 0 or more")
+    except UnicodeDecodeError:
+        raise InvalidRequest(f"{path} is not UTF-8; save it as UTF-8") from None
+    except (msgspec.DecodeError, InvalidRequest) as error:
+        raise InvalidRequest(f"{path} is not a valid voter's file: {error}") from None
+    return config
+
+
+def name_of(member_id: str) -> str:
+    """An ID is a name, with a suffix for any voter that is not a founder."""
+    return member_id.partition("#")[0]
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from forms such as `90`, `1.5s`, `15m` or `1h30m`."""
+    compact = re.sub(r"(?<=[a-z])\s+|\s+(?=[a-z])", "", text.strip().lower())
+    number = r"(\d{1,12}(?:\.\d+)?)"
+    if re.fullmatch(number, compact, re.ASCII):
+        return float(compact)
+    part = number + "(ms|s|m|h|d)"
+    if not re.fullmatch(f"(?:{part})+", compact, re.ASCII):
+        raise InvalidRequest(f"{text!r} is not a duration; write it like 500ms, 30s, 15m or 2h")
+    return sum(float(count) * _UNIT_SECONDS[unit] for count, unit in re.findall(part, compact))

@@ -1,0 +1,75 @@
+"""The leader's desk: where admitted calls go for as long as one term lasts."""
+
+from collections.abc import Mapping
+
+from google.protobuf.message import Message
+
+from fencepost_consensus.leader import Leader
+from fencepost_consensus.raft import Raft
+from fencepost_model.errors import Failure
+from fencepost_model.methods import Route
+from fencepost_proto.admin_pb2 import Capabilities
+from fencepost_proto.history_pb2 import Profile
+from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS
+from fencepost_proto.state_pb2 import EventBlock
+from fencepost_service.calls import OVERLOADED, Call
+from fencepost_service.janitor import Janitor
+from fencepost_service.reads import Reads
+from fencepost_service.roster import Roster
+from fencepost_service.writes import Writes
+from fencepost_storage.state import State
+
+
+class Desk:
+    def __init__(self, raft: Raft, office: Leader, state: State, profile: Profile, now: float):
+        self.office = office
+        self.roster = Roster(raft, office)
+        self._raft, self._state, self._now = raft, state, now
+        self._writes = Writes(raft, now)
+        self._reads = Reads(office, state)
+        self._janitor = Janitor(state, self._writes.queue, profile)
+        self._is_handing_over = False
+
+    @property
+    def is_open(self) -> bool:
+        """True once the state holds all that earlier leaders committed."""
+        return self._state.head.index >= self.office.first_index
+
+    def accept(self, route: Route, call: Call) -> None:
+        if route is Route.LEADER:
+            call[0].reply(call[1], self._act(call))
+        elif not (self._writes if route is Route.LOG else self._reads).queue.offer(call):
+            call[0].reply(call[1], OVERLOADED)
+
+    def applied(self, index: int, replies: list[bytes], events: EventBlock) -> None:
+        self._writes.applied(index, replies)
+        self._reads.watchers.on_events(events)
+        self._reads.turns.on_events(events)
+
+    def advance(self, now: float, last_index: int, adverts: Mapping[str, Capabilities]) -> bool:
+        """True if there is more to do at once."""
+        self._now = now
+        if not self.is_open:
+            return False
+        writes, format_ = self._writes, self._state.head.format
+        if not self.roster.successor:
+            self._janitor.advance(now, self._raft.members.voters, adverts)
+            writes.propose(now, format_)
+        elif not self._is_handing_over:
+            writes.append(now, format_)  # so that even the shortest term's time is counted
+        self._is_handing_over = bool(self.roster.successor)
+        self.roster.advance(now, last_index if writes.is_idle else None, adverts)
+        return self._reads.advance(now, self._raft.commit)
+
+    def close(self) -> None:
+        self._writes.abandon()
+        self._reads.abandon()
+
+    def _act(self, call: Call) -> bytes:
+        _, _, method, _, request = call
+        act = self.roster.change if method == CHANGE_MEMBERS else self.roster.move
+        try:
+            reply: Message = act(request, self._now)
+        except Failure as failure:
+            return failure.reply()
+        return reply.SerializeToString()

@@ -1,0 +1,108 @@
+"""Making the files of a new cluster."""
+
+import ipaddress
+import secrets
+from collections.abc import Sequence
+from contextlib import closing
+from datetime import timedelta
+from pathlib import Path
+
+import msgspec
+
+from fencepost_model import cluster
+from fencepost_model.errors import InvalidRequest
+from fencepost_model.identity import Identity, Role, check_address, check_label
+from fencepost_proto.admin_pb2 import Membership
+from fencepost_proto.state_pb2 import Seat
+from fencepost_service import authority
+from fencepost_service.cluster_folder import AUTHORITY, ClusterFolder, tls_files
+from fencepost_service.config import Endpoint, HistorySettings, VoterConfig
+from fencepost_storage.folder import Folder
+
+PORTS_PER_VOTER = 3
+"""Clients, peers and metrics, in that order."""
+LOOPBACK = "127.0.0.1"
+
+
+def found(
+    path: Path,
+    hosts: Sequence[str],
+    client_hosts: Sequence[str],
+    base_port: int,
+    history: HistorySettings,
+    own_authority: authority.KeyPair | None,
+    life: timedelta,
+) -> list[VoterConfig]:
+    history.profile()
+    if len(hosts) not in (1, 3, 5):
+        raise InvalidRequest(f"a cluster is founded with 1, 3 or 5 voters, not {len(hosts)}")
+    if len(client_hosts) != len(hosts):
+        raise InvalidRequest("--client-hosts needs one host for each voter")
+    if path.exists() and any(path.iterdir()):
+        raise InvalidRequest(f"{path} is not empty; choose a new folder")
+    voters = [
+        plan_voter(f"voter-{at + 1}", host, client_host, base_port + at * PORTS_PER_VOTER, history)
+        for at, (host, client_host) in enumerate(zip(hosts, client_hosts, strict=True))
+    ]
+    name, folder = f"c{secrets.token_hex(6)}", ClusterFolder(path)
+    issuer = own_authority or authority.new_authority(name)
+    folder.write_pair(AUTHORITY, issuer)
+    folder.trust(issuer.certificate_pem())
+    membership = Membership(members=[voter.member() for voter in voters])
+    for voter in voters:
+        equip(folder, name, 0, voter, membership, life)
+    folder.issue_caller("client", Role.CLIENT, "default", life)
+    folder.issue_caller("admin", Role.ADMIN, "", life)
+    return voters
+
+
+def plan_voter(
+    id_: str, host: str, client_host: str, port: int, history: HistorySettings
+) -> VoterConfig:
+    clients, peers = f"{client_host}:{port}", f"{host}:{port + 1}"
+    for address in (clients, peers, f"{host}:{port + 2}"):
+        check_address(address)
+    # A public name may be a NAT's or a container's, which cannot be bound.
+    bound = host if _is_loopback(host) else "0.0.0.0"
+    name = id_.partition("#")[0]
+    check_label("name", name)
+    return VoterConfig(
+        id=id_,
+        data=f"{name}/data",
+        metrics=f"{host if _is_loopback(host) else LOOPBACK}:{port + 2}",
+        clients=Endpoint(listen=f"{bound}:{port}", advertise=clients),
+        peers=Endpoint(listen=f"{bound}:{port + 1}", advertise=peers),
+        tls=tls_files(name),
+        history=history,
+    )
+
+
+def new_id(name: str) -> str:
+    return f"{name}#{secrets.token_hex(4)}"
+
+
+def equip(
+    folder: ClusterFolder,
+    name: str,
+    lineage: int,
+    voter: VoterConfig,
+    membership: Membership,
+    life: timedelta,
+) -> None:
+    hosts = [endpoint.advertise.rpartition(":")[0] for endpoint in (voter.clients, voter.peers)]
+    folder.issue(Identity(name, Role.VOTER, "", voter.name), hosts, life)
+    data = folder.path / voter.data
+    data.mkdir(mode=0o700)
+    head = cluster.founding_head(name, membership)
+    head.lineage = lineage
+    with closing(Folder(data)) as data_folder:
+        data_folder.found(Seat(cluster=name, lineage=lineage, id=voter.id, name=voter.name), head)
+    routes = {other.id: other.peer_address for other in membership.members if other.id != voter.id}
+    folder.write_voter(msgspec.structs.replace(voter, routes=routes))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

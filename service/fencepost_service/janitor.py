@@ -1,0 +1,71 @@
+"""The commands that a leader proposes by itself: activation, maintenance and expiry."""
+
+from collections.abc import Hashable, Mapping
+
+from google.protobuf.message import Message
+
+from fencepost_model import lifecycle
+from fencepost_model.identity import Identity, Role
+from fencepost_proto.admin_pb2 import AdvanceRequest, Capabilities
+from fencepost_proto.history_pb2 import Profile
+from fencepost_proto.lanes_pb2 import ACTIVATE, ADVANCE, EXPIRE
+from fencepost_proto.state_pb2 import Activation, Expiry
+from fencepost_service.calls import FairQueue
+from fencepost_storage.state import State
+
+EXPIRY_BATCH = 256
+LOOK_AROUND_S = 0.1
+RECLAIM_ROWS_PER_S = 100_000
+
+
+class Janitor:
+    """A `Caller` with at most one command of each kind on its way."""
+
+    identity = Identity("", Role.VOTER, "", "")
+    queue: Hashable = "janitor"
+    is_backlogged = False
+
+    def __init__(self, state: State, writes: FairQueue, profile: Profile) -> None:
+        self._state, self._writes, self._profile = state, writes, profile
+        self._on_its_way: set[int] = set()
+        self._look_at = self._maintain_at = 0.0
+        self._more_have_expired = False
+
+    def advance(self, now: float, voters: list[str], adverts: Mapping[str, Capabilities]) -> None:
+        head = self._state.head
+        limits = head.lifecycle.limits
+        may_maintain = now >= self._maintain_at and not limits.manual_maintenance
+        if may_maintain and ADVANCE not in self._on_its_way and lifecycle.next_step(head):
+            self._propose(ADVANCE, AdvanceRequest(generation=head.lifecycle.generation))
+            rows = min(limits.reclaim_batch, head.lifecycle.reclaim_remaining)
+            self._maintain_at = now + rows / RECLAIM_ROWS_PER_S
+
+        looks_around = now >= self._look_at
+        if (looks_around or self._more_have_expired) and EXPIRE not in self._on_its_way:
+            paths = self._state.expired_paths(EXPIRY_BATCH)
+            self._more_have_expired = len(paths) == EXPIRY_BATCH
+            if paths:
+                self._propose(EXPIRE, Expiry(paths=paths))
+        if looks_around:
+            self._look_at = now + LOOK_AROUND_S
+            if ACTIVATE not in self._on_its_way and all(voter in adverts for voter in voters):
+                self._activate([adverts[voter] for voter in voters])
+
+    def reply(self, tag: int, data: bytes) -> None:
+        self._on_its_way.remove(tag)
+
+    def _activate(self, adverts: list[Capabilities]) -> None:
+        """A voter with another profile is refused before it can advertise anything."""
+        head = self._state.head
+        format_ = max(set.intersection(*(set(advert.formats) for advert in adverts)))
+        features = set.intersection(*(set(advert.features) for advert in adverts))
+        is_news = format_ > head.format or not features.issubset(head.features)
+        if is_news or not head.lifecycle.active.epoch:
+            activation = Activation(
+                format=format_, features=sorted(features), profile=self._profile
+            )
+            self._propose(ACTIVATE, activation)
+
+    def _propose(self, method: int, request: Message) -> None:
+        if self._writes.offer((self, method, method, request.SerializeToString(), None)):
+            self._on_its_way.add(method)

@@ -1,0 +1,64 @@
+"""The files of a voter that joins a running cluster, and keeping the others' files true."""
+
+from collections.abc import Sequence
+from contextlib import closing
+
+import msgspec
+
+from fencepost_model.errors import InvalidRequest, Unavailable
+from fencepost_model.identity import Role
+from fencepost_proto.admin_pb2 import Member, VoterStatus
+from fencepost_service import authority, config, founding
+from fencepost_service.cluster_folder import AUTHORITY, ClusterFolder
+from fencepost_service.config import HistorySettings, VoterConfig
+from fencepost_storage.folder import Folder
+
+
+def plan(
+    folder: ClusterFolder, status: VoterStatus | None, name: str, host: str | None, port: int | None
+) -> VoterConfig:
+    """Changes nothing. A voter that takes over a name keeps its settings unless it moves."""
+    if status is None or not status.history.active_epoch:
+        raise Unavailable("members can change once every founding voter has been up")
+    folder.read_pair(AUTHORITY)
+    taken = folder.identities().get(name)
+    if (folder.path / name).exists() and (taken is None or taken[0].role is not Role.VOTER):
+        raise InvalidRequest(f"the name {name!r} is taken in {folder.path}; choose another")
+
+    before = config.load(folder.file_of(name)) if folder.file_of(name).exists() else None
+    history = HistorySettings.of(status.history.profile)
+    if before and host is None and port is None:
+        voter = msgspec.structs.replace(before, id=founding.new_id(name), history=history)
+    else:
+        if before:
+            old_host, _, old_port = before.clients.advertise.rpartition(":")
+            host, port = host or old_host, port or int(old_port)
+        ports = [int(each.client_address.rpartition(":")[2]) for each in status.membership.members]
+        host, port = host or founding.LOOPBACK, port or max(ports) + founding.PORTS_PER_VOTER
+        voter = founding.plan_voter(founding.new_id(name), host, host, port, history)
+    if (folder.path / voter.data).is_dir():
+        with closing(Folder(folder.path / voter.data)):
+            pass  # it would have refused if a voter ran there
+    return voter
+
+
+def equip(folder: ClusterFolder, status: VoterStatus, voter: VoterConfig) -> None:
+    """An old data folder is set aside, not deleted."""
+    data = folder.path / voter.data
+    if data.is_dir():
+        data.rename(data.with_name(f"data-before-{voter.id.partition('#')[2]}"))
+    founding.equip(
+        folder, folder.cluster, status.lineage, voter, status.membership, authority.LEAF_LIFE
+    )
+    record_members(folder, [*status.membership.members, voter.member()])
+
+
+def record_members(folder: ClusterFolder, members: Sequence[Member]) -> None:
+    """Set aside the files of voters that have left, so that `dev` and `restore` skip them."""
+    if not (folder.path / AUTHORITY).is_dir():
+        return
+    names = {member.name for member in members}
+    for voter in folder.voters():
+        if voter.name not in names:
+            file = folder.file_of(voter.name)
+            file.rename(file.with_suffix(".removed"))

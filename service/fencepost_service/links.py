@@ -1,0 +1,171 @@
+"""Links to the other voters: one stream in each direction, which keeps order but may lose."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+
+import grpc
+
+from fencepost_model.identity import Role
+from fencepost_proto.peer_pb2 import Frame, Hello, Message, Refusal
+from fencepost_service import greeting
+from fencepost_service.config import VoterConfig, name_of
+from fencepost_service.replica import Replica
+from fencepost_service.tls import RpcContext, Tls, Visitor
+
+logger = logging.getLogger(__name__)
+
+REDIAL_S = 0.2
+HELLO_TIMEOUT_S = 2.0
+QUEUED_MESSAGES = 1024
+_FRAME_BYTES = 4 * 1024 * 1024
+
+
+class _Link:
+    def __init__(self) -> None:
+        self.queue: deque[Message] = deque(maxlen=QUEUED_MESSAGES)
+        self.wake = asyncio.Event()
+        self.channel: grpc.aio.Channel | None = None
+        self.complaint = ""
+
+
+class Links:
+    def __init__(
+        self,
+        config: VoterConfig,
+        tls: Tls,
+        replica: Replica,
+        tasks: asyncio.TaskGroup,
+        deliver: Callable[[str, Frame], None],
+    ) -> None:
+        self._config, self._tls, self._replica = config, tls, replica
+        self._tasks, self._deliver = tasks, deliver
+        self._links: dict[str, tuple[_Link, asyncio.Task[None]]] = {}
+        self._heard_at: dict[str, str] = {}  # addresses of voters that the log does not name yet
+        self._inbound: dict[str, tuple[Visitor, asyncio.Task[object]]] = {}
+        self._other_profiles: set[str] = set()
+
+    def send(self, peer: str, message: Message) -> None:
+        link = self._link(peer)
+        if link.channel:
+            link.queue.append(message)
+            link.wake.set()
+
+    def channel(self, peer: str) -> grpc.aio.Channel | None:
+        return self._links[peer][0].channel if peer in self._links else None
+
+    def hello(self, to: str) -> Hello:
+        replica = self._replica
+        return greeting.hello(replica.log.seat, replica.settings, self._config.peers.advertise, to)
+
+    def review(self) -> None:
+        """Keep a warm link to every member, and none to or from a voter that has lost its place."""
+        replica = self._replica
+        for member in replica.raft.members.current.members:
+            if member.id != replica.raft.me:
+                self._link(member.id)
+        for gone in set(replica.state.head.membership.removed):
+            if gone in self._links:
+                self._links.pop(gone)[1].cancel()
+            if gone in self._inbound:
+                self._inbound[gone][1].cancel()
+        for visitor, task in self._inbound.values():
+            if self._tls.objection(visitor):
+                task.cancel()
+
+    def vet(self, theirs: Hello, name: str) -> Refusal | None:
+        replica = self._replica
+        if name_of(theirs.id) != name or theirs.id == replica.raft.me:
+            return Refusal(reason="the voter's ID does not match its certificate")
+        refusal = greeting.vet(theirs, replica.log.seat, replica.settings, replica.state.head)
+        if refusal is None and greeting.remember(theirs, replica.log.seat):
+            replica.log.save_seat()
+        return refusal
+
+    async def serve(self, frames: AsyncIterator[Frame], context: RpcContext) -> None:
+        visitor = await self._tls.admit(context, {Role.VOTER})
+        first = await anext(frames, Frame())
+        peer = first.hello.id
+        refusal = self.vet(first.hello, visitor.identity.name)
+        await context.write(Frame(hello=self.hello(peer), refusal=refusal))
+        if refusal:
+            return
+        if peer in self._inbound:  # what is still on the old stream must not overtake this one
+            self._inbound[peer][1].cancel()
+        task = asyncio.current_task()
+        assert task
+        self._inbound[peer] = mine = visitor, task
+        self._heard_at[peer] = first.hello.peer_address
+        self._replica.adverts[peer] = first.hello.supported
+        try:
+            async for frame in frames:
+                self._deliver(peer, frame)
+        finally:
+            if self._inbound.get(peer) is mine:
+                del self._inbound[peer], self._replica.adverts[peer]
+
+    def address_of(self, peer: str) -> str:
+        members = self._replica.raft.members.current.members
+        recorded = {member.id: member.peer_address for member in members}
+        return (self._heard_at | recorded | self._config.routes).get(peer, "")
+
+    def _link(self, peer: str) -> _Link:
+        if peer not in self._links:
+            link = _Link()
+            self._links[peer] = link, self._tasks.create_task(self._keep_linked(peer, link))
+        return self._links[peer][0]
+
+    async def _keep_linked(self, peer: str, link: _Link) -> None:
+        while True:
+            async with self._tls.channel_to(name_of(peer), self.address_of(peer)) as channel:
+                try:
+                    problem = await self._talk(peer, link, channel)
+                except grpc.aio.AioRpcError as error:
+                    problem = error.details() or error.code().name
+                except (TimeoutError, asyncio.InvalidStateError):
+                    problem = "it does not answer"
+                finally:
+                    link.channel = None
+                    link.queue.clear()
+            if problem != link.complaint:
+                logger.warning("no link to %s: %s", name_of(peer), problem)
+                link.complaint = problem
+            await asyncio.sleep(REDIAL_S)
+
+    async def _talk(self, peer: str, link: _Link, channel: grpc.aio.Channel) -> str:
+        """Returns why the link ended."""
+        stream = channel.stream_stream(
+            "/fencepost.peer.Peer/Link", Frame.SerializeToString, Frame.FromString
+        )()
+        async with asyncio.timeout(HELLO_TIMEOUT_S):
+            await stream.write(Frame(hello=self.hello(peer)))
+            answer = await stream.read()
+        if not isinstance(answer, Frame):
+            return "it hung up"
+        self._heed(peer, answer)
+        refusal = answer.refusal if answer.HasField("refusal") else None
+        if refusal := refusal or self.vet(answer.hello, name_of(peer)):
+            return refusal.reason
+
+        logger.info("linked to %s", name_of(peer))
+        link.channel, link.complaint = channel, ""
+        stream.add_done_callback(lambda _: link.wake.set())
+        while not stream.done():
+            if not link.queue:
+                await link.wake.wait()
+                link.wake.clear()
+                continue
+            frame = Frame(messages=[link.queue.popleft()])
+            while link.queue and frame.ByteSize() < _FRAME_BYTES:
+                frame.messages.append(link.queue.popleft())
+            await stream.write(frame)
+        return "it hung up"
+
+    def _heed(self, peer: str, answer: Frame) -> None:
+        """Stop if the peer is certain that we are at fault, or most voters have another profile."""
+        self._other_profiles.discard(peer)
+        if answer.hello.profile != self._replica.settings.profile:
+            self._other_profiles.add(peer)
+        if answer.refusal.final or self._replica.raft.members.is_majority(self._other_profiles):
+            raise greeting.Expelled(f"refused by {name_of(peer)}: {answer.refusal.reason}")

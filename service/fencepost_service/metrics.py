@@ -1,0 +1,107 @@
+"""HTTP for monitors: /livez, /readyz and Prometheus's /metrics."""
+
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from socketserver import ThreadingMixIn
+from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, make_wsgi_app
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from fencepost_model.errors import InvalidRequest
+from fencepost_proto.admin_pb2 import VoterStatus
+
+STALE_S = 5.0
+"""The event loop publishes several times a second. If it has not for this long, it is stuck."""
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        self.log_sync_seconds = Histogram(
+            "fencepost_log_sync_seconds",
+            "Time to sync the log",
+            buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1),
+            registry=self._registry,
+        )
+        ProcessCollector(registry=self._registry)
+        self.publish(VoterStatus(), lanes=0, is_ready=False)
+        self._registry.register(self)
+        self._prometheus = make_wsgi_app(self._registry)
+
+    def publish(self, status: VoterStatus, lanes: int, is_ready: bool) -> None:
+        self._status, self._lanes, self._is_ready = status, lanes, is_ready
+        self._published_at = time.monotonic()
+
+    def collect(self) -> Iterator[Metric]:
+        status, history = self._status, self._status.history
+        for name, meaning, value in (
+            ("is_leader", "1 on the leader", status.role == "leader"),
+            ("has_leader", "1 if this voter knows a live leader", bool(status.leader)),
+            ("term", "The Raft term", status.term),
+            ("applied_index", "The last log entry applied", status.applied_index),
+            ("revision", "The cluster-wide revision", status.revision),
+            ("lanes", "Open client lanes", self._lanes),
+            ("active_epoch", "The epoch that takes receipts", history.active_epoch),
+            ("epoch_entries", "Receipts in the active epoch", history.active_entries),
+            ("epoch_capacity", "Receipts per epoch", history.limits.epoch_capacity),
+            ("receipts", "V2 receipts stored", history.bound_entries),
+            ("history_room", "Receipts that fit before an epoch must be reclaimed", history.room),
+            ("v1_receipts", "V1 receipts stored", history.v1_entries),
+            ("blocking_obligations", "Obligations that block a key", status.blocking_obligations),
+            ("disk_bytes", "The size of the data folder", status.disk_bytes),
+            ("disk_free_bytes", "Free space on its disk", status.disk_free_bytes),
+            ("certificate_expiry_seconds", "Unix time of expiry", status.certificate_expires),
+        ):
+            yield GaugeMetricFamily(f"fencepost_{name}", meaning, value)
+        for name, meaning, value in (
+            ("transitions", "V2 receipts bound", history.bound_entries + history.reclaimed_entries),
+            ("lane_setups", "Lanes opened", status.lane_setups),
+            ("snapshots_installed", "Snapshots installed", status.snapshots_installed),
+        ):
+            yield CounterMetricFamily(f"fencepost_{name}", meaning, value)
+        used = GaugeMetricFamily("fencepost_fact_quota_ratio", "Quota used", labels=["tenant"])
+        for quota in status.quotas:
+            used.add_metric([quota.tenant], quota.used_bytes / max(quota.limit_bytes, 1))
+        yield used
+
+    @contextmanager
+    def served_at(self, address: str) -> Iterator[None]:
+        host, _, port = address.rpartition(":")
+        try:
+            server = make_server(host, int(port), self._respond, _Server, _QuietHandler)
+        except OSError as error:
+            raise InvalidRequest(
+                f"cannot listen for metrics on {address}: {error.strerror}; change `metrics`"
+            ) from None
+        with server:
+            threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
+            try:
+                yield
+            finally:
+                server.shutdown()
+
+    def _respond(self, environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
+        if environ["PATH_INFO"] == "/metrics":
+            body: Iterable[bytes] = self._prometheus(environ, start)
+            return body
+        is_live = time.monotonic() - self._published_at < STALE_S
+        answers = {"/livez": is_live, "/readyz": is_live and self._is_ready}
+        is_ok = answers.get(environ["PATH_INFO"])
+        status = {True: "200 OK", False: "503 Service Unavailable", None: "404 Not Found"}[is_ok]
+        start(status, [("Content-Type", "text/plain")])
+        return [f"{status}\n".encode()]
+
+
+class _Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+
+
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 5
+
+    def log_message(self, format: str, *args: object) -> None:
+        """A line per scrape would drown the log."""

@@ -1,0 +1,146 @@
+"""The life of a voter's process: open the folder, serve, repair the state if need be, and stop."""
+
+import asyncio
+import gc
+import json
+import logging
+import os
+import resource
+import signal
+import sys
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from random import Random
+
+import uvloop
+
+from fencepost_model.formats import TooNew
+from fencepost_service import config as voter_config
+from fencepost_service import greeting, probes, snapshots
+from fencepost_service.config import VoterConfig, name_of
+from fencepost_service.replica import Replica, Settings
+from fencepost_service.tls import Tls
+from fencepost_service.voter import Stopped, Voter
+from fencepost_storage import database, images
+from fencepost_storage.database import LogDamaged, StateDamaged, StorageError
+from fencepost_storage.folder import Folder
+from fencepost_storage.log import Log
+
+logger = logging.getLogger(__name__)
+
+FATAL_ERRORS = (StorageError, TooNew, greeting.Expelled)
+"""Why a voter stops, beside a mistake in its file. Each message names the mend."""
+
+REPAIR_S = 30.0
+_REPAIR_RETRY_S = 0.5
+
+
+def serve(path: Path) -> None:
+    """Run one voter until SIGTERM or SIGINT."""
+    config = voter_config.load(path)
+    for probe in probes.run():
+        if probe.necessary and not probe.supported:
+            raise StorageError(f"{probe.detail} lacks {probe.name}; reinstall fencepost")
+    tls = Tls(path.parent, config)
+    data = path.parent / config.data
+    replace = f"run `fencepost member replace {config.name}`"
+    if not (data.is_dir() and any(data.iterdir())):
+        raise StorageError(
+            f"the data folder {data} is missing or empty, and a voter that has forgotten its votes"
+            f" must not start; mount the folder, or {replace}"
+        )
+    _prepare_process(config.name)
+    try:
+        with closing(Folder(data)) as folder, closing(Log(folder.log_path)) as log:
+            _claim(log, config, tls)
+            with suppress(Stopped):
+                uvloop.run(_run(config, tls, folder, log))
+    except LogDamaged as error:
+        raise StorageError(f"{error}; {replace}") from error
+    logger.info("stopped")
+
+
+def _claim(log: Log, config: VoterConfig, tls: Tls) -> None:
+    seat = log.seat
+    if seat.cluster != tls.cluster:
+        raise StorageError("the data folder belongs to another cluster; give the voter its own")
+    if seat.id != config.id:
+        raise StorageError(f"the data folder is {seat.id}'s, not {config.id!r}'s; use its own")
+    if seat.id not in seat.incarnations:
+        seat.incarnations[seat.id] = os.urandom(16)
+        log.save_seat()
+        log.sync()
+
+
+async def _run(config: VoterConfig, tls: Tls, folder: Folder, log: Log) -> None:
+    stop = asyncio.Event()
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
+    settings = Settings(config.history.profile(), config.supported(), config.log_keep_bytes)
+    while not stop.is_set():
+        try:
+            replica = Replica(folder, log, settings, Random())
+            try:
+                await Voter(config, tls, replica).run(stop)
+            finally:
+                replica.state.close()
+        except StateDamaged as damage:
+            logger.error("%s; fetching the state from another voter", damage)
+            log.sync()
+            if not await _repair(config, tls, folder, log, settings, stop):
+                raise StorageError(
+                    f"{damage}, and no other voter could replace it; start the others and then this"
+                    " one, or run `fencepost restore`"
+                ) from damage
+
+
+async def _repair(
+    config: VoterConfig, tls: Tls, folder: Folder, log: Log, settings: Settings, stop: asyncio.Event
+) -> bool:
+    """The log and the vote are whole, so any committed state that meets the log will do."""
+    image = folder.image_path("incoming")
+    hello = greeting.hello(log.seat, settings, config.peers.advertise, to="")
+    give_up_at = time.monotonic() + REPAIR_S
+    while config.routes and time.monotonic() < give_up_at and not stop.is_set():
+        for peer, address in config.routes.items():
+            with suppress(snapshots.TransferFailed):
+                async with tls.channel_to(name_of(peer), address) as channel:
+                    await snapshots.fetch(channel, hello, image)
+                if images.head_of(image).index >= log.first_index:
+                    folder.install(image)
+                    logger.info("repaired the state from %s", name_of(peer))
+                    return True
+        await asyncio.sleep(_REPAIR_RETRY_S)
+    database.remove(image)
+    return stop.is_set()
+
+
+def _prepare_process(name: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines(name))
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS reports a hard limit that it will not grant
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    sys.setswitchinterval(
+        0.0005
+    )  # a thread that has finished a sync should not wait 5 ms to say so
+    gc.freeze()
+    gc.set_threshold(50_000)  # the hot path makes no cycles, and each collection stalls the loop
+
+
+class _JsonLines(logging.Formatter):
+    def __init__(self, voter: str) -> None:
+        super().__init__()
+        self._voter = voter
+
+    def format(self, record: logging.LogRecord) -> str:
+        return json.dumps(
+            {
+                "time": round(record.created, 3),
+                "level": record.levelname.lower(),
+                "voter": self._voter,
+                "message": super().format(record),
+            }
+        )

@@ -1,0 +1,144 @@
+"""A voter's own certificate, reloaded as it changes, and the check of each caller's."""
+
+import logging
+import time
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import grpc
+from cryptography import x509
+
+from fencepost_model.errors import InvalidRequest
+from fencepost_model.identity import Identity, Role, server_name
+from fencepost_service import authority
+from fencepost_service.config import VoterConfig
+
+logger = logging.getLogger(__name__)
+
+RpcContext = grpc.aio.ServicerContext[Any, Any]
+
+KEEPALIVE_OPTIONS = (
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.keepalive_timeout_ms", 2000),
+    ("grpc.http2.ping_timeout_ms", 2000),
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1024 * 1024),
+)
+PEER_OPTIONS = (
+    *KEEPALIVE_OPTIONS,
+    ("grpc.keepalive_time_ms", 1000),
+    ("grpc.max_receive_message_length", 16 * 1024 * 1024),
+)
+
+
+@dataclass(frozen=True)
+class Visitor:
+    identity: Identity
+    certificate: x509.Certificate
+
+
+class Tls:
+    def __init__(self, base: Path, config: VoterConfig) -> None:
+        files = config.tls
+        self._paths = [base / files.authority, base / files.certificate, base / files.key]
+        self._name = config.name
+        self._failed: list[bytes] = []
+        self.cluster = ""
+        self._adopt([path.read_bytes() for path in self._paths])
+
+    def reload(self) -> None:
+        """Files that are half replaced, or wrong, leave the old ones in use."""
+        pems: list[bytes] = []
+        try:
+            pems = [path.read_bytes() for path in self._paths]
+            if pems != self._pems:
+                self._adopt(pems)
+                logger.info("certificates reloaded")
+        except (OSError, InvalidRequest) as error:
+            if pems != self._failed:
+                logger.warning("keeping the old certificates: %s", error)
+            self._failed = pems
+
+    def server_credentials(self) -> grpc.ServerCredentials:
+        return grpc.dynamic_ssl_server_credentials(
+            self._server_config, lambda: self._server_config, require_client_authentication=True
+        )
+
+    def channel_to(self, name: str, address: str) -> grpc.aio.Channel:
+        trusted, certificate, key = self._pems
+        options = (
+            *PEER_OPTIONS,
+            ("grpc.ssl_target_name_override", server_name(self.cluster, name)),
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.enable_retries", 0),
+        )
+        credentials = grpc.ssl_channel_credentials(trusted, key, certificate)
+        return grpc.aio.secure_channel(address, credentials, options)
+
+    async def admit(
+        self, context: RpcContext, roles: Container[Role], revoked: Container[str] = ()
+    ) -> Visitor:
+        """The caller, unless its call is aborted."""
+        (pem,) = context.auth_context()["x509_pem_cert"]
+        visitor = _visitor(pem)
+        deny = partial(context.abort, grpc.StatusCode.PERMISSION_DENIED)
+        if visitor is None or visitor.identity.cluster != self.cluster:
+            await deny("the certificate names no role in this cluster")
+        assert visitor
+        if visitor.identity.role not in roles:
+            await deny(f"the {visitor.identity.role} role may not call this service")
+        if objection := self.objection(visitor, revoked):
+            await deny(objection)
+        return visitor
+
+    def objection(self, visitor: Visitor, revoked: Container[str] = ()) -> str:
+        """TLS checks a certificate once, and a stream can outlive what it found."""
+        issuer = self._issuer_of(visitor.certificate)
+        if issuer is None:
+            return "the certificate's authority is no longer trusted"
+        if _expiry(visitor.certificate, issuer) < time.time():
+            return "the certificate has expired"
+        if visitor.identity.name in revoked:
+            return "the certificate is revoked"
+        return ""
+
+    def _adopt(self, pems: list[bytes]) -> None:
+        where = self._paths[1]
+        try:
+            own = authority.KeyPair.from_pem(pems[1], pems[2]).chain[0]
+        except InvalidRequest as error:
+            raise InvalidRequest(f"{where}: {error}") from None
+        try:
+            trusted = x509.load_pem_x509_certificates(pems[0])
+        except ValueError:
+            raise InvalidRequest(f"{self._paths[0]} holds no PEM certificate") from None
+        identity, issuer = authority.identity_of(own), authority.issuer_among(own, trusted)
+        if not identity or identity != Identity(
+            self.cluster or identity.cluster, Role.VOTER, "", self._name
+        ):
+            raise InvalidRequest(f"{where} is not a certificate for the voter {self._name!r}")
+        if issuer is None:
+            raise InvalidRequest(f"{where} was not issued by an authority in {self._paths[0]}")
+        if _expiry(own, issuer) < time.time():
+            raise InvalidRequest(f"{where} has expired; run `fencepost cert renew`")
+        self._pems, self.cluster, self.expires = pems, identity.cluster, _expiry(own, issuer)
+        self._issuer_of = lru_cache(4096)(lambda leaf: authority.issuer_among(leaf, trusted))
+        self._server_config = grpc.ssl_server_certificate_configuration(
+            [(pems[2], pems[1])], pems[0]
+        )
+
+
+@lru_cache(4096)
+def _visitor(pem: bytes) -> Visitor | None:
+    certificate = x509.load_pem_x509_certificate(pem)
+    identity = authority.identity_of(certificate)
+    return Visitor(identity, certificate) if identity else None
+
+
+def _expiry(*certificates: x509.Certificate) -> int:
+    return int(min(each.not_valid_after_utc for each in certificates).timestamp())

@@ -1,0 +1,82 @@
+"""The plain form of every call, for other languages. A follower passes it on to the leader."""
+
+import asyncio
+from collections.abc import Callable, Hashable
+
+import grpc
+
+from fencepost_model.identity import Identity, Role
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto.lanes_pb2 import Method
+from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
+from fencepost_service.calls import NOT_LEADER, OUTCOME_UNKNOWN
+from fencepost_service.lanes import CALLER_ROLES
+from fencepost_service.links import Links
+from fencepost_service.replica import Replica
+from fencepost_service.tls import RpcContext, Tls
+
+FORWARD_TIMEOUT_S = 5.0
+
+_STATUS_CODES = {
+    errors.INVALID_REQUEST: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.PERMISSION_DENIED: grpc.StatusCode.PERMISSION_DENIED,
+    errors.UNSUPPORTED: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.OVERLOADED: grpc.StatusCode.UNAVAILABLE,
+    errors.NOT_LEADER: grpc.StatusCode.UNAVAILABLE,
+    errors.OUTCOME_UNKNOWN: grpc.StatusCode.UNAVAILABLE,
+}
+
+
+class _OneCall:
+    is_backlogged = False
+
+    def __init__(self, identity: Identity) -> None:
+        self.identity = identity
+        self.queue: Hashable = identity
+        self.answer: asyncio.Future[bytes] = asyncio.Future()
+
+    def reply(self, tag: int, data: bytes) -> None:
+        if not self.answer.done():
+            self.answer.set_result(data)
+
+
+class Unary:
+    def __init__(self, tls: Tls, replica: Replica, links: Links, wake: Callable[[], None]) -> None:
+        self._tls, self._replica, self._links, self._wake = tls, replica, links, wake
+
+    async def serve(self, method: Method, request: bytes, context: RpcContext) -> bytes:
+        visitor = await self._tls.admit(context, CALLER_ROLES, self._replica.state.head.revoked)
+        reply = await self._submit(visitor.identity, method, request)
+        if reply == NOT_LEADER:
+            reply = await self._forward(visitor.identity, method, request)
+        error = errors.Done.FromString(reply).error
+        if error.code in _STATUS_CODES:
+            await context.abort(_STATUS_CODES[error.code], error.message)
+        return reply
+
+    async def serve_forwarded(self, call: Forwarded, context: RpcContext) -> ForwardedReply:
+        await self._tls.admit(context, {Role.VOTER})
+        identity = Identity.from_uri(call.identity)
+        if identity is None or identity.name in self._replica.state.head.revoked:
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, "the caller is not admitted")
+        return ForwardedReply(reply=await self._submit(identity, call.method, call.request))
+
+    async def _submit(self, identity: Identity, method: int, request: bytes) -> bytes:
+        caller = _OneCall(identity)
+        self._replica.submit(caller, 0, method, request)
+        self._wake()
+        return await caller.answer
+
+    async def _forward(self, identity: Identity, method: Method, request: bytes) -> bytes:
+        channel = self._links.channel(self._replica.raft.leader)
+        if channel is None:
+            return NOT_LEADER
+        forward = channel.unary_unary(
+            "/fencepost.peer.Peer/Forward", Forwarded.SerializeToString, ForwardedReply.FromString
+        )
+        try:
+            call = Forwarded(identity=identity.uri, method=method, request=request)
+            answer: ForwardedReply = await forward(call, timeout=FORWARD_TIMEOUT_S)
+        except grpc.aio.AioRpcError:
+            return OUTCOME_UNKNOWN
+        return answer.reply

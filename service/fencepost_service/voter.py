@@ -1,0 +1,186 @@
+"""A running voter: the replica, given a real clock, a network and threads for its disk."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
+from typing import NoReturn
+
+from grpc_health.v1 import health
+from grpc_health.v1.health_pb2 import HealthCheckResponse
+
+from fencepost_model.errors import Failure
+from fencepost_proto.admin_pb2 import LeaderChoice
+from fencepost_proto.lanes_pb2 import Notice
+from fencepost_proto.peer_pb2 import Frame
+from fencepost_service import servers
+from fencepost_service.config import VoterConfig, name_of
+from fencepost_service.lanes import Lanes
+from fencepost_service.links import Links
+from fencepost_service.metrics import Metrics
+from fencepost_service.replica import Checkpoint, Replica
+from fencepost_service.roster import HANDOVER_S
+from fencepost_service.status import Reporter
+from fencepost_service.tls import Tls
+from fencepost_service.transfers import Transfers
+from fencepost_service.unary import Unary
+
+logger = logging.getLogger(__name__)
+
+TICK_S = 0.025
+REVIEW_S = 0.5
+READY_LAG_ENTRIES = 100
+
+
+class Stopped(Exception):
+    """The voter was asked to stop, and has."""
+
+
+class Voter:
+    def __init__(self, config: VoterConfig, tls: Tls, replica: Replica) -> None:
+        self._config, self._tls, self._replica = config, tls, replica
+        self._tasks = asyncio.TaskGroup()
+        self._wake = asyncio.Event()
+        self._inbox: list[tuple[str, Frame]] = []
+        self._disk = ThreadPoolExecutor(2)  # one for the log, one for the state
+        self._syncing: asyncio.Future[None] | None = None
+        self._sync_began = 0.0
+        self._announced: tuple[object, ...] = ()
+        self._metrics = Metrics()
+        self._health = health.aio.HealthServicer()
+        self._links = Links(config, tls, replica, self._tasks, self._deliver)
+        self._lanes = Lanes(tls, replica, self._wake.set)
+        self._transfers = Transfers(tls, replica, self._links, self._stop_with)
+        self._reporter = Reporter(tls, replica, self._lanes, self._transfers)
+
+    async def run(self, stop: asyncio.Event) -> NoReturn:
+        """Raises Stopped, or whatever went wrong. Nothing is acknowledged after a failure."""
+        config = self._config
+        unary = Unary(self._tls, self._replica, self._links, self._wake.set)
+        clients = servers.for_clients(
+            self._lanes, unary, self._reporter, self._transfers, self._health
+        )
+        peers = servers.for_peers(self._links, unary, self._transfers)
+        async with AsyncExitStack() as stack:
+            stack.enter_context(self._disk)
+            if config.metrics:
+                stack.enter_context(self._metrics.served_at(config.metrics))
+            for server, endpoint in ((peers, config.peers), (clients, config.clients)):
+                servers.listen(server, endpoint.listen, self._tls)
+                await server.start()
+                stack.push_async_callback(server.stop, None)
+            logger.info("serving clients on %s", config.clients.listen)
+            try:
+                async with self._tasks as tasks:
+                    for job in (self._drive, self._tick, self._review, self._transfers.catch_up):
+                        tasks.create_task(job())
+                    await stop.wait()
+                    await self._hand_over()
+                    raise Stopped
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+        raise AssertionError("unreachable")
+
+    async def _drive(self) -> None:
+        replica = self._replica
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            if self._syncing and self._syncing.done():
+                self._syncing.result()
+                self._syncing = None
+                replica.log.end_sync()
+                self._metrics.log_sync_seconds.observe(time.monotonic() - self._sync_began)
+            inbox, self._inbox = self._inbox, []
+            for peer, frame in inbox:
+                for message in frame.messages:
+                    replica.raft.receive(peer, message)
+            now = time.monotonic()
+            more = replica.advance(now)
+            for peer, message in replica.raft.take_messages():
+                self._links.send(peer, message)
+            if replica.log.needs_sync and not self._syncing:
+                self._sync_began = time.monotonic()
+                self._syncing = self._on_disk(replica.log.begin_sync())
+            if flush := replica.begin_flush(now):
+                self._tasks.create_task(self._flush(*flush))
+            self._announce()
+            if more:
+                self._wake.set()
+                await asyncio.sleep(0)
+
+    async def _flush(self, write: Callable[[], None], checkpoint: Checkpoint | None) -> None:
+        await self._on_disk(write)
+        self._replica.end_flush()
+        if checkpoint and checkpoint.wants_digest:
+            self._transfers.start_digest(checkpoint.index, self._tasks)
+        self._wake.set()
+
+    def _on_disk(self, job: Callable[[], None]) -> asyncio.Future[None]:
+        done = asyncio.get_running_loop().run_in_executor(self._disk, job)
+        done.add_done_callback(lambda _: self._wake.set())
+        return done
+
+    def _deliver(self, peer: str, frame: Frame) -> None:
+        self._inbox.append((peer, frame))
+        self._wake.set()
+
+    def _announce(self) -> None:
+        replica = self._replica
+        raft, epoch = replica.raft, replica.state.head.lifecycle.active.epoch
+        news = (raft.leader, replica.is_serving, replica.log.term, epoch, raft.members.index)
+        if news == self._announced:
+            return
+        if news[:1] != self._announced[:1]:
+            logger.info("term %d: the leader is %s", news[2], name_of(raft.leader) or "unknown")
+        self._announced = news
+        members = raft.members.current.members
+        self._lanes.announce(
+            Notice(
+                leader=name_of(raft.leader),
+                leading=replica.is_serving,
+                term=replica.log.term,
+                active_epoch=epoch,
+                voters={member.name: member.client_address for member in members},
+            )
+        )
+
+    async def _tick(self) -> None:
+        while True:
+            self._wake.set()
+            await asyncio.sleep(TICK_S)
+
+    async def _review(self) -> None:
+        replica = self._replica
+        while True:
+            self._tls.reload()
+            self._links.review()
+            self._lanes.review()
+            self._reporter.sample()
+            raft = replica.raft
+            lag = raft.commit - replica.state.head.index
+            is_ready = bool(raft.leader) and not raft.snapshot_wanted and lag < READY_LAG_ENTRIES
+            self._metrics.publish(self._reporter.status(), len(self._lanes.open), is_ready)
+            await self._health.set(
+                "", HealthCheckResponse.SERVING if is_ready else HealthCheckResponse.NOT_SERVING
+            )
+            await asyncio.sleep(REVIEW_S)
+
+    async def _hand_over(self) -> None:
+        """Spare the clients an election's wait."""
+        raft, desk = self._replica.raft, self._replica.desk
+        if desk is None:
+            return
+        with suppress(Failure, TimeoutError):
+            desk.roster.move(LeaderChoice(), time.monotonic())
+            async with asyncio.timeout(HANDOVER_S):
+                while raft.leader in (raft.me, ""):
+                    await asyncio.sleep(TICK_S)
+
+    def _stop_with(self, error: Exception) -> None:
+        async def fail() -> None:
+            raise error
+
+        self._tasks.create_task(fail())

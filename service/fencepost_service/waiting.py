@@ -1,0 +1,129 @@
+"""Reads that wait for a change: watches, and contenders for a key. None waits for long."""
+
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fencepost_model import reads
+from fencepost_model.store import Context
+from fencepost_proto.sessions_pb2 import Event, Turn
+from fencepost_proto.state_pb2 import EventBlock
+from fencepost_service.calls import OVERLOADED, Call
+from fencepost_storage.state import State
+
+WAIT_S = 1.0
+MOST_WAITING = 8192
+TURN_S = 0.25
+"""How long one contender has a free key to itself, so that the rest waste no receipts."""
+
+
+class Watchers:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._parked: deque[tuple[float, str, Call]] = deque()
+        self._woken: list[Call] = []
+
+    def park(self, call: Call, now: float) -> bool:
+        """False if the watch has something to read already."""
+        caller, tag, _, _, request = call
+        head = self._state.head
+        if not (
+            request.HasField("after") and head.event_revision <= request.after <= head.revision
+        ):
+            return False
+        if len(self._parked) < MOST_WAITING:
+            self._parked.append((now + WAIT_S, f"{caller.identity.tenant}/{request.prefix}", call))
+        else:
+            caller.reply(tag, OVERLOADED)
+        return True
+
+    def on_events(self, block: EventBlock) -> None:
+        if not self._parked or not block.events:
+            return
+        paths = sorted(event.key for event in block.events)
+        parked, self._parked = self._parked, deque()
+        for watcher in parked:
+            _, prefix, call = watcher
+            at = bisect_left(paths, prefix)
+            if at < len(paths) and paths[at].startswith(prefix):
+                self._woken.append(call)
+            else:
+                call[4].after = self._state.head.revision
+                self._parked.append(watcher)
+
+    def take_due(self, now: float) -> list[Call]:
+        due, self._woken = self._woken, []
+        while self._parked and self._parked[0][0] <= now:
+            due.append(self._parked.popleft()[2])
+        return due
+
+    def __iter__(self) -> Iterator[Call]:
+        yield from self._woken
+        yield from (call for _, _, call in self._parked)
+
+
+@dataclass(slots=True)
+class _Contender:
+    call: Call
+    path: str
+    until: float
+    is_answered: bool = False
+
+
+class Turns:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._lines: dict[str, deque[_Contender]] = {}
+        self._by_deadline: deque[_Contender] = deque()
+        self._promised_until: dict[str, float] = {}
+        self._freed: list[str] = []
+
+    def join(self, call: Call, now: float) -> None:
+        caller, tag, _, _, request = call
+        if len(self._by_deadline) >= MOST_WAITING:
+            caller.reply(tag, OVERLOADED)
+            return
+        contender = _Contender(call, f"{caller.identity.tenant}/{request.key}", now + WAIT_S)
+        self._lines.setdefault(contender.path, deque()).append(contender)
+        self._offer(contender.path, now)
+        if not contender.is_answered:
+            self._by_deadline.append(contender)
+
+    def on_events(self, block: EventBlock) -> None:
+        if self._lines or self._promised_until:
+            self._freed += [event.key for event in block.events if event.kind == Event.LEASE_ENDED]
+
+    def advance(self, now: float) -> None:
+        freed, self._freed = self._freed, []
+        for path, until in self._promised_until.items():
+            if until > now:
+                break
+            freed.append(path)
+        for path in freed:
+            self._promised_until.pop(path, None)
+            self._offer(path, now)
+        while self._by_deadline and self._by_deadline[0].until <= now:
+            contender = self._by_deadline.popleft()
+            if not contender.is_answered:
+                self._offer(contender.path, now, must_answer=True)
+
+    def __iter__(self) -> Iterator[Call]:
+        for line in self._lines.values():
+            yield from (contender.call for contender in line)
+
+    def _offer(self, path: str, now: float, must_answer: bool = False) -> None:
+        """Give the first in line its turn, if the key is free and promised to nobody."""
+        line = self._lines.get(path)
+        if not line:
+            return
+        caller, tag, _, _, request = line[0].call
+        context = Context(self._state, self._state.head.now_us, caller.identity.tenant)
+        turn = Turn() if path in self._promised_until else reads.try_turn(context, request)
+        if turn.granted:
+            self._promised_until[path] = now + TURN_S
+        if turn.granted or must_answer:
+            line.popleft().is_answered = True
+            caller.reply(tag, turn.SerializeToString())
+            if not line:
+                del self._lines[path]
