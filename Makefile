@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PROTOC = $(BIN)/python -m grpc_tools.protoc -Iproto proto/fencepost_proto/*.proto
+# $(call protoc,FOLDER,OUT) generates the stubs of FOLDER's .proto files.
+protoc = $(BIN)/python -m grpc_tools.protoc -I$(1) --python_out=$(2) --pyi_out=$(2) $(1)/*/*.proto
+
+# The tests start hundreds of processes, and each would compile every module afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint proto simulate test-install test-compose
 
@@ -23,11 +27,12 @@ lint: .venv/installed ## Check style, types, imports and the generated stubs
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	out=$$(mktemp -d) && $(PROTOC) --python_out=$$out --pyi_out=$$out && \
-	for stub in $$out/fencepost_proto/*; do cmp $$stub proto/$${stub#$$out/} || exit 1; done
+	for folder in proto bench; do out=$$(mktemp -d) && $(call protoc,$$folder,$$out) || exit 1; \
+	for stub in $$out/*/*; do cmp $$stub $$folder/$${stub#$$out/} || exit 1; done; done
 
 proto: .venv/installed ## Regenerate the stubs from the .proto files
-	$(PROTOC) --python_out=proto --pyi_out=proto
+	$(call protoc,proto,proto)
+	$(call protoc,bench,bench)
 
 simulate: .venv/installed ## Run the simulator: make simulate SEEDS=10000 FIRST=0
 	$(BIN)/python -m tests.simulator --first $(or $(FIRST),0) --seeds $(or $(SEEDS),10000)

@@ -1,0 +1,1 @@
+"""The `fencepost` program: parse, call, print."""

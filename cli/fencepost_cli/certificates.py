@@ -1,0 +1,98 @@
+"""`fencepost cert ...`"""
+
+import time
+from datetime import timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fencepost import admin
+from fencepost_cli.terminal import ClusterDir, ConfigFile, Timeout, asynchronous, duration, say
+from fencepost_service.cluster_folder import ClusterFolder, read_authority
+
+app = typer.Typer(help="Issue, renew and revoke certificates.")
+
+RELOAD_S = 2.0
+"""Long enough for a running voter to notice new files."""
+YEAR_S = 365 * 86400
+
+ValidFor = Annotated[float, duration("The life of each new certificate.")]
+
+
+class CallerRole(StrEnum):
+    CLIENT = "client"
+    READER = "reader"
+    RECONCILER = "reconciler"
+    ADMIN = "admin"
+
+
+class RotationStep(StrEnum):
+    TRUST = "trust"
+    REISSUE = "reissue"
+    WITHDRAW = "withdraw"
+
+
+@app.command()
+def issue(
+    folder: ClusterDir,
+    name: str,
+    role: Annotated[CallerRole, typer.Option(case_sensitive=False)] = CallerRole.CLIENT,
+    tenant: Annotated[str, typer.Option(help="Not used for an admin.")] = "default",
+    valid_for: ValidFor = YEAR_S,
+) -> None:
+    """Write DIR/NAME.toml, and its certificate in DIR/NAME/."""
+    file = ClusterFolder(folder).issue_caller(name, role, tenant, _life(valid_for))
+    say(f"Wrote {file}. It goes with the folder {folder / name}.")
+
+
+@app.command()
+def renew(
+    folder: ClusterDir,
+    names: Annotated[list[str] | None, typer.Argument(help="[default: all]")] = None,
+    valid_for: ValidFor = YEAR_S,
+) -> None:
+    """Replace keys and certificates. Running voters and clients pick them up."""
+    renewed = ClusterFolder(folder).renew(names or [], _life(valid_for))
+    say(f"Renewed {', '.join(renewed)}. Copy each one's .pem files to wherever it runs.")
+
+
+@app.command("rotate-ca")
+def rotate_ca(
+    folder: ClusterDir,
+    step: Annotated[
+        RotationStep | None,
+        typer.Option(case_sensitive=False, help="Only this one, to copy files out in between."),
+    ] = None,
+    ca_cert: Annotated[Path | None, typer.Option(help="Your own CA, then its chain.")] = None,
+    ca_key: Annotated[Path | None, typer.Option(help="That CA's key.")] = None,
+    valid_for: ValidFor = YEAR_S,
+) -> None:
+    """Move to a new CA: trust it, reissue every certificate, and withdraw the old one."""
+    cluster, own = ClusterFolder(folder), read_authority(ca_cert, ca_key)
+    for each in [step] if step else RotationStep:
+        if each is RotationStep.TRUST:
+            cluster.trust_next_authority(own)
+            say("Both authorities are trusted.")
+        elif each is RotationStep.REISSUE:
+            cluster.switch_authority(_life(valid_for))
+            say("Every certificate is from the new authority.")
+        else:
+            cluster.withdraw_old_authorities()
+            say("The old authority is withdrawn.")
+        if not step:
+            time.sleep(RELOAD_S)
+
+
+@app.command()
+@asynchronous
+async def revoke(config: ConfigFile, name: str, timeout: Timeout = 10) -> None:
+    """Refuse every certificate with this name for good, and close its lanes."""
+    async with admin.connect(config, timeout) as cluster:
+        await cluster.revoke(name)
+    say(f"Revoked {name}. Give its successor another name.")
+
+
+def _life(seconds: float) -> timedelta:
+    return timedelta(seconds=min(seconds, 1e10))

@@ -1,0 +1,84 @@
+"""`fencepost lock`: a command that runs only while it holds a key."""
+
+import asyncio
+import os
+import signal
+from contextlib import suppress
+from typing import Annotated
+
+import psutil
+import typer
+
+import fencepost as fp
+from fencepost_cli.sessions import Owner, default_owner
+from fencepost_cli.terminal import ConfigFile, Timeout, asynchronous, complain, duration
+
+app = typer.Typer()
+
+HELD_EXIT = 75
+LOST_EXIT = 76
+NOT_RUN_EXIT = 127
+KILL_AFTER_S = 1.0
+
+
+@app.command()
+@asynchronous
+async def lock(
+    config: ConfigFile,
+    key: str,
+    command: Annotated[list[str], typer.Argument(help="After `--`.")],
+    ttl: Annotated[float, duration("The lease's TTL.")] = 10,
+    owner: Owner = None,
+    wait: Annotated[float | None, duration("Give up after this.  [default: never]")] = None,
+    timeout: Timeout = 10,
+) -> None:
+    """Run a command under a lease, with its fence in FENCEPOST_FENCE.
+
+    Exits with the command's status; 75 if the key stays held; 76 if the lease was lost, which ends
+    the command.
+    """
+    try:
+        async with (
+            fp.connect(config, timeout=timeout) as client,
+            client.hold(key, owner or default_owner(), ttl, wait) as held,
+        ):
+            exit_status = await _run(command, held)
+    except (fp.LeaseHeld, fp.Blocked) as error:
+        complain(f"{error}; try again, or --wait longer")
+        exit_status = HELD_EXIT
+    raise typer.Exit(exit_status)
+
+
+async def _run(command: list[str], held: fp.Held) -> int:
+    environment = os.environ | {"FENCEPOST_FENCE": str(held.guard.fence)}
+    try:
+        child = await asyncio.create_subprocess_exec(*command, env=environment)
+    except OSError as error:
+        complain(f"cannot run {command[0]}: {error.strerror}")
+        return NOT_RUN_EXIT
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, _signal_tree, child.pid, number)
+    ended, lost = asyncio.create_task(child.wait()), asyncio.create_task(held.lost.wait())
+    await asyncio.wait([ended, lost], return_when=asyncio.FIRST_COMPLETED)
+    if not held.lost.is_set():
+        return ended.result() if ended.result() >= 0 else 128 - ended.result()
+    complain("the lease was lost, so the command is being ended")
+    tree = [] if ended.done() else _signal_tree(child.pid, signal.SIGTERM)
+    await asyncio.wait([ended], timeout=KILL_AFTER_S)
+    for survivor in tree:
+        with suppress(psutil.Error):
+            survivor.kill()
+    await ended
+    return LOST_EXIT
+
+
+def _signal_tree(pid: int, number: int) -> list[psutil.Process]:
+    """The command stays in our process group, so that it keeps the terminal."""
+    tree: list[psutil.Process] = []
+    with suppress(psutil.Error):
+        root = psutil.Process(pid)
+        tree = [root, *root.children(recursive=True)]
+    for process in tree:
+        with suppress(psutil.Error):
+            process.send_signal(number)
+    return tree

@@ -1,0 +1,52 @@
+"""The command tree, and the one place where errors become a line and an exit status."""
+
+import os
+import sys
+
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # read at import; we report its failures ourselves
+
+import typer
+
+from fencepost import FencepostError
+from fencepost_cli import (
+    backups,
+    certificates,
+    facts,
+    history,
+    lock,
+    members,
+    sessions,
+    status,
+    voters,
+)
+from fencepost_cli.terminal import complain
+from fencepost_service.process import FATAL_ERRORS
+
+app = typer.Typer(
+    help="A replicated session store with fenced leases and exactly-once writes.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for commands in (voters, status, sessions, lock, backups):
+    app.add_typer(commands.app)
+for name, group in (
+    ("history", history.app),
+    ("cert", certificates.app),
+    ("member", members.app),
+    ("leader", members.leader_app),
+    ("fact", facts.app),
+    ("obligation", facts.obligation_app),
+):
+    app.add_typer(group, name=name, no_args_is_help=True)
+
+
+def main() -> None:
+    try:
+        app(prog_name="fencepost")
+    except (FencepostError, *FATAL_ERRORS) as error:
+        complain(str(error))
+        sys.exit(1)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)

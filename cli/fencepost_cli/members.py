@@ -1,0 +1,134 @@
+"""`fencepost member ...` and `fencepost leader move`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fencepost as fp
+from fencepost import admin
+from fencepost.config import Config
+from fencepost.survey import survey
+from fencepost_cli.terminal import (
+    AsJson,
+    ConfigFile,
+    Timeout,
+    asynchronous,
+    print_json,
+    print_table,
+    say,
+)
+from fencepost_cli.voters import describe_placement
+from fencepost_service import joining
+from fencepost_service.cluster_folder import ClusterFolder
+
+app = typer.Typer(help="Change who votes, one voter at a time.")
+leader_app = typer.Typer(help="Change who leads.")
+
+Host = Annotated[str | None, typer.Option(help="Where it runs.  [default: as before, or loopback]")]
+Port = Annotated[
+    int | None, typer.Option(help="The first of its 3 ports.  [default: as before, or the next]")
+]
+Dir = Annotated[
+    Path | None, typer.Option("--dir", help="The folder that `init` made.  [default: the config's]")
+]
+
+
+@app.command("list")
+@asynchronous
+async def list_members(config: ConfigFile, as_json: AsJson = False) -> None:
+    """Show the members. Works without a quorum."""
+    found = await survey(Config(config))
+    if not found.members:
+        raise fp.Unavailable(f"no voter answers: {found.voters[0].problem}")
+    columns = ("name", "id", "voting", "client_address", "peer_address")
+    members = [{name: getattr(member, name) for name in columns} for member in found.members]
+    if as_json:
+        print_json(members)
+    else:
+        headings = [name.upper().replace("_", " ") for name in columns]
+        print_table(headings, [[str(value) for value in member.values()] for member in members])
+
+
+@app.command()
+@asynchronous
+async def add(
+    config: ConfigFile,
+    name: str,
+    host: Host = None,
+    port: Port = None,
+    folder: Dir = None,
+    timeout: Timeout = 10,
+) -> None:
+    """Make a new voter's files and admit it. It votes once it runs and has caught up."""
+    async with admin.connect(config, timeout) as cluster:
+        if name in [member.name for member in (await cluster.survey()).members]:
+            say(f"{name} is a member already.")
+        else:
+            await _admit(cluster, ClusterFolder(folder or config.parent), name, host, port)
+
+
+@app.command()
+@asynchronous
+async def remove(config: ConfigFile, name: str, folder: Dir = None, timeout: Timeout = 10) -> None:
+    """Take a voter out, unless that would lose the quorum. If it runs, it stops."""
+    async with admin.connect(config, timeout) as cluster:
+        members = (await cluster.survey()).members
+        leaving = [member for member in members if member.name == name]
+        if not leaving:
+            say(f"{name} is not a member.")
+            return
+        await cluster.remove_member(leaving[0].id)
+    members.remove(leaving[0])
+    joining.record_members(ClusterFolder(folder or config.parent), members)
+    say(f"Removed {name}.")
+
+
+@app.command()
+@asynchronous
+async def replace(
+    config: ConfigFile,
+    name: str,
+    host: Host = None,
+    port: Port = None,
+    folder: Dir = None,
+    timeout: Timeout = 10,
+) -> None:
+    """Give a stopped or lost voter's name to a new one with an empty data folder."""
+    files = ClusterFolder(folder or config.parent)
+    if name not in files.identities():
+        raise fp.InvalidRequest(f"{files.path} has no voter named {name!r}; see `member list`")
+    async with admin.connect(config, timeout) as cluster:
+        found = await cluster.survey()
+        if any(voter.name == name and voter.status for voter in found.voters):
+            raise fp.InvalidRequest(f"{name} is running; stop it first")
+        joining.plan(files, found.newest, name, host, port)  # a mistake must not cost a voter
+        for member in found.members:
+            if member.name == name:
+                await cluster.remove_member(member.id)
+        await _admit(cluster, files, name, host, port)
+
+
+@leader_app.command()
+@asynchronous
+async def move(
+    config: ConfigFile,
+    to: Annotated[str, typer.Argument(help="A voter.  [default: the best placed]")] = "",
+    timeout: Timeout = 10,
+) -> None:
+    """Hand the lead to another voter."""
+    async with admin.connect(config, timeout) as cluster:
+        say(f"{await cluster.move_leader(to)} leads.")
+
+
+async def _admit(
+    cluster: admin.Admin, files: ClusterFolder, name: str, host: str | None, port: int | None
+) -> None:
+    """The cluster is asked first, so that a refusal leaves every file as it was."""
+    status = (await cluster.survey()).newest
+    voter = joining.plan(files, status, name, host, port)
+    await cluster.add_member(voter.member())
+    assert status
+    joining.equip(files, status, voter)
+    say(f"Admitted {name}. It votes once it has caught up.")
+    describe_placement(files.path, voter)

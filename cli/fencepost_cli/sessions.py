@@ -1,0 +1,151 @@
+"""Records and leases from a shell."""
+
+import os
+import socket
+from typing import Annotated
+
+import typer
+
+import fencepost as fp
+from fencepost_cli.terminal import (
+    AsJson,
+    ConfigFile,
+    Timeout,
+    asynchronous,
+    complain,
+    duration,
+    print_json,
+    printable,
+    read_value,
+    say,
+    show_bytes,
+    write_value,
+)
+
+app = typer.Typer()
+
+WRITE_LEASE_S = 10
+
+Owner = Annotated[str | None, typer.Option(help="The lease's owner.  [default: HOST:PID]")]
+Wait = Annotated[float, duration("How long to wait for a key that is leased.")]
+
+
+def default_owner() -> str:
+    return f"{socket.gethostname()[:100]}:{os.getpid()}"
+
+
+@app.command()
+@asynchronous
+async def put(
+    config: ConfigFile,
+    key: str,
+    value: Annotated[str | None, typer.Argument(help="Standard input if absent or '-'.")] = None,
+    ttl: Annotated[float | None, duration("The record's TTL.")] = None,
+    owner: Owner = None,
+    wait: Wait = 2,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Create or update a record, under a lease taken for the purpose."""
+    payload = read_value(value)
+    async with (
+        fp.connect(config, timeout=timeout) as client,
+        client.hold(key, owner or default_owner(), WRITE_LEASE_S, wait) as held,
+    ):
+        record = await client.get(key)
+        write = fp.Update(payload, record.generation, ttl) if record else fp.Create(payload, ttl)
+        outcome = await client.transition(fp.Step(key, held.guard, write, release=True))
+    if as_json:
+        print_json({"key": key, "generation": outcome.generation, "revision": outcome.revision})
+    else:
+        say(f"generation {outcome.generation}, revision {outcome.revision}")
+
+
+@app.command()
+@asynchronous
+async def get(config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJson = False) -> None:
+    """Print a record's payload. Exits 1 if there is none."""
+    async with fp.connect(config, timeout=timeout) as client:
+        record = await client.get(key)
+    if record is None:
+        complain("the key has no record")
+        raise typer.Exit(1)
+    if as_json:
+        print_json(record)
+    else:
+        write_value(record.payload)
+
+
+@app.command()
+@asynchronous
+async def delete(
+    config: ConfigFile,
+    key: str,
+    owner: Owner = None,
+    wait: Wait = 2,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Delete a record, if there is one."""
+    async with (
+        fp.connect(config, timeout=timeout) as client,
+        client.hold(key, owner or default_owner(), WRITE_LEASE_S, wait) as held,
+    ):
+        if record := await client.get(key):
+            await client.transition(fp.Step(key, held.guard, fp.Delete(record.generation), True))
+    if as_json:
+        print_json({"key": key, "deleted": record is not None})
+    else:
+        say("deleted" if record else "there was no record")
+
+
+@app.command("list")
+@asynchronous
+async def list_records(
+    config: ConfigFile,
+    prefix: Annotated[str, typer.Argument()] = "",
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Print each record with the prefix, one to a line."""
+    async with fp.connect(config, timeout=timeout) as client:
+        async for record in client.list(prefix):
+            if as_json:
+                print_json(record)
+            else:
+                print(printable(record.key), printable(show_bytes(record.payload)), sep="\t")
+
+
+@app.command()
+@asynchronous
+async def watch(
+    config: ConfigFile,
+    prefix: Annotated[str, typer.Argument()] = "",
+    after: Annotated[int | None, typer.Option(help="A revision.  [default: now]")] = None,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Print each change under the prefix as it happens."""
+    async with fp.connect(config, timeout=timeout) as client:
+        async for event in client.watch(prefix, after):
+            if as_json:
+                print_json(event)
+            else:
+                payload = show_bytes(event.record.payload) if event.record else ""
+                say(f"{event.revision} {event.kind.name} {event.key} {payload}".rstrip())
+
+
+@app.command()
+@asynchronous
+async def lease(
+    config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJson = False
+) -> None:
+    """Say who holds a key."""
+    async with fp.connect(config, timeout=timeout) as client:
+        held = await client.lease(key)
+    if as_json:
+        print_json(held)
+    elif held:
+        say(f"held by {held.owner} with fence {held.fence}, for {held.time_left:.1f} s more")
+    else:
+        say("not leased")

@@ -1,0 +1,177 @@
+"""Looking at a cluster: status, capabilities and verify."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import typer
+
+import fencepost as fp
+from fencepost import admin
+from fencepost.config import Config
+from fencepost.results import history_from_wire
+from fencepost.survey import Survey, Voter, survey
+from fencepost_cli.history import describe
+from fencepost_cli.terminal import (
+    AsJson,
+    ConfigFile,
+    Timeout,
+    asynchronous,
+    complain,
+    print_json,
+    print_table,
+    progress_bar,
+    say,
+)
+
+app = typer.Typer()
+
+WARN_BEFORE_EXPIRY_S = 30 * 86400
+WARN_AT_QUOTA = 0.8
+_QUORUM_TIMEOUT_S = 3.0
+_COPIED = (
+    *("role", "term", "applied_index", "disk_bytes", "disk_free_bytes"),
+    *("lane_setups", "snapshots_installed", "certificate_expires"),
+)
+
+
+@app.command()
+@asynchronous
+async def status(config: ConfigFile, as_json: AsJson = False) -> None:
+    """Show each voter and the history. Exits 0 only if the cluster can commit."""
+    settings = Config(config)
+    found = await survey(settings)
+    can_commit = False
+    if found.leader:
+        with suppress(fp.Unavailable):  # a read proves that a majority still follows the leader
+            async with fp.connect(config, timeout=_QUORUM_TIMEOUT_S) as client:
+                can_commit = bool(await client.history(_QUORUM_TIMEOUT_S))
+    newest = found.newest
+    history = history_from_wire(newest.history) if newest else None
+    rate = newest.receipts_per_second if newest else 0
+    report: dict[str, Any] = {
+        "leader": found.leader.name if found.leader and can_commit else None,
+        "can_commit": can_commit,
+        "voters": [_voter(voter, newest.applied_index if newest else 0) for voter in found.voters],
+        "history": history,
+        "sustained_rate": history.limits.sustained_rate if history else None,
+        "seconds_until_history_is_full": (
+            history.room / rate if history and rate > _reclaim_rate(history) else None
+        ),
+        "blocking_obligations": newest.blocking_obligations if newest else None,
+        "warnings": _warnings(found, settings),
+    }
+    if as_json:
+        print_json(report)
+    else:
+        _print_status(report, rate)
+    if not can_commit:
+        complain("the cluster cannot commit; start a majority of its voters")
+        raise typer.Exit(1)
+
+
+@app.command()
+@asynchronous
+async def capabilities(config: ConfigFile, as_json: AsJson = False) -> None:
+    """Show what each voter supports, and what the cluster has switched on."""
+    found = await survey(Config(config))
+    if found.newest is None:
+        raise fp.Unavailable(f"no voter answers: {found.voters[0].problem}")
+    active = found.newest.active
+    voters: list[dict[str, Any]] = [
+        {"name": voter.name, "reachable": bool(voter.status)} for voter in found.voters
+    ]
+    for entry, voter in zip(voters, found.voters, strict=True):
+        if voter.status:
+            entry["formats"] = list(voter.status.supported.formats)
+            entry["features"] = list(voter.status.supported.features)
+            entry["probes"] = [
+                {
+                    name: getattr(probe, name)
+                    for name in ("name", "supported", "necessary", "detail")
+                }
+                for probe in voter.status.probes
+            ]
+    if as_json:
+        switched_on = {"format": active.formats[0], "features": list(active.features)}
+        print_json({"active": switched_on, "voters": voters})
+        return
+    say(f"Active: format {active.formats[0]}; features: {', '.join(active.features) or 'none'}")
+    for entry in voters:
+        if not entry["reachable"]:
+            say(f"{entry['name']}: unreachable")
+            continue
+        say(f"{entry['name']}: formats {entry['formats']}; features {entry['features']}")
+        for probe in entry["probes"]:
+            verdict = "yes" if probe["supported"] else "no, and worked around"
+            say(f"  {probe['name']}: {verdict} ({probe['detail']})")
+
+
+@app.command()
+@asynchronous
+async def verify(config: ConfigFile, timeout: Timeout = 10, as_json: AsJson = False) -> None:
+    """Compare all voters' states at one log index. Exits 0 only if they are equal."""
+    with progress_bar() as bar:
+        bar.add_task("Digesting", total=None)
+        async with admin.connect(config, timeout) as cluster:
+            result = await cluster.verify()
+    if as_json:
+        print_json({"equal": result.is_equal, "index": result.index, "digests": result.digests})
+    else:
+        for name, digest in result.digests.items():
+            say(f"{name}  {digest or 'no answer'}")
+    if not result.is_equal:
+        complain("not every voter gave the same digest; start or replace the odd one out")
+        raise typer.Exit(1)
+    if not as_json:
+        say(f"All equal at index {result.index}.")
+
+
+def _voter(voter: Voter, newest_index: int) -> dict[str, Any]:
+    entry = {"name": voter.name, "address": voter.address, "reachable": bool(voter.status)}
+    if (told := voter.status) is None:
+        return entry | {"applied_index": None, "problem": voter.problem}
+    lag = max(0, newest_index - told.applied_index)
+    return entry | {name: getattr(told, name) for name in _COPIED} | {"lag": lag}
+
+
+def _reclaim_rate(history: fp.History) -> float:
+    return history.limits.sustained_rate if history.limits.maintenance == "auto" else 0
+
+
+def _warnings(found: Survey, settings: Config) -> list[str]:
+    expiries = {v.name: v.status.certificate_expires for v in found.voters if v.status}
+    expiries[settings.identity.name] = int(settings.expires.timestamp())
+    warnings = [
+        f"{name}'s certificate or its authority expires in {(when - time.time()) / 86400:.1f} days;"
+        " run `fencepost cert renew`"
+        for name, when in expiries.items()
+        if when < time.time() + WARN_BEFORE_EXPIRY_S
+    ]
+    warnings += [
+        f"tenant {quota.tenant}'s facts use {quota.used_bytes:,} of their quota of"
+        f" {quota.limit_bytes:,} bytes; see `fencepost fact quota`"
+        for quota in (found.newest.quotas if found.newest else ())
+        if quota.used_bytes >= WARN_AT_QUOTA * quota.limit_bytes
+    ]
+    return warnings
+
+
+def _print_status(report: dict[str, Any], rate: float) -> None:
+    rows = []
+    for voter in report["voters"]:
+        row = [voter["name"], voter["address"], voter.get("role", "unreachable")]
+        if voter["reachable"]:
+            used, free = voter["disk_bytes"] / 1e6, voter["disk_free_bytes"] / 1e9
+            disk = f"{used:,.1f} MB, {free:,.1f} GB free"
+            row += [str(voter["applied_index"]), str(voter["lag"]), disk]
+        rows.append(row)
+    print_table(["VOTER", "ADDRESS", "ROLE", "APPLIED", "LAG", "DISK"], rows)
+    if report["history"]:
+        describe(report["history"])
+        left = report["seconds_until_history_is_full"]
+        outlook = "does not fill" if left is None else f"is full in about {left:,.0f} s"
+        say(f"At the present {rate:,.0f} a second, history {outlook}.")
+        say(f"Blocking obligations: {report['blocking_obligations']}.")
+    for warning in report["warnings"]:
+        say(f"Warning: {warning}.")

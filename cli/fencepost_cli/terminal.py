@@ -1,0 +1,121 @@
+"""What every command shares: its common options, and how it prints."""
+
+import asyncio
+import base64
+import dataclasses
+import enum
+import json
+import os
+import sys
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any, ParamSpec
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+
+from fencepost_service.config import parse_duration
+
+Arguments = ParamSpec("Arguments")
+
+
+def _duration(text: str | float) -> float:
+    try:
+        return parse_duration(str(text))
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def duration(help_: str, *names: str) -> Any:
+    return typer.Option(*names, parser=_duration, metavar="DURATION", help=help_)
+
+
+ConfigFile = Annotated[
+    Path,
+    typer.Option("--config", envvar="FENCEPOST_CONFIG", help="A client's or an admin's file."),
+]
+ClusterDir = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `init` made.")]
+Timeout = Annotated[float, duration("How long to wait for a quorum.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def asynchronous(
+    command: Callable[Arguments, Coroutine[Any, Any, None]],
+) -> Callable[Arguments, None]:
+    @wraps(command)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> None:
+        asyncio.run(command(*args, **kwargs))
+
+    return run
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def complain(text: str) -> None:
+    print(f"fencepost: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Users' text cannot move the cursor or forge a line."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def show_bytes(data: bytes) -> str:
+    return data.decode(errors="backslashreplace")
+
+
+def write_value(data: bytes) -> None:
+    """Exact bytes for a pipe or a file; escaped text for a terminal."""
+    if sys.stdout.isatty():
+        say(show_bytes(data))
+    else:
+        sys.stdout.buffer.write(data)
+
+
+def read_value(argument: str | None, most_bytes: int = 1 << 21) -> bytes:
+    return (
+        sys.stdin.buffer.read(most_bytes)
+        if argument in (None, "-")
+        else os.fsencode(argument or "")
+    )
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(_plain(value)), flush=True)
+
+
+def print_table(headings: list[str], rows: list[list[str]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def progress_bar() -> Progress:
+    return Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+
+
+def _plain(value: Any) -> Any:
+    """Payloads and contents come as text where they are UTF-8, and always as base 64."""
+    if dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        plain = {}
+        for name, item in value.items():
+            if name in ("payload", "content", "value") and isinstance(item, bytes):
+                is_text = item.decode(errors="ignore").encode() == item
+                plain[name] = item.decode() if is_text else None
+                plain[f"{name}_base64"] = base64.b64encode(item).decode()
+            else:
+                plain[name] = _plain(item)
+        return plain
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, bytes):
+        return value.hex()
+    return value.name if isinstance(value, enum.Enum) else value

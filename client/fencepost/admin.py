@@ -1,0 +1,191 @@
+"""What an operator does to a cluster. All of it needs an admin's certificate."""
+
+import asyncio
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fencepost.arguments import Duration, build, seconds
+from fencepost.config import Config
+from fencepost.dispatch import Dispatcher
+from fencepost.results import History, history_from_wire
+from fencepost.survey import Survey, Voter, channel_to, survey
+from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
+from fencepost_model.formats import BACKUP_MARK
+from fencepost_model.identity import Role
+from fencepost_proto import admin_pb2 as pb
+from fencepost_proto import history_pb2
+from fencepost_proto import lanes_pb2 as methods
+from fencepost_proto.errors_pb2 import Done
+
+DIGEST_TIMEOUT_S = 600.0
+_POLL_S = 0.05
+
+
+@dataclass(frozen=True)
+class Verification:
+    index: int
+    digests: dict[str, str | None]
+    """By voter; None for one that gave none."""
+
+    @property
+    def is_equal(self) -> bool:
+        return len(set(self.digests.values())) == 1 and None not in self.digests.values()
+
+
+@asynccontextmanager
+async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> AsyncIterator["Admin"]:
+    settings = Config(config)
+    if settings.identity.role is not Role.ADMIN:
+        raise PermissionDenied(
+            f"this needs the admin role, not {settings.identity.role}: admin.toml"
+        )
+    dispatcher = Dispatcher(settings, lanes=3, queue=64, timeout=seconds(timeout, "timeout"))
+    try:
+        await dispatcher.open()
+        yield Admin(settings, dispatcher)
+    finally:
+        await dispatcher.close()
+
+
+class Admin:
+    def __init__(self, config: Config, dispatcher: Dispatcher) -> None:
+        self._config, self._dispatcher, self._ask = config, dispatcher, dispatcher.ask
+
+    async def survey(self) -> Survey:
+        return await survey(self._config)
+
+    async def history(self) -> History:
+        query = history_pb2.HistoryRequest()
+        return history_from_wire(await self._ask(methods.GET_HISTORY, query, history_pb2.History))
+
+    async def advance(self, generation: int | None = None) -> History:
+        """One maintenance step. A stale generation does nothing, so a retry is harmless."""
+        if generation is None:
+            generation = (await self.history()).generation
+        step = build(pb.AdvanceRequest, generation=generation)
+        return history_from_wire(await self._ask(methods.ADVANCE, step, history_pb2.History))
+
+    async def resize(self, **changes: Any) -> History:
+        """Change some of the limits in force, named as in `Profile`."""
+        history, deadline = await self.history(), self._dispatcher.deadline(None)
+        wanted = replace(history.limits, **changes)
+        if wanted.maintenance not in ("auto", "manual"):
+            raise InvalidRequest("maintenance is 'auto' or 'manual'")
+        limits = {
+            "epoch_capacity": wanted.epoch_capacity,
+            "epochs": wanted.epochs,
+            "reclaim_batch": wanted.reclaim_batch,
+            "retention_ms": round(seconds(wanted.retention, "the retention") * 1000),
+            "manual_maintenance": wanted.maintenance == "manual",
+            "tenant_share": wanted.tenant_share,
+        }
+        while time.monotonic() < deadline:
+            change = build(pb.ResizeRequest, generation=history.generation, limits=limits)
+            reply = await self._ask(methods.RESIZE, change, history_pb2.History)
+            history = history_from_wire(reply)
+            if reply.limits == change.limits:
+                return history
+        raise Unavailable("maintenance kept changing the history; try again")
+
+    async def set_fact_quota(self, tenant: str, limit_bytes: int) -> None:
+        quota = build(pb.Quota, tenant=tenant, limit_bytes=limit_bytes)
+        await self._ask(methods.SET_QUOTA, quota, Done)
+
+    async def revoke(self, name: str) -> None:
+        """Refuse every client certificate with this name, for good."""
+        if name == self._config.identity.name:
+            raise InvalidRequest("an admin cannot revoke itself; issue another admin first")
+        if name in [member.name for member in (await self.survey()).members]:
+            raise InvalidRequest(f"{name} is a voter; see `fencepost member remove`")
+        await self._ask(methods.REVOKE, build(pb.Revocation, name=name), Done)
+
+    async def add_member(self, member: pb.Member) -> None:
+        """It votes once it has been started and has caught up."""
+        await self._ask(methods.CHANGE_MEMBERS, pb.MemberChange(add=member), pb.MembershipReply)
+
+    async def remove_member(self, member_id: str) -> None:
+        change = build(pb.MemberChange, remove=member_id)
+        await self._ask(methods.CHANGE_MEMBERS, change, pb.MembershipReply)
+
+    async def move_leader(self, to: str = "") -> str:
+        """Returns the new leader's name."""
+        deadline = self._dispatcher.deadline(None)
+        while time.monotonic() < deadline:
+            choice = build(pb.LeaderChoice, leader=to)
+            to = (await self._ask(methods.MOVE_LEADER, choice, pb.LeaderChoice)).leader
+            for _ in range(round(1.5 / _POLL_S)):
+                lane = self._dispatcher.pool.leading
+                if lane and lane.voter == to:
+                    return to
+                await asyncio.sleep(_POLL_S)
+        raise Unavailable(f"{to} did not take over in time")
+
+    async def verify(self) -> Verification:
+        """Every voter's state digest at one log index."""
+        for _ in range(3):  # a voter that takes a snapshot or restarts may skip that index
+            position = await self._checkpoint(digest=True)
+            voters = (await self.survey()).voters
+            digests = await asyncio.gather(*(self._digest(voter, position) for voter in voters))
+            if all(digests) or not all(voter.status for voter in voters):
+                break
+        names = [voter.name for voter in voters]
+        return Verification(position.index, dict(zip(names, digests, strict=True)))
+
+    async def backup(
+        self, path: str | os.PathLike[str], progress: Callable[[int, int], object] | None = None
+    ) -> str:
+        """Save all that was committed before this call. Returns the image's SHA-256."""
+        path, position = Path(path), await self._checkpoint(digest=False)
+        reached = [voter for voter in (await self.survey()).voters if voter.status]
+        if not reached:
+            raise Unavailable("no voter answers")
+        source = max(reached, key=lambda voter: voter.status.applied_index if voter.status else 0)
+        digest, promised = hashlib.sha256(), b""
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            partial = Path(folder) / path.name
+            partial.touch(0o600)
+            with partial.open("wb") as file:
+                async with channel_to(self._config, source.name, source.address) as channel:
+                    download = channel.unary_stream(
+                        "/fencepost.Voter/Backup",
+                        pb.Position.SerializeToString,
+                        pb.Chunk.FromString,
+                    )
+                    async for chunk in download(position):
+                        file.write(chunk.data)
+                        digest.update(chunk.data)
+                        promised = chunk.sha256
+                        if progress:
+                            progress(file.tell(), chunk.total_bytes)
+                if digest.digest() != promised:
+                    raise Unavailable("the backup did not arrive whole; nothing was saved")
+                file.write(promised + BACKUP_MARK)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        return promised.hex()
+
+    async def _checkpoint(self, digest: bool) -> pb.Position:
+        return await self._ask(methods.CHECKPOINT, pb.CheckpointRequest(digest=digest), pb.Position)
+
+    async def _digest(self, voter: Voter, position: pb.Position) -> str | None:
+        if voter.status is None:
+            return None
+        try:
+            async with channel_to(self._config, voter.name, voter.address) as channel:
+                call = channel.unary_unary(
+                    "/fencepost.Voter/Digest",
+                    pb.Position.SerializeToString,
+                    pb.StateDigest.FromString,
+                )
+                reply: pb.StateDigest = await call(position, timeout=DIGEST_TIMEOUT_S)
+        except Unavailable:
+            return None
+        return reply.sha256.hex()

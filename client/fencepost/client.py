@@ -1,0 +1,417 @@
+"""The asyncio client."""
+
+from __future__ import annotations
+
+import asyncio
+import builtins
+import inspect
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from fencepost import facts, request, results
+from fencepost.arguments import Duration, build, seconds, ttl_ms, wrong_type
+from fencepost.config import Config
+from fencepost.contention import POLL_S, POLLS_IN_FLIGHT, Contender
+from fencepost.dispatch import Dispatcher, Room, Stats
+from fencepost.errors import OutcomeUnknown
+from fencepost.execution import Executor
+from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
+from fencepost.holding import Held, Keeper
+from fencepost.journal import Journal
+from fencepost.listing import Listing, Page
+from fencepost.request import Request
+from fencepost.results import Event, EventKind, History, Lease, Outcome, Receipt, Record
+from fencepost.sealing import Keyring, seal_step
+from fencepost.steps import Create, Delete, Guard, Mutation, Step, Update, guard_to_wire
+from fencepost_model.errors import FencepostError, InvalidRequest, Unavailable
+from fencepost_proto import facts_pb2, history_pb2, sessions_pb2, transitions_pb2
+from fencepost_proto import lanes_pb2 as methods
+from fencepost_proto.errors_pb2 import Done
+
+MOST_LANES = 64
+
+Change = Callable[[bytes | None], Awaitable[bytes | None] | bytes | None]
+
+
+@dataclass(frozen=True, slots=True)
+class Recovered:
+    """A request that the journal held at start, and what has become of it."""
+
+    request: Request
+    state: results.ReceiptState
+    outcome: Outcome | FencepostError | None
+
+
+def connect(
+    config: str | os.PathLike[str],
+    *,
+    lanes: int = 4,
+    queue: int = 4096,
+    timeout: Duration = 10,
+    journal: str | os.PathLike[str] | None = None,
+    keyring: Keyring | None = None,
+) -> Client:
+    """A client to use with `async with`, or to `await` and later `close`."""
+    if not (isinstance(lanes, int) and 1 <= lanes <= MOST_LANES):
+        raise InvalidRequest(f"lanes is 1 to {MOST_LANES}")
+    if not (isinstance(queue, int) and queue >= 1):
+        raise InvalidRequest("queue is 1 or more")
+    settings = Config(config)
+    dispatcher = Dispatcher(settings, lanes, queue, seconds(timeout, "timeout"))
+    return Client(settings, dispatcher, None if journal is None else Path(journal), keyring)
+
+
+class Client:
+    """Belongs to one event loop. Any number of its tasks may share it."""
+
+    def __init__(
+        self, config: Config, dispatcher: Dispatcher, journal: Path | None, keyring: Keyring | None
+    ) -> None:
+        self.recovered: list[Recovered] = []
+        self._config, self._dispatcher = config, dispatcher
+        self._journal_path, self._keyring = journal, keyring
+        self._ask = dispatcher.ask
+        self._executor = Executor(dispatcher)
+        self._contender = Contender(dispatcher, self._executor)
+        self._keeper = Keeper(dispatcher)
+        self._watch_polls = asyncio.Semaphore(POLLS_IN_FLIGHT)
+
+    async def __aenter__(self) -> Self:
+        if self._dispatcher.is_open:
+            return self
+        try:
+            await self._dispatcher.open()
+            if self._journal_path:
+                await self._recover(Journal(self._journal_path, self._config.identity))
+        except BaseException:
+            await self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def close(self) -> None:
+        self._keeper.close()
+        await self._dispatcher.close()
+        if journal := self._executor.journal:
+            for recovered in self.recovered:  # kept until now, in case we crashed again
+                journal.remove(recovered.request)
+            await journal.close()
+
+    @property
+    def ready(self) -> bool:
+        """A lane is open to a leader that serves."""
+        return self._dispatcher.pool.leading is not None
+
+    @property
+    def cancelled(self) -> builtins.list[Request]:
+        """The latest requests whose callers were cancelled. `void` says what became of each."""
+        return list(self._executor.cancelled)
+
+    def stats(self) -> Stats:
+        return self._dispatcher.stats()
+
+    # Transitions
+
+    def prepare(self, *steps: Step, version: int = 2) -> Request:
+        """Give steps an ID. There is no I/O."""
+        if version not in (1, 2):
+            raise InvalidRequest("the version is 1 or 2")
+        transition = request.encode(steps)
+        if keyring := self._keyring:
+            steps = tuple(seal_step(keyring, self._config.identity.tenant, step) for step in steps)
+            transition = request.encode(steps)
+        return request.prepare(transition, steps, self._executor.epoch if version == 2 else None)
+
+    async def execute(self, request: Request, timeout: Duration | None = None) -> Outcome:
+        """Run a request, or get its first outcome. Retries keep its ID."""
+        deadline = self._dispatcher.deadline(timeout)
+        outcome = await self._executor.execute(request, deadline, Room.SHARED)
+        return results.outcome_from_wire(request, outcome)
+
+    async def transition(self, *steps: Step, timeout: Duration | None = None) -> Outcome:
+        """Prepare and execute, through any rotation of epochs."""
+        prepared, deadline = self.prepare(*steps), self._dispatcher.deadline(timeout)
+        outcome = await self._executor.transition(prepared, deadline, Room.SHARED)
+        return results.outcome_from_wire(prepared, outcome)
+
+    async def execute_many(
+        self, requests: Iterable[Request], timeout: Duration | None = None
+    ) -> builtins.list[Outcome | FencepostError]:
+        """An outcome or an error for each. Each one's timeout runs from when it is admitted."""
+
+        def checked(each: Request) -> Request:
+            request.wire_of(each)
+            return each
+
+        return await self._executor.run_many(requests, checked, timeout, may_renumber=False)
+
+    async def transition_many(
+        self, transitions: Iterable[Step | Iterable[Step]], timeout: Duration | None = None
+    ) -> builtins.list[Outcome | FencepostError]:
+        """The same for transitions, each a step or a sequence of steps."""
+
+        def prepare(steps: Step | Iterable[Step]) -> Request:
+            return self.prepare(*steps) if isinstance(steps, Iterable) else self.prepare(steps)
+
+        return await self._executor.run_many(transitions, prepare, timeout, may_renumber=True)
+
+    async def status(self, request: Request, timeout: Duration | None = None) -> Receipt:
+        """What became of a request. NOT_FOUND is no proof: it may still be on its way."""
+        return await self._receipt(methods.GET_RECEIPT, request, timeout)
+
+    async def void(self, request: Request, timeout: Duration | None = None) -> Receipt:
+        """The same, but a request that has not run now never will."""
+        receipt = await self._receipt(methods.VOID, request, timeout)
+        if journal := self._executor.journal:
+            journal.remove(request)
+        return receipt
+
+    async def history(self, timeout: Duration | None = None) -> History:
+        query = history_pb2.HistoryRequest()
+        reply = await self._ask(methods.GET_HISTORY, query, history_pb2.History, timeout)
+        return results.history_from_wire(reply)
+
+    # Records
+
+    async def get(self, key: str, timeout: Duration | None = None) -> Record | None:
+        query = build(sessions_pb2.Key, key=key)
+        reply = await self._ask(methods.GET_RECORD, query, sessions_pb2.RecordReply, timeout)
+        return self._record(key, reply.record) if reply.HasField("record") else None
+
+    def list(self, prefix: str = "") -> Listing[Record]:
+        """Records in order of key. Each page is current when it is read."""
+
+        async def fetch(after: str) -> Page[Record]:
+            query = build(sessions_pb2.ListRequest, prefix=prefix, after=after)
+            page = await self._ask(methods.LIST_RECORDS, query, sessions_pb2.RecordPage)
+            records = [self._record(record.key, record) for record in page.records]
+            return Page(records, page.resume_after, page.revision)
+
+        return Listing(fetch)
+
+    async def watch(self, prefix: str = "", after: int | None = None) -> AsyncIterator[Event]:
+        """Every change after a revision, or from now on, once and in order; or WatchGap."""
+        timeout = self._dispatcher.timeout + POLL_S
+        while True:
+            query = build(sessions_pb2.WatchRequest, prefix=prefix, after=after)
+            async with self._watch_polls:
+                page = await self._ask(
+                    methods.WATCH, query, sessions_pb2.EventPage, timeout, Room.PARKED
+                )
+            events, after = list(page.events), page.revision
+            for event, following in zip(events, [*events[1:], None], strict=False):
+                record = self._record(event.key, event.record) if event.HasField("record") else None
+                is_last = following is None or following.revision != event.revision
+                yield Event(EventKind(event.kind), event.key, record, event.revision, is_last)
+
+    async def modify(
+        self,
+        key: str,
+        change: Change,
+        *,
+        owner: str,
+        ttl: Duration = 10,
+        wait: Duration | None = None,
+    ) -> Outcome:
+        """Hold the key, call `change` once on its payload, and write what that returns.
+
+        None stands for no record, both ways.
+        """
+        async with self.hold(key, owner, ttl, wait) as held:
+            record = await self.get(key)
+            payload = change(record.payload if record else None)
+            if inspect.isawaitable(payload):
+                payload = await payload
+            mutation: Mutation | None
+            if payload is None:
+                mutation = Delete(record.generation) if record else None
+            else:
+                mutation = Update(payload, record.generation) if record else Create(payload)
+            return await self.transition(Step(key, held.guard, mutation))
+
+    # Leases
+
+    async def lease(self, key: str, timeout: Duration | None = None) -> Lease | None:
+        query = build(sessions_pb2.Key, key=key)
+        reply = await self._ask(methods.GET_LEASE, query, sessions_pb2.LeaseReply, timeout)
+        return results.lease_from_wire(reply) if reply.fence else None
+
+    async def keep_alive(
+        self, guard: Guard, ttl: Duration, timeout: Duration | None = None
+    ) -> Lease:
+        """Extend the guard's lease, or raise StaleFence. Safe to repeat; uses no history."""
+        renewal = sessions_pb2.KeepAliveRequest(guard=guard_to_wire(guard), ttl_ms=ttl_ms(ttl))
+        return results.lease_from_wire(
+            await self._ask(
+                methods.KEEP_ALIVE, renewal, sessions_pb2.LeaseReply, timeout, Room.RESERVED
+            )
+        )
+
+    async def release(self, guard: Guard, timeout: Duration | None = None) -> None:
+        """End the guard's lease if it still lives. Safe to repeat; uses no history."""
+        await self._ask(methods.RELEASE, guard_to_wire(guard), Done, timeout, Room.RESERVED)
+
+    @asynccontextmanager
+    async def hold(
+        self, key: str, owner: str, ttl: Duration, wait: Duration | None = None
+    ) -> AsyncIterator[Held]:
+        """Wait for the key, keep its lease alive, and release it. LeaseHeld after `wait`."""
+        guard, sent_at = await self._contender.win(key, owner, ttl, wait)
+        held = self._keeper.keep(guard, ttl_ms(ttl), sent_at)
+        try:
+            yield held
+        finally:
+            await self._let_go(held, ttl)
+
+    @asynccontextmanager
+    async def keep(self, guard: Guard, ttl: Duration) -> AsyncIterator[Held]:
+        """The same for a lease that is already won."""
+        held = self._keeper.keep(guard, ttl_ms(ttl), await self._contender.freshen(guard, ttl))
+        try:
+            yield held
+        finally:
+            await self._let_go(held, ttl)
+
+    # Facts and obligations
+
+    async def bind(
+        self,
+        name: str,
+        content: bytes,
+        requires: Mapping[str, bytes] | None = None,
+        guard: Guard | None = None,
+        timeout: Duration | None = None,
+    ) -> Binding:
+        """Bind a name for good. With a guard, only that lease's live holder may."""
+        try:
+            required = [{"name": n, "digest": d} for n, d in sorted(dict(requires or {}).items())]
+        except (TypeError, ValueError):
+            raise wrong_type() from None
+        binding = build(
+            facts_pb2.BindRequest,
+            name=name,
+            content=content,
+            requires=required,
+            guard=None if guard is None else guard_to_wire(guard),
+            attempt=os.urandom(16),
+        )
+        reply = await self._ask(methods.BIND, binding, facts_pb2.Binding, timeout)
+        return Binding(reply.created, reply.digest)
+
+    async def fact(self, name: str, timeout: Duration | None = None) -> Fact | None:
+        query = build(facts_pb2.Name, name=name)
+        reply = await self._ask(methods.GET_FACT, query, facts_pb2.FactReply, timeout)
+        return facts.fact_from_wire(reply.fact) if reply.HasField("fact") else None
+
+    def facts(self, prefix: str = "") -> Listing[Fact]:
+        async def fetch(after: str) -> Page[Fact]:
+            query = build(sessions_pb2.ListRequest, prefix=prefix, after=after)
+            page = await self._ask(methods.LIST_FACTS, query, facts_pb2.FactPage)
+            return Page([facts.fact_from_wire(fact) for fact in page.facts], page.resume_after)
+
+        return Listing(fetch)
+
+    async def progress(self, operation: str, timeout: Duration | None = None) -> Progress:
+        query = build(facts_pb2.Name, name=operation)
+        reply = await self._ask(methods.GET_PROGRESS, query, facts_pb2.Progress, timeout)
+        return Progress(reply.value, reply.version)
+
+    async def set_progress(
+        self, operation: str, value: bytes, expected_version: int, timeout: Duration | None = None
+    ) -> Progress:
+        action = {"operation": operation, "value": value, "expected_version": expected_version}
+        return Progress(value, (await self._act(timeout, set_progress=action)).version)
+
+    def obligations(
+        self, state: ObligationState | None = None, older_than: Duration | None = None
+    ) -> Listing[ObligationRecord]:
+        async def fetch(after: str) -> Page[ObligationRecord]:
+            query = build(
+                facts_pb2.ObligationQuery,
+                state=None if state is None else facts.state_to_wire(state),
+                older_than_ms=round(min(seconds(older_than or 0, "older_than"), 1e12) * 1000),
+                after=after,
+            )
+            page = await self._ask(methods.LIST_OBLIGATIONS, query, facts_pb2.ObligationPage)
+            found = [facts.record_from_wire(each, page.now_us) for each in page.obligations]
+            return Page(found, page.resume_after)
+
+        return Listing(fetch)
+
+    async def observe(
+        self, obligation: Obligation, evidence: bytes, timeout: Duration | None = None
+    ) -> ObligationRecord:
+        """Count one look at the outside system."""
+        action = {"obligation": facts.obligation_to_wire(obligation), "evidence": evidence}
+        return facts.record_from_wire((await self._act(timeout, observe=action)).obligation)
+
+    async def settle(
+        self,
+        obligation: Obligation,
+        state: ObligationState,
+        evidence: bytes,
+        successor: Obligation | None = None,
+        guard: Guard | None = None,
+        timeout: Duration | None = None,
+    ) -> ObligationRecord:
+        """The declaring holder settles as APPLIED, with its guard; the rest is for reconcilers."""
+        proof = None if guard is None else guard_to_wire(guard)
+        action = {
+            "obligation": facts.obligation_to_wire(obligation, proof.key if proof else ""),
+            "state": facts.state_to_wire(state),
+            "evidence": evidence,
+            "successor": None if successor is None else facts.obligation_to_wire(successor),
+            "guard": proof,
+            "expected_version": obligation.version
+            if isinstance(obligation, ObligationRecord)
+            else 0,
+        }
+        return facts.record_from_wire((await self._act(timeout, settle=action)).obligation)
+
+    async def _act(self, timeout: Duration | None, **action: object) -> transitions_pb2.Outcome:
+        transition = build(transitions_pb2.Transition, **action)
+        prepared = request.prepare(transition, (), self._executor.epoch)
+        deadline = self._dispatcher.deadline(timeout)
+        return await self._executor.transition(prepared, deadline, Room.SHARED)
+
+    async def _receipt(
+        self, method: methods.Method, about: Request, timeout: Duration | None
+    ) -> Receipt:
+        query = transitions_pb2.Request.FromString(request.wire_of(about).data)
+        reply = await self._ask(method, query, transitions_pb2.Receipt, timeout)
+        return results.receipt_from_wire(about, reply)
+
+    async def _let_go(self, held: Held, ttl: Duration) -> None:
+        self._keeper.drop(held)
+        with suppress(FencepostError):  # then it runs out by itself
+            await self.release(held.guard, min(seconds(ttl, "a TTL"), self._dispatcher.timeout))
+
+    async def _recover(self, journal: Journal) -> None:
+        """Finish what the last process began. Fences reject whatever has since gone stale."""
+        self._executor.journal = journal
+        unjournalled, recovered = Executor(self._dispatcher), []
+        for left in journal.left_over:
+            try:
+                await unjournalled.execute(left, self._dispatcher.deadline(None), Room.SHARED)
+            except OutcomeUnknown as error:
+                raise Unavailable(f"the journal could not be settled: {error}") from None
+            except FencepostError:
+                pass  # the receipt says which
+            receipt = await self.status(left)
+            recovered.append(Recovered(left, receipt.state, receipt.outcome))
+        self.recovered = recovered
+
+    def _record(self, key: str, wire: sessions_pb2.Record) -> Record:
+        payload = wire.payload
+        if self._keyring:
+            payload = self._keyring.open(self._config.identity.tenant, key, payload)
+        return Record(key, payload, wire.generation, wire.fence, wire.owner, wire.revision)

@@ -1,0 +1,98 @@
+"""A client's file, and the channels that it describes."""
+
+import os
+from datetime import UTC, datetime
+from pathlib import Path
+
+import grpc
+import msgspec
+from cryptography import x509
+
+from fencepost_model.errors import InvalidRequest, PermissionDenied
+from fencepost_model.identity import Identity, Role, check_address, check_label, server_name
+
+_CHANNEL_OPTIONS = (
+    ("grpc.use_local_subchannel_pool", 1),  # or every lane would share one connection
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.keepalive_time_ms", 5000),
+    ("grpc.keepalive_timeout_ms", 5000),
+    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1024 * 1024),
+)
+
+
+class _TlsFiles(msgspec.Struct, forbid_unknown_fields=True):
+    authority: str
+    certificate: str
+    key: str
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    voters: dict[str, str]
+    tls: _TlsFiles
+
+
+class Config:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        path = Path(path).absolute()
+        try:
+            file = msgspec.toml.decode(_read(path).decode("utf-8-sig"), type=_File)
+        except UnicodeDecodeError:
+            raise InvalidRequest(f"{path} is not UTF-8; save it as UTF-8") from None
+        except msgspec.DecodeError as error:
+            raise InvalidRequest(f"{path} is not a valid client's file: {error}") from None
+        if not file.voters:
+            raise InvalidRequest(f"{path} lists no voter under [voters]")
+        for name, address in file.voters.items():
+            check_label("voter's name", name)
+            check_address(address)
+        self.voters = file.voters
+        tls = file.tls
+        self._paths = [path.parent / name for name in (tls.authority, tls.key, tls.certificate)]
+        self.identity, self.expires = self._check_certificate()
+
+    def channel_to(self, voter: str, address: str) -> grpc.aio.Channel:
+        """Reads the certificates afresh, so that a new lane picks up a rotation."""
+        credentials = grpc.ssl_channel_credentials(*map(_read, self._paths))
+        name = ("grpc.ssl_target_name_override", server_name(self.identity.cluster, voter))
+        return grpc.aio.secure_channel(address, credentials, (*_CHANNEL_OPTIONS, name))
+
+    def _check_certificate(self) -> tuple[Identity, datetime]:
+        """A failed handshake would not say any of this."""
+        trusted_path, key_path, own_path = self._paths
+        trusted, own = _certificates(trusted_path), _certificates(own_path)[0]
+        if b"PRIVATE KEY" not in _read(key_path):
+            raise InvalidRequest(f"{key_path} holds no PEM private key")
+        uris = [
+            uri
+            for extension in own.extensions
+            if isinstance(extension.value, x509.SubjectAlternativeName)
+            for uri in extension.value.get_values_for_type(x509.UniformResourceIdentifier)
+        ]
+        identity = Identity.from_uri(uris[0]) if len(uris) == 1 else None
+        if identity is None or identity.role is Role.VOTER:
+            raise PermissionDenied(f"{own_path} names no role that may call a cluster")
+        if all(own.issuer != authority.subject for authority in trusted):
+            raise PermissionDenied(f"{own_path} was not issued by an authority in {trusted_path}")
+        if own.not_valid_after_utc < datetime.now(UTC):
+            raise PermissionDenied(f"{own_path} has expired; run `fencepost cert renew`")
+        return identity, own.not_valid_after_utc
+
+
+def _certificates(path: Path) -> list[x509.Certificate]:
+    pem = _read(path)
+    try:
+        return x509.load_pem_x509_certificates(pem)
+    except ValueError:
+        raise InvalidRequest(f"{path} holds no PEM certificate") from None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,89 @@
+"""One lane: a long-lived stream to one voter."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import grpc
+
+from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
+
+HELLO_TIMEOUT_S = 2.0
+ASK_AFTER_TICKS = 20
+CLOSE_AFTER_TICKS = 80
+"""Silence is counted in the client's own ticks, so a stalled client does not blame the voter."""
+
+
+class Lane:
+    def __init__(
+        self,
+        voter: str,
+        next_frame: Callable[["Lane"], Calls | None],
+        on_frame: Callable[["Lane", Replies], None],
+    ) -> None:
+        self.voter = voter
+        self.notice: Notice | None = None
+        """The voter's latest; None until the lane is open."""
+        self._next_frame, self._on_frame = next_frame, on_frame
+        self._wake = asyncio.Event()
+        self._closed = asyncio.Event()
+        self._silent_ticks = 0
+        self._should_ask = False
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def expect_word(self) -> None:
+        """Call on each tick in which the voter should be heard from."""
+        self._silent_ticks += 1
+        if self._silent_ticks == ASK_AFTER_TICKS:
+            self._should_ask = True
+            self.wake()
+        elif self._silent_ticks >= CLOSE_AFTER_TICKS:
+            self.close()
+
+    async def run(self, channel: grpc.aio.Channel) -> None:
+        """Returns when the lane is closed. Raises AioRpcError or TimeoutError if it fails."""
+        stream = channel.stream_stream(
+            "/fencepost.Lanes/Open", Calls.SerializeToString, Replies.FromString
+        )()
+        async with asyncio.timeout(HELLO_TIMEOUT_S):
+            hello = await stream.read()
+        if not isinstance(hello, Replies):
+            return
+        self._on_frame(self, hello)
+        reader = asyncio.create_task(self._read(stream))
+        writer = asyncio.create_task(self._write(stream))
+        try:
+            await self._closed.wait()
+        finally:
+            reader.cancel()
+            writer.cancel()
+            await asyncio.wait([reader, writer])
+        for half in (reader, writer):
+            if not half.cancelled():
+                half.result()
+
+    async def _read(self, stream: grpc.aio.StreamStreamCall[Any, Replies]) -> None:
+        try:
+            while isinstance(frame := await stream.read(), Replies):
+                self._silent_ticks = 0
+                self._on_frame(self, frame)
+        finally:
+            self.close()
+
+    async def _write(self, stream: grpc.aio.StreamStreamCall[Any, Replies]) -> None:
+        with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):  # the reader says why
+            while True:
+                self._wake.clear()
+                frame = self._next_frame(self)
+                if frame is None and not self._should_ask:
+                    await self._wake.wait()
+                    continue
+                if frame is None:
+                    frame, self._should_ask = Calls(), False
+                await stream.write(frame)

@@ -1,0 +1,150 @@
+"""A fixed number of lanes, spread over the voters.
+
+Calls use one lane at the leader, because one large frame costs less than several small ones. The
+others are there to hear of a new leader, and to be warm when it is their turn.
+"""
+
+import asyncio
+import time
+from typing import Protocol
+
+import grpc
+
+from fencepost.config import Config
+from fencepost.lane import Lane
+from fencepost_model.errors import InvalidRequest
+from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
+
+REOPEN_S = 0.1
+SHUN_S = 1.0
+"""A voter that failed is the last choice for this long."""
+SEARCH_S = 0.5
+"""Without a leader, a lane moves this often to a voter that has none."""
+
+
+class Traffic(Protocol):
+    def next_frame(self, lane: Lane) -> Calls | None: ...
+    def on_replies(self, lane: Lane, frame: Replies) -> None: ...
+    def on_leader(self, lane: Lane) -> None: ...
+    def on_closed(self, lane: Lane) -> None: ...
+
+
+class Pool:
+    def __init__(self, config: Config, size: int, traffic: Traffic) -> None:
+        self.leading: Lane | None = None
+        self.active_epoch = 0
+        self.setups = 0
+        self.problem = "no voter has answered"
+        self.denial = ""
+        """Why the cluster refuses our certificate, if it does."""
+        self._config, self._size, self._traffic = config, size, traffic
+        self._lanes: list[Lane] = []
+        self._keepers: list[asyncio.Task[None]] = []
+        self._learned: dict[str, str] = {}
+        self._failures: dict[str, tuple[int, float]] = {}
+        self._wanted = ""
+        self._search_at = 0.0
+
+    @property
+    def open_lanes(self) -> list[Lane]:
+        return [lane for lane in self._lanes if lane.notice]
+
+    def start(self) -> None:
+        self._keepers = [asyncio.create_task(self._keep_open()) for _ in range(self._size)]
+
+    async def close(self) -> None:
+        for keeper in self._keepers:
+            keeper.cancel()
+        await asyncio.gather(*self._keepers, return_exceptions=True)
+
+    def tick(self, has_calls: bool) -> None:
+        lanes = self.open_lanes
+        for lane in lanes if has_calls else ():
+            if self.leading in (lane, None):
+                lane.expect_word()
+        now, newest = time.monotonic(), self._newest_notice()
+        if newest is None or now < self._search_at:
+            return
+        if self.leading and self.leading.notice and self.leading.notice.term >= newest.term:
+            return
+        unvisited = [voter for voter in self._voters() if not self._lanes_at(voter)]
+        if unvisited and (newest.leader in unvisited or not newest.leader):
+            self._wanted = newest.leader or min(unvisited, key=self._last_failure)
+            self._search_at = now + SEARCH_S
+            max(lanes, key=lambda lane: self._lanes_at(lane.voter)).close()
+
+    async def _keep_open(self) -> None:
+        while True:
+            voter, self._wanted = self._wanted or self._least_used(), ""
+            lane = Lane(voter, self._traffic.next_frame, self._on_frame)
+            self._lanes.append(lane)
+            try:
+                async with self._config.channel_to(voter, self._address(voter)) as channel:
+                    await lane.run(channel)
+            except grpc.aio.AioRpcError as error:
+                self.problem = f"{voter}: {error.details()}"
+                if error.code() is grpc.StatusCode.PERMISSION_DENIED and not lane.notice:
+                    self.denial = error.details() or "the certificate is refused"
+            except TimeoutError:
+                self.problem = f"{voter} does not answer"
+            except InvalidRequest as error:
+                self.problem = str(error)
+            finally:
+                self._lanes.remove(lane)
+                self._traffic.on_closed(lane)
+                self._choose_leading()
+            count = self._failures.get(voter, (0, 0.0))[0]
+            self._failures[voter] = count + (not lane.notice), time.monotonic()
+            if not lane.notice and not self._is_fresh(self._least_used()):
+                await asyncio.sleep(REOPEN_S)
+
+    def _on_frame(self, lane: Lane, frame: Replies) -> None:
+        self._traffic.on_replies(lane, frame)
+        if frame.HasField("notice"):
+            if lane.notice is None:
+                self.setups += 1
+                self.denial = ""
+            lane.notice = frame.notice
+            self.active_epoch = max(self.active_epoch, frame.notice.active_epoch)
+            self._choose_leading()
+
+    def _choose_leading(self) -> None:
+        best, term = None, -1
+        for lane in sorted(self._lanes, key=lambda lane: lane is not self.leading):
+            if lane.notice and lane.notice.leading and lane.notice.term > term:
+                best, term = lane, lane.notice.term
+        if newest := self._newest_notice():
+            self._learned = {name: address for name, address in newest.voters.items() if name}
+            if best is None:
+                self.problem = "no voter that can be reached has a majority behind it"
+        if best is not self.leading:
+            self.leading = best
+            if best:
+                self._traffic.on_leader(best)
+
+    def _newest_notice(self) -> Notice | None:
+        notices = [lane.notice for lane in self._lanes if lane.notice]
+        return max(notices, key=lambda n: (n.term, n.leading, bool(n.leader)), default=None)
+
+    def _voters(self) -> list[str]:
+        return list(self._config.voters | self._learned)
+
+    def _address(self, voter: str) -> str:
+        """The file's address and the cluster's own take turns, since either may be out of date."""
+        known = [found[voter] for found in (self._config.voters, self._learned) if voter in found]
+        return known[self._failures.get(voter, (0, 0.0))[0] % len(known)] if known else ""
+
+    def _least_used(self) -> str:
+        return min(
+            self._voters(),
+            key=lambda v: (not self._is_fresh(v), self._lanes_at(v), self._last_failure(v)),
+        )
+
+    def _lanes_at(self, voter: str) -> int:
+        return sum(lane.voter == voter for lane in self._lanes)
+
+    def _last_failure(self, voter: str) -> float:
+        return self._failures.get(voter, (0, -SHUN_S))[1]
+
+    def _is_fresh(self, voter: str) -> bool:
+        return self._last_failure(voter) <= time.monotonic() - SHUN_S

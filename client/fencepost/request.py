@@ -1,0 +1,174 @@
+"""Requests: steps with the ID that makes them run at most once, and their bytes."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from fencepost.arguments import build, ttl_ms, wrong_type
+from fencepost.facts import obligation_from_wire, obligation_to_wire
+from fencepost.steps import (
+    Acquire,
+    Create,
+    Delete,
+    Guard,
+    Mutation,
+    RefreshTtl,
+    Renew,
+    Step,
+    Update,
+)
+from fencepost_model import request_id, validation
+from fencepost_model.errors import InvalidRequest
+from fencepost_proto import transitions_pb2 as pb
+
+
+@dataclass(slots=True)
+class Wire:
+    data: bytes
+    doubts: int
+    """Calls with this request that are running, or that may have put it in a log."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Request:
+    """Send it as often as you like, from any process: it takes effect at most once."""
+
+    id: bytes
+    steps: tuple[Step, ...]
+
+    def to_bytes(self) -> bytes:
+        return self._wire.data
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Request":
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise wrong_type()
+        message = validation.parse(pb.Request, bytes(data))
+        steps = tuple(map(_step_from_wire, validation.check_request(message).steps))
+        return _with_wire(cls(message.id, steps), Wire(bytes(data), doubts=1))
+
+    @cached_property
+    def _wire(self) -> Wire:
+        """For a request made by hand, whose past is unknown."""
+        message = build(pb.Request, id=self.id, body=encode(self.steps).SerializeToString())
+        validation.check_request(message)
+        return Wire(message.SerializeToString(), doubts=1)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Request) and self.to_bytes() == other.to_bytes()
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __reduce__(self) -> tuple[Callable[[bytes], "Request"], tuple[bytes]]:
+        return Request.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"<Request of {len(self.steps)} steps>"
+
+
+def prepare(transition: pb.Transition, steps: tuple[Step, ...], epoch: int | None) -> Request:
+    """A V2 request in the epoch, or a V1 request if there is none."""
+    body = transition.SerializeToString()
+    if epoch is None:
+        message = pb.Request(id=os.urandom(request_id.V1_BYTES), body=body)
+        validation.check_request(message)
+    else:
+        validation.check_transition(transition)
+        # The time in front keeps the voters' index in order. Nothing is decided by it.
+        nonce = (time.time_ns() >> 16).to_bytes(6) + os.urandom(request_id.NONCE_BYTES - 6)
+        message = pb.Request(id=request_id.make(epoch, nonce, body), body=body)
+    return _with_wire(Request(message.id, steps), Wire(message.SerializeToString(), doubts=0))
+
+
+def renumber(request: Request, epoch: int) -> Request:
+    """The same body under a new ID. Only for one that is proven never to run."""
+    body = pb.Request.FromString(request.to_bytes()).body
+    return prepare(pb.Transition.FromString(body), request.steps, epoch)
+
+
+def wire_of(request: Request) -> Wire:
+    if not isinstance(request, Request):
+        raise InvalidRequest(f"a Request from `prepare` is needed, not a {type(request).__name__}")
+    return request._wire
+
+
+def encode(steps: Sequence[Step]) -> pb.Transition:
+    transition = pb.Transition()
+    for step in steps:
+        if not isinstance(step, Step):
+            raise InvalidRequest(f"a transition is made of Steps, not a {type(step).__name__}")
+        try:
+            _encode_step(step, transition.steps.add())
+        except InvalidRequest:
+            raise
+        except (TypeError, ValueError):
+            raise wrong_type() from None
+    return transition
+
+
+def _encode_step(step: Step, wire: Any) -> None:
+    wire.key = step.key
+    lease, mutation = step.lease, step.mutation
+    if isinstance(lease, Acquire):
+        wire.lease, wire.owner, wire.lease_ttl_ms = pb.ACQUIRE, lease.owner, ttl_ms(lease.ttl)
+        if lease.expected_fence is not None:
+            wire.expected_fence = lease.expected_fence
+    else:
+        if isinstance(lease, Renew):
+            wire.lease, wire.lease_ttl_ms, lease = pb.RENEW, ttl_ms(lease.ttl), lease.guard
+        else:
+            wire.lease = pb.GUARD
+        if not isinstance(lease, Guard):
+            raise InvalidRequest("a step's lease is Acquire(...), Renew(guard, ...) or a guard")
+        if lease.key != step.key:
+            raise InvalidRequest("the guard is for another key than its step")
+        wire.owner, wire.fence = lease.owner, lease.fence
+
+    if isinstance(mutation, Create | Update):
+        wire.payload = mutation.payload
+        if mutation.ttl is not None:
+            wire.record_ttl_ms = ttl_ms(mutation.ttl)
+        if isinstance(mutation, Update):
+            wire.mutation, wire.expected_generation = pb.UPDATE, mutation.expected_generation
+        else:
+            wire.mutation = pb.CREATE
+    elif isinstance(mutation, Delete):
+        wire.mutation, wire.expected_generation = pb.DELETE, mutation.expected_generation
+    elif isinstance(mutation, RefreshTtl):
+        wire.mutation, wire.expected_generation = pb.REFRESH_TTL, mutation.expected_generation
+        wire.record_ttl_ms = ttl_ms(mutation.ttl)
+    elif mutation is not None:
+        raise InvalidRequest("a step's mutation is Create, Update, Delete, RefreshTtl or None")
+
+    if step.release:
+        wire.release = step.release
+    if step.oblige is not None:
+        wire.oblige.CopyFrom(obligation_to_wire(step.oblige))
+
+
+def _step_from_wire(wire: pb.Step) -> Step:
+    guard, lease_ttl = Guard(wire.key, wire.owner, wire.fence), wire.lease_ttl_ms / 1000
+    expected_fence = wire.expected_fence if wire.HasField("expected_fence") else None
+    leases: dict[int, Acquire | Renew | Guard] = {
+        pb.ACQUIRE: Acquire(wire.owner, lease_ttl, expected_fence),
+        pb.RENEW: Renew(guard, lease_ttl),
+        pb.GUARD: guard,
+    }
+    generation, ttl = wire.expected_generation, wire.record_ttl_ms / 1000
+    mutations: dict[int, Mutation] = {
+        pb.CREATE: Create(wire.payload, ttl or None),
+        pb.UPDATE: Update(wire.payload, generation, ttl or None),
+        pb.DELETE: Delete(generation),
+        pb.REFRESH_TTL: RefreshTtl(generation, ttl),
+    }
+    oblige = obligation_from_wire(wire.oblige)
+    return Step(wire.key, leases[wire.lease], mutations.get(wire.mutation), wire.release, oblige)
+
+
+def _with_wire(request: Request, wire: Wire) -> Request:
+    request.__dict__["_wire"] = wire
+    return request

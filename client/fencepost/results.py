@@ -1,0 +1,175 @@
+"""What calls give back."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from fencepost import errors
+from fencepost.request import Request
+from fencepost.steps import Acquire, Guard, Renew
+from fencepost_model.errors import FencepostError
+from fencepost_proto import history_pb2, sessions_pb2, transitions_pb2
+
+
+@dataclass(frozen=True, slots=True)
+class StepOutcome:
+    guard: Guard
+    generation: int
+    """0 if the key has no record afterwards."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    revision: int
+    steps: tuple[StepOutcome, ...]
+
+    @property
+    def guard(self) -> Guard:
+        """The first step's."""
+        return self.steps[0].guard
+
+    @property
+    def generation(self) -> int:
+        """The first step's."""
+        return self.steps[0].generation
+
+
+class ReceiptState(Enum):
+    RECORDED = transitions_pb2.Receipt.RECORDED
+    REQUEST_CONFLICT = transitions_pb2.Receipt.REQUEST_CONFLICT
+    RETIRED = transitions_pb2.Receipt.RETIRED
+    EPOCH_NOT_ACTIVE = transitions_pb2.Receipt.EPOCH_NOT_ACTIVE
+    HISTORY_FULL = transitions_pb2.Receipt.HISTORY_FULL
+    NOT_FOUND = transitions_pb2.Receipt.NOT_FOUND
+    VOIDED = transitions_pb2.Receipt.VOIDED
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    state: ReceiptState
+    outcome: Outcome | FencepostError | None
+    """With RECORDED: the outcome, or the rejection."""
+    never_ran: bool
+    """Proof that the request never ran and never will."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    key: str
+    payload: bytes
+    generation: int
+    fence: int
+    """Of the last writer, as is `owner`."""
+    owner: str
+    revision: int
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    owner: str
+    fence: int
+    time_left: float
+
+
+class EventKind(Enum):
+    PUT = sessions_pb2.Event.PUT
+    DELETE = sessions_pb2.Event.DELETE
+    EXPIRE = sessions_pb2.Event.EXPIRE
+    LEASE_ENDED = sessions_pb2.Event.LEASE_ENDED
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    kind: EventKind
+    key: str
+    record: Record | None
+    """With PUT."""
+    revision: int
+    last_in_revision: bool
+    """Once this is true, a watch may be resumed after `revision`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    epoch_capacity: int
+    epochs: int
+    reclaim_batch: int
+    retention: float
+    maintenance: str
+    tenant_share: int
+
+    @property
+    def sustained_rate(self) -> float:
+        """Transitions a second that history can take for good."""
+        return (self.epochs - 1) * self.epoch_capacity / self.retention if self.retention else 0
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    generation: int
+    active_epoch: int
+    active_entries: int
+    retired_through: int
+    reclaim_epoch: int | None
+    reclaim_remaining: int
+    bound_entries: int
+    reclaimed_entries: int
+    v1_entries: int
+    room: int
+    """Receipts that fit before another epoch must be reclaimed."""
+    profile: Profile
+    """As founded."""
+    limits: Profile
+    """In force."""
+
+
+def outcome_from_wire(request: Request, wire: transitions_pb2.Outcome) -> Outcome:
+    steps = []
+    for step, fence, generation in zip(request.steps, wire.fences, wire.generations, strict=True):
+        lease = step.lease
+        if isinstance(lease, Acquire):
+            lease = Guard(step.key, lease.owner, fence)
+        elif isinstance(lease, Renew):
+            lease = lease.guard
+        steps.append(StepOutcome(lease, generation))
+    return Outcome(wire.revision, tuple(steps))
+
+
+def receipt_from_wire(request: Request, wire: transitions_pb2.Receipt) -> Receipt:
+    outcome: Outcome | FencepostError | None = None
+    if wire.outcome.HasField("error"):
+        outcome = errors.from_wire(wire.outcome.error)
+    elif wire.HasField("outcome"):
+        outcome = outcome_from_wire(request, wire.outcome)
+    return Receipt(ReceiptState(wire.state), outcome, wire.never_ran)
+
+
+def lease_from_wire(wire: sessions_pb2.LeaseReply) -> Lease:
+    return Lease(wire.owner, wire.fence, wire.time_left_ms / 1000)
+
+
+def history_from_wire(wire: history_pb2.History) -> History:
+    return History(
+        generation=wire.generation,
+        active_epoch=wire.active_epoch,
+        active_entries=wire.active_entries,
+        retired_through=wire.retired_through,
+        reclaim_epoch=wire.reclaim_epoch or None,
+        reclaim_remaining=wire.reclaim_remaining,
+        bound_entries=wire.bound_entries,
+        reclaimed_entries=wire.reclaimed_entries,
+        v1_entries=wire.v1_entries,
+        room=wire.room,
+        profile=_profile(wire.profile),
+        limits=_profile(wire.limits),
+    )
+
+
+def _profile(wire: history_pb2.Profile) -> Profile:
+    return Profile(
+        epoch_capacity=wire.epoch_capacity,
+        epochs=wire.epochs,
+        reclaim_batch=wire.reclaim_batch,
+        retention=wire.retention_ms / 1000,
+        maintenance="manual" if wire.manual_maintenance else "auto",
+        tenant_share=wire.tenant_share,
+    )

@@ -1,0 +1,67 @@
+"""Payloads that voters cannot read: AES-256-GCM-SIV, bound to the tenant and the key."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
+
+from fencepost.errors import BrokenSeal
+from fencepost.steps import Create, Step, Update
+from fencepost_model.errors import InvalidRequest
+
+_MARK = b"fp\x01"
+_KEY_BYTES = 32
+_NONCE_BYTES = 12
+
+
+class Keyring:
+    """Seals with the `active` key, and opens with any. To rotate, add a key and make it active."""
+
+    def __init__(self, keys: Mapping[str, bytes], active: str) -> None:
+        for key_id, key in keys.items():
+            if not (isinstance(key_id, str) and 0 < len(key_id.encode()) < 256):
+                raise InvalidRequest("a key ID is 1 to 255 bytes of text")
+            if not (isinstance(key, bytes) and len(key) == _KEY_BYTES):
+                raise InvalidRequest(f"a sealing key is {_KEY_BYTES} bytes")
+        if active not in keys:
+            raise InvalidRequest("the active key's ID is not in the keyring")
+        self._ciphers = {_header(key_id): AESGCMSIV(key) for key_id, key in keys.items()}
+        self._active = _header(active)
+
+    def seal(self, tenant: str, key: str, payload: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        bound_to = self._active + f"{tenant}/{key}".encode()
+        # One byte in front, because some OpenSSL versions refuse to seal nothing.
+        sealed = self._ciphers[self._active].encrypt(nonce, b"\0" + payload, bound_to)
+        return self._active + nonce + sealed
+
+    def open(self, tenant: str, key: str, sealed: bytes) -> bytes:
+        if not sealed.startswith(_MARK) or len(sealed) == len(_MARK):
+            raise BrokenSeal("the payload is not sealed")
+        start = len(_MARK) + 1 + sealed[len(_MARK)]
+        header, nonce = sealed[:start], sealed[start : start + _NONCE_BYTES]
+        if header not in self._ciphers:
+            raise BrokenSeal("the payload is sealed with a key that is not in the keyring")
+        bound_to = header + f"{tenant}/{key}".encode()
+        try:
+            return self._ciphers[header].decrypt(nonce, sealed[start + _NONCE_BYTES :], bound_to)[
+                1:
+            ]
+        except (InvalidTag, ValueError):
+            raise BrokenSeal(
+                "the payload was changed, or sealed for another key or tenant"
+            ) from None
+
+
+def seal_step(keyring: Keyring, tenant: str, step: Step) -> Step:
+    mutation = step.mutation
+    if not isinstance(mutation, Create | Update):
+        return step
+    sealed = keyring.seal(tenant, step.key, mutation.payload)
+    return replace(step, mutation=replace(mutation, payload=sealed))
+
+
+def _header(key_id: str) -> bytes:
+    return _MARK + bytes([len(key_id.encode())]) + key_id.encode()
