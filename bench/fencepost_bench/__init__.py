@@ -1,0 +1,1 @@
+"""The `fencepost-bench` program: workloads, fault runs and their reports."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from fencepost.arguments import Duration, build, seconds
 from fencepost.config import Config
-from fencepost.dispatch import Dispatcher
+from fencepost.dispatch import Dispatcher, Stats
 from fencepost.results import History, history_from_wire
 from fencepost.survey import Survey, Voter, channel_to, survey
 from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
@@ -57,6 +57,9 @@ async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> Asy
 class Admin:
     def __init__(self, config: Config, dispatcher: Dispatcher) -> None:
         self._config, self._dispatcher, self._ask = config, dispatcher, dispatcher.ask
+
+    def stats(self) -> Stats:
+        return self._dispatcher.stats()
 
     async def survey(self) -> Survey:
         return await survey(self._config)

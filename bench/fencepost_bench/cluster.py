@@ -1,0 +1,171 @@
+"""Real voter processes on loopback, made and run through the `fencepost` program."""
+
+import asyncio
+import random
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import psutil
+
+from fencepost.config import Config
+from fencepost.survey import Survey, survey
+
+PROGRAM = (sys.executable, "-P", "-m", "fencepost_cli")
+PORTS = 20
+
+Found = TypeVar("Found")
+
+
+class CheckFailed(Exception):
+    """The cluster did not do what it promises."""
+
+
+def expect(holds: object, promise: str) -> None:
+    if not holds:
+        raise CheckFailed(f"expected that {promise}")
+
+
+async def eventually(look: Callable[[], Awaitable[Found | None]], within: float = 30) -> Found:
+    deadline = time.monotonic() + within
+    while not (found := await look()):
+        expect(time.monotonic() < deadline, f"{look.__qualname__} holds within {within:g} s")
+        await asyncio.sleep(0.02)
+    return found
+
+
+@contextmanager
+def free_ports() -> Iterator[int]:
+    """The first of a block of ports. Holding the last keeps other runs off the block."""
+    while True:
+        base = random.SystemRandom().randrange(10_000, 32_000, PORTS)
+        try:
+            claim = socket.create_server(("127.0.0.1", base + PORTS - 1))
+        except OSError:
+            continue
+        with claim:
+            if all(map(_is_free, range(base, base + PORTS - 1))):
+                yield base
+                return
+
+
+class Cluster:
+    def __init__(self, folder: Path, base_port: int) -> None:
+        self.folder, self.base_port = folder, base_port
+        self.client_file, self.admin_file = folder / "client.toml", folder / "admin.toml"
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(file.stem for file in self.folder.glob("voter-*.toml"))
+
+    def start(self, *names: str, environment: Mapping[str, str] | None = None) -> None:
+        for name in names or self.names:
+            assert not self.is_running(name)
+            with (self.folder / f"{name}.log").open("ab") as log:
+                command = (*PROGRAM, "serve", self.folder / f"{name}.toml")
+                self.processes[name] = subprocess.Popen(command, stderr=log, env=environment)
+
+    def is_running(self, name: str) -> bool:
+        return name in self.processes and self.processes[name].poll() is None
+
+    def signal(self, number: signal.Signals, *names: str) -> None:
+        for name in names or list(self.processes):
+            self.processes[name].send_signal(number)
+
+    def kill(self, *names: str) -> None:
+        self.signal(signal.SIGKILL, *names)
+        for name in names or self.processes:
+            self.processes[name].wait()
+
+    async def stop(self, name: str) -> int:
+        self.signal(signal.SIGTERM, name)
+        return await self.exit_status(name)
+
+    async def exit_status(self, name: str) -> int:
+        return await asyncio.to_thread(self.processes[name].wait, 60)
+
+    def log(self, name: str) -> str:
+        return (self.folder / f"{name}.log").read_text()
+
+    def data(self, name: str) -> Path:
+        return self.folder / name / "data"
+
+    @contextmanager
+    def editing(self, name: str) -> Iterator[dict[str, Any]]:
+        file = self.folder / f"{name}.toml"
+        yield (settings := msgspec.toml.decode(file.read_bytes()))
+        file.write_bytes(msgspec.toml.encode(settings))
+
+    async def survey(self) -> Survey:
+        return await survey(Config(self.admin_file))
+
+    async def leader(self) -> str:
+        async def has_a_leader() -> str | None:
+            found = (await self.survey()).leader
+            return found.name if found else None
+
+        return await eventually(has_a_leader)
+
+    async def settled(self) -> Survey:
+        """Waits until every member runs, votes and follows one leader, and V2 has started."""
+
+        async def all_follow_one_leader() -> Survey | None:
+            found = await self.survey()
+            leader = found.leader
+            agree = leader and all(
+                voter.status
+                and voter.status.leader == leader.name
+                and voter.status.history.active_epoch
+                and voter.status.role != "learner"
+                for voter in found.voters
+            )
+            return found if agree else None
+
+        return await eventually(all_follow_one_leader, within=120)
+
+    async def term(self) -> int:
+        newest = (await self.survey()).newest
+        return newest.term if newest else 0
+
+    def memory_bytes(self, name: str) -> int:
+        """Resident, with any helper process that the voter has started."""
+        with suppress(psutil.Error):
+            process = psutil.Process(self.processes[name].pid)
+            return sum(each.memory_info().rss for each in (process, *process.children()))
+        return 0
+
+    def disk_bytes(self, name: str) -> int:
+        total = 0
+        for file in self.data(name).iterdir():
+            with suppress(FileNotFoundError):
+                total += file.stat().st_size
+        return total
+
+
+@contextmanager
+def founded(*flags: object, parent: Path | None = None) -> Iterator[Cluster]:
+    """A cluster made with `init`'s flags, not yet started. Nothing outlives the block."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=parent))) / "cluster"
+        cluster = Cluster(folder, stack.enter_context(free_ports()))
+        arguments = ("init", folder, "--base-port", cluster.base_port, *flags)
+        subprocess.run([*PROGRAM, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+        stack.callback(cluster.kill)
+        yield cluster
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True

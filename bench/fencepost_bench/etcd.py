@@ -1,0 +1,90 @@
+"""Three etcd members with mTLS, and the comparison's job written for them."""
+
+import os
+import subprocess
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import grpc
+
+from fencepost_bench import etcd_pb2 as pb
+from fencepost_bench.cluster import Cluster, eventually, expect, free_ports
+from fencepost_bench.workload import Session, payload
+
+
+class Etcd:
+    """A client of the leader."""
+
+    def __init__(self, channel: grpc.aio.Channel, version: str) -> None:
+        self.version = version
+        self._txn = channel.unary_unary(
+            "/etcdserverpb.KV/Txn", pb.Txn.SerializeToString, pb.TxnReply.FromString
+        )
+        self._range = channel.unary_unary(
+            "/etcdserverpb.KV/Range", pb.Range.SerializeToString, pb.RangeReply.FromString
+        )
+
+    async def write(self, sessions: Sequence[Session]) -> None:
+        """One transaction: for each session, a write guarded by its version, and its receipt."""
+        txn = pb.Txn()
+        for session in sessions:
+            key, receipt = session.key.encode(), b"receipt/" + os.urandom(16)
+            txn.compare.add(key=key, version=session.generation)
+            txn.compare.add(key=receipt, version=0)
+            txn.success.add(put=pb.Put(key=key, value=payload(session.key, session.generation + 1)))
+            txn.success.add(put=pb.Put(key=receipt, value=b"%d" % (session.generation + 1)))
+            txn.failure.add(range=pb.Range(key=receipt))
+        expect((await self._txn(txn)).succeeded, "etcd takes the write")
+        for session in sessions:
+            session.generation += 1
+
+    async def read(self, session: Session) -> None:
+        reply = await self._range(pb.Range(key=session.key.encode()))
+        expect(reply.pairs[0].version == session.generation, "etcd reads the latest write")
+
+
+@asynccontextmanager
+async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
+    """The members use the same disk and the same certificates as the voters."""
+    async with AsyncExitStack() as stack:
+        base = stack.enter_context(free_ports())
+        ports = {name: base + 2 * at for at, name in enumerate(beside.names)}
+        peers = {name: f"https://127.0.0.1:{port + 1}" for name, port in ports.items()}
+        channels = []
+        for name, port in ports.items():
+            own, url = beside.folder / name, f"https://127.0.0.1:{port}"
+            flags = {
+                "name": name,
+                "data-dir": own / "etcd",
+                "listen-client-urls": url,
+                "advertise-client-urls": url,
+                "listen-peer-urls": peers[name],
+                "initial-advertise-peer-urls": peers[name],
+                "initial-cluster": ",".join(f"{peer}={at}" for peer, at in peers.items()),
+                "quota-backend-bytes": 8 << 30,
+            }
+            for side in ("", "peer-"):
+                flags[f"{side}cert-file"] = own / "cert.pem"
+                flags[f"{side}key-file"] = own / "key.pem"
+                flags[f"{side}trusted-ca-file"] = own / "ca.pem"
+                flags[f"{side}client-cert-auth"] = "true"
+            command = [str(program), *(f"--{flag}={value}" for flag, value in flags.items())]
+            member = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            stack.callback(member.kill)
+            pems = [beside.folder / "client" / f"{part}.pem" for part in ("ca", "key", "cert")]
+            credentials = grpc.ssl_channel_credentials(*(pem.read_bytes() for pem in pems))
+            options = [("grpc.enable_http_proxy", 0), ("grpc.initial_reconnect_backoff_ms", 100)]
+            channel = grpc.aio.secure_channel(f"127.0.0.1:{port}", credentials, options)
+            channels.append(await stack.enter_async_context(channel))
+
+        async def etcd_has_a_leader() -> Etcd | None:
+            for channel in channels:
+                with suppress(grpc.aio.AioRpcError):
+                    ask = channel.unary_unary("/etcdserverpb.Maintenance/Status")
+                    status = pb.StatusReply.FromString(await ask(b"", timeout=1))
+                    if status.leader == status.header.member_id:
+                        return Etcd(channel, status.version)
+            return None
+
+        yield await eventually(etcd_has_a_leader)

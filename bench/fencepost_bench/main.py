@@ -1,0 +1,145 @@
+"""The commands of `fencepost-bench`."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # read at import
+
+import msgspec
+import typer
+import uvloop
+from rich.console import Console
+from rich.table import Table
+
+from fencepost import FencepostError
+from fencepost_bench import (
+    attach,
+    capacity,
+    compare,
+    demo,
+    faults,
+    growth,
+    leases,
+    plots,
+    release,
+    report,
+    verdicts,
+)
+from fencepost_bench.cluster import CheckFailed
+from fencepost_bench.report import Counts, Report
+
+app = typer.Typer(
+    help="Checked workloads on real voter processes. Each starts and stops its own, on loopback.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    add_completion=False,
+)
+
+Run = Callable[[float, Path | None], Awaitable[Counts]]
+Scale = Annotated[
+    float,
+    typer.Option(min=0.002, max=1, help="Below 1: a short form, checked but held to no target."),
+]
+Out = Annotated[Path, typer.Option(help="The folder for the report and its plot.")]
+Data = Annotated[
+    Path | None,
+    typer.Option(exists=True, help="A folder on the disk to test.  [default: the temporary one]"),
+]
+REPORTS = Path("reports")
+
+
+@app.command("demo")
+def run_demo() -> None:
+    """Show what fencepost promises, in one screen."""
+    uvloop.run(demo.run())
+
+
+def _add_command(name: str, run: Run, help_: str | None) -> None:
+    @app.command(name, help=help_)
+    def command(scale: Scale = 1, out: Out = REPORTS, data: Data = None) -> None:
+        _perform(name, run, scale, out, data)
+
+
+for _module in (capacity, release, attach, growth, leases):
+    _add_command(_module.__name__.rpartition(".")[2], _module.run, _module.__doc__)
+
+
+@app.command("compare", help=compare.__doc__)
+def run_compare(
+    etcd: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="The etcd program.")],
+    scale: Scale = 1,
+    out: Out = REPORTS,
+    data: Data = None,
+) -> None:
+    _perform("compare", partial(compare.run, etcd_program=etcd.absolute()), scale, out, data)
+
+
+@app.command("faults", help=faults.__doc__)
+def run_faults(
+    seed: Annotated[int, typer.Option(help="Chooses the faults and the calls.")] = 0,
+    scale: Scale = 1,
+    out: Out = REPORTS,
+    data: Data = None,
+) -> None:
+    _perform("faults", partial(faults.run, seed=seed), scale, out, data)
+
+
+@app.command()
+def check(file: Annotated[Path, typer.Argument(metavar="REPORT")]) -> None:
+    """Work out a report's verdict afresh from its raw counts."""
+    try:
+        loaded = report.load(file)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise CheckFailed(f"{file} is not a report: {error}") from None
+    _judge(loaded)
+    _show(loaded)
+    print("The report passes.")
+
+
+def _perform(name: str, run: Run, scale: float, out: Path, data: Path | None) -> None:
+    result, file = report.begin(name, scale), out / f"{name}.json"
+    result.save(file)  # without counts, so that a run that is cut short leaves no older pass
+    gc.freeze()
+    gc.set_threshold(50_000)  # a collection would stall the driver, and count as latency
+
+    async def perform() -> Counts:
+        return await run(scale, data)
+
+    result.counts = uvloop.run(perform())
+    result.save(file)
+    plots.draw(result, file.with_suffix(".png"))
+    _show(result)
+    if scale == 1:
+        _judge(result)
+    print(f"Every check passed. The report is {file}, with a plot beside it.")
+
+
+def _judge(result: Report) -> None:
+    if objections := verdicts.objections(result):
+        raise CheckFailed("; ".join(objections))
+
+
+def _show(result: Report) -> None:
+    table = Table("FIGURE", "VALUE", "TARGET", "", box=None)
+    for figure in verdicts.figures(result):
+        value = f"{figure.value:,.0f}" if figure.value >= 1000 else f"{figure.value:.4g}"
+        target = figure.target if result.scale == 1 else ""
+        table.add_row(
+            figure.name, value, target, "MISSED" if target and not figure.is_met else figure.note
+        )
+    Console(width=120, markup=False).print(table)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the voters are stopped
+    try:
+        app(prog_name="fencepost-bench")
+    except (CheckFailed, FencepostError, OSError) as error:
+        sys.exit(f"fencepost-bench: {error}")

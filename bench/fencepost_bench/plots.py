@@ -1,0 +1,57 @@
+"""A picture of each report."""
+
+from pathlib import Path
+from statistics import median
+
+from matplotlib.figure import Figure
+
+from fencepost_bench.report import Counts, Report
+
+
+def draw(report: Report, path: Path) -> None:
+    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    figure.suptitle(f"fencepost-bench {report.run}")
+    {"compare": _comparison, "growth": _growth}.get(report.run, _timeline)(figure, report.counts)
+    figure.savefig(path, dpi=90)
+
+
+def _timeline(figure: Figure, counts: Counts) -> None:
+    rate, latency = figure.subplots(2, sharex=True)
+    timeline = counts["timeline"][:-1] or counts["timeline"]  # the last second is cut short
+    rate.plot([calls for calls, _ in timeline], linewidth=0.8)
+    rate.set(ylabel="calls a second", ylim=(0, None))
+    latency.plot([p99 or None for _, p99 in timeline], linewidth=0.8)
+    latency.set(ylabel="p99, ms", yscale="log", xlabel="seconds")
+    faults = counts.get("faults", [])
+    for number, kind in enumerate(sorted({kind for kind, _, _ in faults})):
+        spans = [(began, ended) for each, began, ended in faults if each == kind]
+        for span in spans:
+            label = kind if span is spans[0] else None
+            rate.axvspan(*span, color=f"C{number + 1}", alpha=0.3, linewidth=0, label=label)
+    if faults:
+        figure.legend(loc="outside right upper", fontsize="small")
+
+
+def _comparison(figure: Figure, counts: Counts) -> None:
+    axes, jobs = figure.subplots(), counts["samples"]
+    for offset, store in ((-0.2, "fencepost"), (0.2, "etcd")):
+        rates = [[s["operations"] / s["seconds"] for s in job[store]] for job in jobs.values()]
+        middles = [median(each) for each in rates]
+        spread = [
+            [median(each) - min(each) for each in rates],
+            [max(each) - median(each) for each in rates],
+        ]
+        axes.bar([at + offset for at in range(len(jobs))], middles, 0.4, yerr=spread, label=store)
+    axes.set_xticks(range(len(jobs)), list(jobs))
+    axes.set_ylabel("operations a second")
+    axes.legend()
+
+
+def _growth(figure: Figure, counts: Counts) -> None:
+    rate, memory = figure.subplots(1, 2)
+    sizes = counts["sizes"]
+    labels = [f"{size['sessions']:,} sessions\n{size['receipts']:,} receipts" for size in sizes]
+    rate.bar(labels, [size["transitions"] / size["seconds"] for size in sizes])
+    rate.set_ylabel("transitions a second")
+    memory.bar(labels, [size["voter_bytes"] / 1e6 for size in sizes])
+    memory.set_ylabel("peak memory of a voter, MB")

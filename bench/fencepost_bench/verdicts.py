@@ -1,0 +1,184 @@
+"""The targets, and each run's figures worked out from its raw counts."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import median
+
+from fencepost_bench.measuring import percentile_ms
+from fencepost_bench.report import Counts, Report
+
+MB = 1e6
+FAILOVER_SLACK_S = 1.0
+"""How long after the next commit a lane's set-up still belongs to a failover."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    value: float
+    least: float = -math.inf
+    most: float = math.inf
+    note: str = ""
+
+    @property
+    def is_met(self) -> bool:
+        return self.least <= self.value <= self.most
+
+    @property
+    def target(self) -> str:
+        if self.least == self.most:
+            return f"= {self.least:,.10g}"
+        if self.least > -math.inf:
+            return f">= {self.least:,.10g}"
+        return f"<= {self.most:,.10g}" if self.most < math.inf else ""
+
+
+def figures(report: Report) -> list[Figure]:
+    return list(_FIGURES[report.run](report.counts))
+
+
+def objections(report: Report) -> list[str]:
+    """Why a report does not pass; empty if it does."""
+    if report.digest != report.computed_digest():
+        return ["its digest does not match its content"]
+    if not report.counts:
+        return ["the run was cut short"]
+    try:
+        missed = [f"missed: {figure.name}" for figure in figures(report) if not figure.is_met]
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        return [f"its counts are not those of a {report.run} run ({error!r})"]
+    return [f"the run was scaled to {report.scale:g}"] if report.scale != 1 else missed
+
+
+def _exactly(name: str, value: float, target: float) -> Figure:
+    return Figure(name, value, target, target)
+
+
+def _latency(
+    counts: Counts, calls: int, p99: float = math.inf, p999: float = math.inf
+) -> Iterator[Figure]:
+    histogram = counts["latency_us"]
+    yield _exactly("calls without a latency", calls - sum(histogram.values()), 0)
+    yield Figure("median latency, ms", percentile_ms(histogram, 0.5))
+    yield Figure("p99, ms", percentile_ms(histogram, 0.99), most=p99)
+    yield Figure("p99.9, ms", percentile_ms(histogram, 0.999), most=p999)
+    yield Figure("worst latency, ms", percentile_ms(histogram, 1))
+
+
+def _rate(counts: Counts, of: str = "transitions") -> float:
+    return float(counts[of] / counts["seconds"])
+
+
+def _capacity(counts: Counts) -> Iterator[Figure]:
+    yield _exactly("transitions", counts["transitions"], 131_072)
+    yield Figure(f"a second, with {counts['callers']} callers", _rate(counts), least=5000)
+    yield from _latency(counts, counts["transitions"])
+    yield _exactly("reclaim batches", counts["reclaim_batches"], 128)
+    yield Figure("peak memory of a voter, MB", counts["voter_bytes"] / MB, most=200)
+    yield Figure("peak data folder, MB", counts["disk_bytes"] / MB)
+
+
+def _release(counts: Counts) -> Iterator[Figure]:
+    updates = sum(phase["transitions"] for phase in counts["phases"])
+    yield _exactly("transitions", counts["creates"] + updates, 1_010_000)
+    yield _exactly("receipts", counts["receipts"], 1_010_000)
+    yield _exactly("sessions read back", counts["read_back"], 50_000)
+    for phase, offered in zip(counts["phases"], (500, 1000), strict=True):
+        yield Figure(f"% of {offered} a second", 100 * _rate(phase) / offered, least=99.9)
+    yield from _latency(counts, updates, p99=25, p999=100)
+    yield _exactly("rotations", counts["rotations"], 7)
+    yield Figure("snapshots under load", counts["snapshots"], least=1)
+    yield _exactly("unplanned elections", counts["elections"], 0)
+    yield Figure("retries of the same ID", counts["same_id_retries"])
+    yield Figure("prepared again at a rotation", counts["prepared_again"])
+    yield Figure("peak memory of all voters, MB", counts["all_voters_bytes"] / MB, most=600)
+    yield Figure("data folder, MB", counts["database_bytes"] / MB)
+    yield Figure("snapshot, MB", counts["snapshot_bytes"] / MB)
+    fullest = max(counts["peak_disk_bytes"], counts["database_bytes"] + counts["snapshot_bytes"])
+    yield Figure("bytes a receipt, with log and snapshot", fullest / counts["receipts"], most=400)
+    yield Figure("from killing all to a commit, s", counts["restart_seconds"], most=5)
+
+
+def _attach(counts: Counts) -> Iterator[Figure]:
+    yield _exactly("attaches", counts["transitions"], 960_000)
+    yield _exactly("actors", counts["actors"], 1000)
+    yield Figure("a second", _rate(counts), least=4000)
+    yield from _latency(counts, counts["transitions"])
+    killed, back = counts["failover"]
+    yield Figure("failover, s", back - killed)
+    stray = [at for at in counts["setups_at"] if not killed <= at <= back + FAILOVER_SLACK_S]
+    yield _exactly("set-ups outside the failover", len(stray), 0)
+    yield _exactly("records read back", counts["read_back"], 100_000)
+    yield Figure("peak memory of a voter, MB", counts["voter_bytes"] / MB)
+
+
+def _compare(counts: Counts) -> Iterator[Figure]:
+    rates, lone = {}, {}
+    for job, stores in counts["samples"].items():
+        for store, samples in stores.items():
+            each = [_rate(sample, "operations") for sample in samples]
+            driver = median(_rate(sample, "driver_cpu_seconds") for sample in samples)
+            rates[job, store] = median(each)
+            note = f"{min(each):,.0f} to {max(each):,.0f}; driver {driver:.0%} of a core"
+            yield Figure(f"{job}, {store}, a second", median(each), note=note)
+            if job == "write-1":
+                lone[store] = median(sample["median_ms"] for sample in samples)
+                yield Figure(f"{job}, {store}, median ms", lone[store])
+    yield Figure("rounds", len(counts["samples"]["write-1"]["etcd"]), least=5)
+    for ours, theirs, least in (
+        ("write-64", "write-64", 3),
+        ("write-1024", "write-1024", 5),
+        ("write-1024", "packed", 0.8),
+        ("read-64", "read-64", 4),
+    ):
+        ratio = rates[ours, "fencepost"] / rates[theirs, "etcd"]
+        yield Figure(f"{ours} over etcd's {theirs}", ratio, least=least)
+    yield Figure("a lone caller's median over etcd's", lone["fencepost"] / lone["etcd"], most=1.2)
+
+
+def _growth(counts: Counts) -> Iterator[Figure]:
+    small, large = counts["sizes"]
+    yield _exactly("sessions", large["sessions"], 500_000)
+    yield _exactly("receipts", large["receipts"], 10_000_000)
+    for name, size in (("a tenth", small), ("full size", large)):
+        yield Figure(f"a second at {name}", _rate(size))
+        yield Figure(f"peak memory of a voter at {name}, MB", size["voter_bytes"] / MB)
+        yield Figure(f"data folder at {name}, MB", size["disk_bytes"] / MB)
+    yield Figure("rate, % of that at a tenth", 100 * _rate(large) / _rate(small), least=60)
+    yield Figure("memory over that at a tenth", large["voter_bytes"] / small["voter_bytes"], most=2)
+    yield Figure("elections", counts["elections"])
+
+
+def _leases(counts: Counts) -> Iterator[Figure]:
+    yield _exactly("leases kept", counts["leases"], 50_000)
+    yield _exactly("lost", counts["lost"], 0)
+    yield Figure("updates a second", _rate(counts), least=990)
+    yield from _latency(counts, counts["transitions"])
+    yield Figure(
+        f"from the kill to holding all, s (TTL {counts['ttl']:g})", counts["takeover_seconds"]
+    )
+    yield _exactly("elections", counts["elections"], 0)
+    yield Figure("peak memory of a voter, MB", counts["voter_bytes"] / MB)
+
+
+def _faults(counts: Counts) -> Iterator[Figure]:
+    yield Figure("seconds", counts["seconds"], least=600)
+    yield Figure("faults", len(counts["faults"]), least=100)
+    yield Figure("calls checked", counts["calls"], least=1)
+    yield Figure("with an unknown outcome", counts["unknown"])
+    failovers = counts["failover_seconds"]
+    yield Figure("leaders killed or frozen", len(failovers), least=1)
+    yield Figure("median time to the next commit, s", median(failovers or [0]), most=1)
+    yield Figure("worst time to the next commit, s", max(failovers, default=0), most=3)
+
+
+_FIGURES: dict[str, Callable[[Counts], Iterator[Figure]]] = {
+    "capacity": _capacity,
+    "release": _release,
+    "attach": _attach,
+    "compare": _compare,
+    "growth": _growth,
+    "leases": _leases,
+    "faults": _faults,
+}
