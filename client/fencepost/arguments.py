@@ -19,7 +19,7 @@ Built = TypeVar("Built", bound=Message)
 def seconds(duration: Duration, what: str) -> float:
     if isinstance(duration, timedelta):
         duration = duration.total_seconds()
-    if isinstance(duration, bool) or not isinstance(duration, int | float) or not duration >= 0:
+    if isinstance(duration, bool) or not isinstance(duration, (int, float)) or not duration >= 0:
         raise InvalidRequest(f"{what} is a number of seconds or a timedelta, and not negative")
     return duration
 

@@ -26,6 +26,7 @@ TICK_S = 0.025
 """One timer serves every deadline: a timer per call could double the client's cost."""
 RESERVED_CALLS = 2048
 
+_LEAST_SLICE = 32
 _ERROR_TAG = 0x0A  # an error reply starts with field 1
 _RETRIED = (codes.NOT_LEADER, codes.OVERLOADED, codes.OUTCOME_UNKNOWN)
 
@@ -80,6 +81,8 @@ class Dispatcher:
         self._waiting: deque[Call] = deque()
         self._later: list[Call] = []
         self._sent: dict[int, Call] = {}
+        self._answered: deque[tuple[Call, bytes]] = deque()
+        self._is_delivering = False
         self._sent_on: Lane | None = None
         self._wanting_room: deque[asyncio.Future[None]] = deque()
         self._tags = count()
@@ -215,8 +218,9 @@ class Dispatcher:
                 call.was_overloaded = code == codes.OVERLOADED
                 self._later.append(call)
             else:
-                self._finish(call, data)
-        self._offer_room()
+                self._answered.append((call, data))
+        if self._answered and not self._is_delivering:
+            self._deliver()
 
     def on_leader(self, lane: Lane) -> None:
         if lane is not self._sent_on:
@@ -227,6 +231,16 @@ class Dispatcher:
     def on_closed(self, lane: Lane) -> None:
         if lane is self._sent_on:
             self._recall()
+
+    def _deliver(self) -> None:
+        """In slices, so that the voters work on some callers' next calls while we run the rest."""
+        answered = self._answered
+        for _ in range(min(len(answered), max(_LEAST_SLICE, sum(self._taken) // 2))):
+            self._finish(*answered.popleft())
+        self._offer_room()
+        self._is_delivering = bool(answered)
+        if answered:  # two passes: one for the callers, and one for the lane's writer
+            self._loop.call_soon(self._loop.call_soon, self._deliver)
 
     def _recall(self) -> None:
         """Give up on the answers from one lane. What went out on it may be in a log."""

@@ -128,7 +128,7 @@ def _encode_step(step: Step, wire: Any) -> None:
             raise InvalidRequest("the guard is for another key than its step")
         wire.owner, wire.fence = lease.owner, lease.fence
 
-    if isinstance(mutation, Create | Update):
+    if isinstance(mutation, (Create, Update)):
         wire.payload = mutation.payload
         if mutation.ttl is not None:
             wire.record_ttl_ms = ttl_ms(mutation.ttl)

@@ -124,7 +124,9 @@ class History:
 
 def outcome_from_wire(request: Request, wire: transitions_pb2.Outcome) -> Outcome:
     steps = []
-    for step, fence, generation in zip(request.steps, wire.fences, wire.generations, strict=True):
+    for step, fence, generation in zip(
+        request.steps, wire.fences[:], wire.generations[:], strict=True
+    ):
         lease = step.lease
         if isinstance(lease, Acquire):
             lease = Guard(step.key, lease.owner, fence)

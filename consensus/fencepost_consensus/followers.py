@@ -1,5 +1,6 @@
 """What a leader knows about each follower, and how much it may send."""
 
+import math
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ class Follower:
     rewound_round: int = 0
     """Rejections of anything sent up to this round are old news."""
     sent_round: int = 0
+    sent_at: float = -math.inf
     wants_snapshot_since: int = 0
     """The leader's first index when the follower fell behind it; 0 while it has not."""
     _unanswered: deque[tuple[int, int]] = field(default_factory=deque)

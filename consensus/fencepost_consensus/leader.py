@@ -9,6 +9,8 @@ from fencepost_consensus.outbox import Outbox
 from fencepost_proto.peer_pb2 import Message
 
 HEARTBEAT_S = 0.1
+STRAGGLE_S = 0.01
+"""Followers beyond a majority are sent to at most this often: Python pays per message."""
 SILENCE_S = 1.0
 """A follower that has not answered for this long no longer counts as reachable."""
 
@@ -23,15 +25,15 @@ class Leader:
         self.first_index = log.last_index
         """Of this term's no-op. Until it commits, the commit index may be out of date."""
         self.followers: dict[str, Follower] = {}
-        self._round = 0
-        self._round_wanted = True
-        self._heartbeat_at = self._now = now
+        self._round, self._wanted_round = 0, 1
+        self._now = now
         self._may_commit = True
         self.track_members()
 
     def track_members(self) -> None:
         peers = [id_ for id_ in self._members.voters + self._members.learners if id_ != self._me]
         self.followers = {peer: self.followers.get(peer) or Follower(self._now) for peer in peers}
+        self._by_speed = [peer for peer in peers if peer in self._members.voters]
 
     def reachable(self) -> set[str]:
         since = self._now - SILENCE_S
@@ -42,8 +44,8 @@ class Leader:
 
     def request_round(self) -> int:
         """Once this round is confirmed, nobody else led at the moment of this call."""
-        self._round_wanted = True
-        return self._round + 1
+        self._wanted_round = self._round + 1
+        return self._wanted_round
 
     def confirmed_round(self) -> int:
         voters = self._members.voters
@@ -86,14 +88,14 @@ class Leader:
         self._now = now
         if len(self._members.voters) == 1 and self._log.synced_index < self.first_index:
             return  # it needed no votes, so its term may not be synced, and could be used again
-        to_all = self._round_wanted or now >= self._heartbeat_at
-        round_ = self._round + 1
+        round_, first_in_line = self._round + 1, self._quickest_majority()
         for peer, follower in self.followers.items():
-            self._replicate(peer, follower, round_, to_all)
-        if to_all or any(follower.sent_round == round_ for follower in self.followers.values()):
-            self._round = round_
-        if to_all:
-            self._round_wanted, self._heartbeat_at = False, now + HEARTBEAT_S
+            waited = now - follower.sent_at
+            if peer in first_in_line or waited >= STRAGGLE_S:
+                must_send = follower.sent_round < self._wanted_round or waited >= HEARTBEAT_S
+                if self._replicate(peer, follower, round_, must_send):
+                    follower.sent_round, follower.sent_at, self._round = round_, now, round_
+        self._round = max(self._round, self._wanted_round)
 
     def on_append(self, peer: str, envelope: Envelope) -> None:
         """The engine has made an append for a follower."""
@@ -111,13 +113,14 @@ class Leader:
         self.followers[peer].sent(message.round, sum(map(len, bodies)))
         self._outbox.at_once(peer, message)
 
-    def _replicate(self, peer: str, follower: Follower, round_: int, must_send: bool) -> None:
-        engine, log = self._engine, self._log
+    def _replicate(self, peer: str, follower: Follower, round_: int, must_send: bool) -> bool:
+        """True if anything was sent."""
+        engine, log, has_sent = self._engine, self._log, False
         if engine.next_index(peer) > log.first_index:
             follower.wants_snapshot_since = 0
             while follower.has_room and (must_send or engine.next_index(peer) <= log.last_index):
                 engine.send_append(peer)
-                follower.sent_round, must_send = round_, False
+                has_sent, must_send = True, False
         elif not follower.wants_snapshot_since:
             follower.wants_snapshot_since = log.first_index
         if must_send:
@@ -125,6 +128,12 @@ class Leader:
             probe = Message(kind=Message.PROBE, term=self.term, round=round_, needs_snapshot=behind)
             probe.index = log.first_index
             self._outbox.at_once(peer, probe)
+        return has_sent or must_send
+
+    def _quickest_majority(self) -> list[str]:
+        """The followers that make a majority with us. One stays until another has overtaken it."""
+        self._by_speed.sort(key=lambda peer: -self.followers[peer].answered_round)
+        return self._by_speed[: len(self._members.voters) // 2]
 
 
 def _next_index(index: int, success: bool) -> Envelope:

@@ -5,17 +5,22 @@ from fencepost_model.limits import FRAME_BYTES
 from fencepost_model.store import Context
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.sessions_pb2 import EventPage, WatchRequest
+from fencepost_proto.state_pb2 import EventBlock
 
 _PAGE_BLOCKS = 256
+_EVENT_BYTES = 16
 
 
 def save_block(context: Context) -> None:
-    block, head = context.block, context.store.head
-    if block.events:
-        head.event_bytes += block.ByteSize()
-        block.previous_revision, block.position = head.event_revision, head.event_bytes
-        head.event_revision = block.events[-1].revision
-        context.store.events.put(_block_path(head.event_revision), block)
+    if not context.changes:
+        return
+    head = context.store.head
+    kinds, paths, revisions, records = zip(*context.changes, strict=True)
+    head.event_bytes += sum(map(len, records)) + sum(map(len, paths)) + _EVENT_BYTES * len(kinds)
+    block = EventBlock(kinds=kinds, paths=paths, revisions=revisions, records=records)
+    block.previous_revision, block.position = head.event_revision, head.event_bytes
+    head.event_revision = revisions[-1]
+    context.store.events.put(_block_path(head.event_revision), block)
 
 
 def watch(context: Context, request: WatchRequest) -> EventPage:
@@ -34,11 +39,13 @@ def watch(context: Context, request: WatchRequest) -> EventPage:
         if blocks >= _PAGE_BLOCKS or scanned_bytes >= FRAME_BYTES // 2:
             found.revision = reached
             return found
-        for event in block.events:
-            if event.revision > after and event.key.startswith(prefix):
-                event.key = event.key[tenant_length:]
-                found.events.append(event)
-        reached = block.events[-1].revision
+        for at, (path, revision) in enumerate(zip(block.paths, block.revisions, strict=True)):
+            if revision > after and path.startswith(prefix):
+                event = found.events.add(kind=block.kinds[at], revision=revision)
+                event.key = path[tenant_length:]
+                if record := block.records[at]:
+                    event.record.ParseFromString(record)
+        reached = block.revisions[-1]
         scanned_bytes += block.ByteSize()
     if reached < head.event_revision:
         raise fail(errors.WATCH_GAP, f"the events after revision {after} are no longer kept")

@@ -24,17 +24,17 @@ def open_epoch(lifecycle: Lifecycle, epoch: int) -> None:
 
 def has_room(ledger: Ledger, tenant: str) -> bool:
     """Once false for a tenant it stays false: `HistoryFull` is proof that a request never runs."""
-    return ledger.entries < ledger.capacity and tenant not in ledger.spent
+    return ledger.entries < ledger.capacity and not (ledger.share and tenant in ledger.spent)
 
 
 def count(context: Context, ledger: Ledger) -> None:
     """Note that a receipt was bound."""
     ledger.entries += 1
     ledger.last_bound_us = context.now_us
-    by_tenant = ledger.by_tenant
-    by_tenant[context.tenant] = used = by_tenant[context.tenant] + 1
-    if used == ledger.share:
-        ledger.spent.append(context.tenant)
+    if ledger.share:
+        ledger.by_tenant[context.tenant] += 1
+        if ledger.by_tenant[context.tenant] == ledger.share:
+            ledger.spent.append(context.tenant)
 
 
 def next_step(head: Head) -> Callable[[Context], None] | None:
@@ -122,9 +122,10 @@ def _free_slots(lifecycle: Lifecycle) -> int:
 
 def _set_limits(ledger: Ledger, capacity: int, limits: Profile) -> None:
     ledger.capacity = capacity
-    ledger.share = max(1, capacity * limits.tenant_share // 100) if limits.tenant_share < 100 else 0
+    if limits.tenant_share < 100 or ledger.share:  # a ledger that has counted shares goes on
+        ledger.share = max(1, capacity * limits.tenant_share // 100)
     for tenant, used in sorted(ledger.by_tenant.items()):
-        if 0 < ledger.share <= used and tenant not in ledger.spent:
+        if ledger.share <= used and tenant not in ledger.spent:
             ledger.spent.append(tenant)
 
 

@@ -5,14 +5,14 @@ from google.protobuf.message import Message
 from fencepost_model import events, formats
 from fencepost_model.errors import Failure
 from fencepost_model.methods import METHODS
-from fencepost_model.store import Context, Store
-from fencepost_proto.state_pb2 import Batch, EventBlock
+from fencepost_model.store import Change, Context, Store
+from fencepost_proto.state_pb2 import Batch
 
 ENTRY_TIME_US = 1_000_000
 """The most that one entry adds to cluster time, so that an outage pauses every TTL."""
 
 
-def apply(store: Store, batch: Batch) -> tuple[list[bytes], EventBlock]:
+def apply(store: Store, batch: Batch) -> tuple[list[bytes], list[Change]]:
     """Add an entry's time, then run its commands. Returns their replies and its events."""
     formats.require_format(batch.format, "the log")
     store.head.now_us += min(batch.elapsed_us, ENTRY_TIME_US)
@@ -26,7 +26,7 @@ def apply(store: Store, batch: Batch) -> tuple[list[bytes], EventBlock]:
         context.tenant, context.reconciler = tenant, reconciler
         replies.append(answer(context, number, method.request.FromString(data)))
     events.save_block(context)
-    return replies, context.block
+    return replies, context.changes
 
 
 def answer(context: Context, number: int, request: Message) -> bytes:

@@ -108,7 +108,7 @@ def admit(number: int, data: bytes, role: Role, features: Collection[str]) -> tu
     if transition is not None:
         if _FACTS not in features and _uses_facts(transition):
             feature = _FACTS
-        if role is not Role.RECONCILER and number == m.EXECUTE and transition.HasField("settle"):
+        if transition.HasField("settle") and number == m.EXECUTE and role is not Role.RECONCILER:
             _check_holder_settles(transition)
     if feature and feature not in features:
         raise Unsupported(

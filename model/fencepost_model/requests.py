@@ -51,8 +51,7 @@ def judge(context: Context, id_: bytes, body: bytes) -> bytes | None:
     """History's answer, or None if the request may run. The order is part of the contract."""
     if len(id_) == request_id.V1_BYTES:
         return _judge_v1(context, id_, body)
-    history = context.store.head.lifecycle
-    epoch, active = request_id.epoch_of(id_), history.active
+    epoch, history, active = request_id.epoch_of(id_), context.history, context.active
     if not request_id.commits_to(id_, body):
         return _refuse(context, errors.REQUEST_CONFLICT, "the ID was made for another body")
     if epoch <= history.retired_through:
@@ -85,7 +84,7 @@ def _judge_v1(context: Context, id_: bytes, body: bytes) -> bytes | None:
 
 def _run(context: Context, transition: Transition) -> bytes:
     try:
-        if steps := transition.steps:
+        if steps := transition.steps[:]:
             outcome = sessions.transition(context, steps)
         elif transition.HasField("set_progress"):
             outcome = facts.set_progress(context, transition.set_progress)
@@ -105,10 +104,9 @@ def _bind(context: Context, id_: bytes, body: bytes, outcome: bytes) -> None:
         store.v1_receipts.put(context.path(id_.hex()), receipt)
         lifecycle.count(context, store.head.v1)
     else:
-        history = store.head.lifecycle
-        history.ever_bound = number = history.ever_bound + 1
+        context.history.ever_bound = number = context.history.ever_bound + 1
         store.receipts.bind(number, context.tenant, id_, outcome)
-        lifecycle.count(context, history.active)
+        lifecycle.count(context, context.active)
 
 
 def _refuse(context: Context, code: errors.Code, why: str, never_ran: bool = False) -> bytes:

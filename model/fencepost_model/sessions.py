@@ -19,6 +19,8 @@ from fencepost_proto.transitions_pb2 import (
     Step,
 )
 
+_PUT = Event.PUT
+
 INLINE_PAYLOAD_BYTES = 2048
 """A larger payload has a row of its own, so that renewing its lease does not rewrite it."""
 
@@ -26,22 +28,24 @@ INLINE_PAYLOAD_BYTES = 2048
 def transition(context: Context, steps: Sequence[Step]) -> Outcome:
     """Check every step, then apply them all at one revision."""
     store = context.store
-    checked: list[tuple[Step, str, Session]] = []
+    checked: list[tuple[Step, str, Session, Record]] = []
     for step in steps:
         path = context.path(step.key)
         session = store.sessions.get(path) or Session()
+        record = session.record  # held, as each look-up would build a wrapper
         try:
             _check(context, step, path, session)
         except Failure as failure:
             failure.error.step = len(checked)
             raise
-        checked.append((step, path, session))
+        checked.append((step, path, session, record))
     store.head.revision = revision = store.head.revision + 1
-    fences, generations = [], []
-    for step, path, session in checked:
-        fences.append(_apply(context, step, path, session, revision))
-        generations.append(session.record.generation)
-    return Outcome(revision=revision, fences=fences, generations=generations)
+    outcome = Outcome()
+    outcome.revision = revision
+    for step, path, session, _ in checked:
+        outcome.fences.append(_apply(context, step, path, session, revision))
+        outcome.generations.append(session.record.generation)
+    return outcome
 
 
 def keep_alive(context: Context, request: KeepAliveRequest) -> LeaseReply:
@@ -159,7 +163,7 @@ def _write_record(
     record.payload = payload
     record.generation += 1
     record.fence, record.owner, record.revision = session.fence, session.owner, revision
-    context.block.events.add(kind=Event.PUT, key=path, record=record, revision=revision)
+    context.changes.append((_PUT, path, revision, record.SerializeToString()))
     if len(payload) > INLINE_PAYLOAD_BYTES:
         context.store.payloads.put(path, Payload(data=payload))
         record.payload, session.payload_apart = b"", True
@@ -180,12 +184,12 @@ def _drop_record(context: Context, path: str, session: Session, why: Event.Kind)
         context.store.payloads.delete(path)
     session.ClearField("record")
     session.record_expires_us, session.payload_apart = 0, False
-    context.block.events.add(kind=why, key=path, revision=context.store.head.revision)
+    context.changes.append((why, path, context.store.head.revision, b""))
 
 
 def _end_lease(context: Context, path: str, session: Session) -> None:
     leases.clear(session)
-    context.block.events.add(kind=Event.LEASE_ENDED, key=path, revision=context.store.head.revision)
+    context.changes.append((Event.LEASE_ENDED, path, context.store.head.revision, b""))
 
 
 def _save(context: Context, path: str, session: Session) -> None:

@@ -6,9 +6,22 @@ from typing import Protocol, TypeVar
 
 from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
-from fencepost_proto.state_pb2 import EventBlock, Head, Payload, Session, StoredFact, V1Receipt
+from fencepost_proto.sessions_pb2 import Event
+from fencepost_proto.state_pb2 import (
+    EventBlock,
+    Head,
+    Ledger,
+    Lifecycle,
+    Payload,
+    Session,
+    StoredFact,
+    V1Receipt,
+)
 
 Row = TypeVar("Row")
+
+Change = tuple[Event.Kind, str, int, bytes]
+"""An event's kind, path and revision, and its record if it is a PUT."""
 
 
 class Rows(Protocol[Row]):
@@ -49,8 +62,14 @@ class Context:
     now_us: int
     tenant: str = ""
     reconciler: bool = False
-    block: EventBlock = field(default_factory=EventBlock)
+    changes: list[Change] = field(default_factory=list)
     """The events of the log entry that is being applied."""
+    history: Lifecycle = field(init=False)
+    active: Ledger = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.history = self.store.head.lifecycle  # held, as each look-up would build a wrapper
+        self.active = self.history.active
 
     def path(self, key: str) -> str:
         """Tenants have no '/' in their names, so no path of one starts like another's."""

@@ -65,28 +65,25 @@ def check_request(request: Request) -> Transition:
 
 
 def check_transition(transition: Transition) -> None:
-    if len(transition.ListFields()) > 1:
-        raise InvalidRequest("a request has steps or one other action, not several")
-    steps = transition.steps
+    steps, action = transition.steps[:], transition.WhichOneof("action")
+    if steps and action:
+        raise InvalidRequest("a request has steps or another action, not both")
     if 0 < len(steps) <= limits.STEPS:
-        keys, payload_bytes = set(), 0
-        for step in steps:
-            keys.add(step.key)
-            payload_bytes += _check_step(step)
-        if len(keys) < len(steps):
+        payload_bytes = sum(map(_check_step, steps))
+        if len(steps) > 1 and len({step.key for step in steps}) < len(steps):
             raise InvalidRequest("the steps of a transition need distinct keys")
         if payload_bytes > limits.PAYLOAD_BYTES:
             raise InvalidRequest(
                 f"a request carries at most {limits.PAYLOAD_BYTES} bytes of payload,"
                 f" not {payload_bytes}"
             )
-    elif transition.HasField("set_progress"):
+    elif action == "set_progress":
         _check_name("an operation", transition.set_progress.operation)
         _check_size("a progress value", transition.set_progress.value, limits.PROGRESS_BYTES)
-    elif transition.HasField("observe"):
+    elif action == "observe":
         _check_obligation(transition.observe.obligation)
         _check_digest("evidence", transition.observe.evidence)
-    elif transition.HasField("settle"):
+    elif action == "settle":
         _check_settle(transition.settle)
     else:
         raise InvalidRequest(f"a transition has 1 to {limits.STEPS} steps, not {len(steps)}")

@@ -175,14 +175,20 @@ class V1Receipt(_message.Message):
     def __init__(self, body_digest: _Optional[bytes] = ..., outcome: _Optional[bytes] = ...) -> None: ...
 
 class EventBlock(_message.Message):
-    __slots__ = ("previous_revision", "position", "events")
+    __slots__ = ("previous_revision", "position", "kinds", "paths", "revisions", "records")
     PREVIOUS_REVISION_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
-    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    KINDS_FIELD_NUMBER: _ClassVar[int]
+    PATHS_FIELD_NUMBER: _ClassVar[int]
+    REVISIONS_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
     previous_revision: int
     position: int
-    events: _containers.RepeatedCompositeFieldContainer[_sessions_pb2.Event]
-    def __init__(self, previous_revision: _Optional[int] = ..., position: _Optional[int] = ..., events: _Optional[_Iterable[_Union[_sessions_pb2.Event, _Mapping]]] = ...) -> None: ...
+    kinds: _containers.RepeatedScalarFieldContainer[_sessions_pb2.Event.Kind]
+    paths: _containers.RepeatedScalarFieldContainer[str]
+    revisions: _containers.RepeatedScalarFieldContainer[int]
+    records: _containers.RepeatedScalarFieldContainer[bytes]
+    def __init__(self, previous_revision: _Optional[int] = ..., position: _Optional[int] = ..., kinds: _Optional[_Iterable[_Union[_sessions_pb2.Event.Kind, str]]] = ..., paths: _Optional[_Iterable[str]] = ..., revisions: _Optional[_Iterable[int]] = ..., records: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class StoredFact(_message.Message):
     __slots__ = ("fact", "attempt")

@@ -26,35 +26,35 @@ from fencepost_proto import errors_pb2 as fencepost__proto_dot_errors__pb2
 from fencepost_proto import obligations_pb2 as fencepost__proto_dot_obligations__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fencepost_proto/transitions.proto\x12\tfencepost\x1a\x1c\x66\x65ncepost_proto/errors.proto\x1a!fencepost_proto/obligations.proto\"#\n\x07Request\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\"\xa2\x01\n\nTransition\x12\x1e\n\x05steps\x18\x01 \x03(\x0b\x32\x0f.fencepost.Step\x12,\n\x0cset_progress\x18\x02 \x01(\x0b\x32\x16.fencepost.SetProgress\x12#\n\x07observe\x18\x03 \x01(\x0b\x32\x12.fencepost.Observe\x12!\n\x06settle\x18\x04 \x01(\x0b\x32\x11.fencepost.Settle\"\xc4\x02\n\x04Step\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05lease\x18\x02 \x01(\x0e\x32\x16.fencepost.LeaseAction\x12\r\n\x05owner\x18\x03 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x04 \x01(\x04\x12\x14\n\x0clease_ttl_ms\x18\x05 \x01(\x04\x12\x1b\n\x0e\x65xpected_fence\x18\x06 \x01(\x04H\x00\x88\x01\x01\x12%\n\x08mutation\x18\x07 \x01(\x0e\x32\x13.fencepost.Mutation\x12\x0f\n\x07payload\x18\x08 \x01(\x0c\x12\x1b\n\x13\x65xpected_generation\x18\t \x01(\x04\x12\x15\n\rrecord_ttl_ms\x18\n \x01(\x04\x12\x0f\n\x07release\x18\x0b \x01(\x08\x12\'\n\x06oblige\x18\x0c \x01(\x0b\x32\x17.fencepost.ObligationIdB\x11\n\x0f_expected_fence\"2\n\x05Guard\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x03 \x01(\x04\"I\n\x0bSetProgress\x12\x11\n\toperation\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x18\n\x10\x65xpected_version\x18\x03 \x01(\x04\"H\n\x07Observe\x12+\n\nobligation\x18\x01 \x01(\x0b\x32\x17.fencepost.ObligationId\x12\x10\n\x08\x65vidence\x18\x02 \x01(\x0c\"\xd9\x01\n\x06Settle\x12+\n\nobligation\x18\x01 \x01(\x0b\x32\x17.fencepost.ObligationId\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.fencepost.ObligationState\x12\x10\n\x08\x65vidence\x18\x03 \x01(\x0c\x12*\n\tsuccessor\x18\x04 \x01(\x0b\x32\x17.fencepost.ObligationId\x12\x1f\n\x05guard\x18\x05 \x01(\x0b\x32\x10.fencepost.Guard\x12\x18\n\x10\x65xpected_version\x18\x06 \x01(\x04\"\x9d\x01\n\x07Outcome\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\x10\n\x08revision\x18\x02 \x01(\x04\x12\x0e\n\x06\x66\x65nces\x18\x03 \x03(\x04\x12\x13\n\x0bgenerations\x18\x04 \x03(\x04\x12\x0f\n\x07version\x18\x05 \x01(\x04\x12)\n\nobligation\x18\x06 \x01(\x0b\x32\x15.fencepost.Obligation\"\xa0\x02\n\x07Receipt\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.fencepost.Receipt.State\x12#\n\x07outcome\x18\x03 \x01(\x0b\x32\x12.fencepost.Outcome\x12\x11\n\tnever_ran\x18\x04 \x01(\x08\"\x92\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0c\n\x08RECORDED\x10\x01\x12\x14\n\x10REQUEST_CONFLICT\x10\x02\x12\x0b\n\x07RETIRED\x10\x03\x12\x14\n\x10\x45POCH_NOT_ACTIVE\x10\x04\x12\x10\n\x0cHISTORY_FULL\x10\x05\x12\r\n\tNOT_FOUND\x10\x06\x12\n\n\x06VOIDED\x10\x07*N\n\x0bLeaseAction\x12\x1c\n\x18LEASE_ACTION_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x41\x43QUIRE\x10\x01\x12\t\n\x05RENEW\x10\x02\x12\t\n\x05GUARD\x10\x03*P\n\x08Mutation\x12\x0f\n\x0bNO_MUTATION\x10\x00\x12\n\n\x06\x43REATE\x10\x01\x12\n\n\x06UPDATE\x10\x02\x12\n\n\x06\x44\x45LETE\x10\x03\x12\x0f\n\x0bREFRESH_TTL\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fencepost_proto/transitions.proto\x12\tfencepost\x1a\x1c\x66\x65ncepost_proto/errors.proto\x1a!fencepost_proto/obligations.proto\"#\n\x07Request\x12\n\n\x02id\x18\x01 \x01(\x0c\x12\x0c\n\x04\x62ody\x18\x02 \x01(\x0c\"\xb2\x01\n\nTransition\x12\x1e\n\x05steps\x18\x01 \x03(\x0b\x32\x0f.fencepost.Step\x12.\n\x0cset_progress\x18\x02 \x01(\x0b\x32\x16.fencepost.SetProgressH\x00\x12%\n\x07observe\x18\x03 \x01(\x0b\x32\x12.fencepost.ObserveH\x00\x12#\n\x06settle\x18\x04 \x01(\x0b\x32\x11.fencepost.SettleH\x00\x42\x08\n\x06\x61\x63tion\"\xc4\x02\n\x04Step\x12\x0b\n\x03key\x18\x01 \x01(\t\x12%\n\x05lease\x18\x02 \x01(\x0e\x32\x16.fencepost.LeaseAction\x12\r\n\x05owner\x18\x03 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x04 \x01(\x04\x12\x14\n\x0clease_ttl_ms\x18\x05 \x01(\x04\x12\x1b\n\x0e\x65xpected_fence\x18\x06 \x01(\x04H\x00\x88\x01\x01\x12%\n\x08mutation\x18\x07 \x01(\x0e\x32\x13.fencepost.Mutation\x12\x0f\n\x07payload\x18\x08 \x01(\x0c\x12\x1b\n\x13\x65xpected_generation\x18\t \x01(\x04\x12\x15\n\rrecord_ttl_ms\x18\n \x01(\x04\x12\x0f\n\x07release\x18\x0b \x01(\x08\x12\'\n\x06oblige\x18\x0c \x01(\x0b\x32\x17.fencepost.ObligationIdB\x11\n\x0f_expected_fence\"2\n\x05Guard\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05owner\x18\x02 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x03 \x01(\x04\"I\n\x0bSetProgress\x12\x11\n\toperation\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c\x12\x18\n\x10\x65xpected_version\x18\x03 \x01(\x04\"H\n\x07Observe\x12+\n\nobligation\x18\x01 \x01(\x0b\x32\x17.fencepost.ObligationId\x12\x10\n\x08\x65vidence\x18\x02 \x01(\x0c\"\xd9\x01\n\x06Settle\x12+\n\nobligation\x18\x01 \x01(\x0b\x32\x17.fencepost.ObligationId\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.fencepost.ObligationState\x12\x10\n\x08\x65vidence\x18\x03 \x01(\x0c\x12*\n\tsuccessor\x18\x04 \x01(\x0b\x32\x17.fencepost.ObligationId\x12\x1f\n\x05guard\x18\x05 \x01(\x0b\x32\x10.fencepost.Guard\x12\x18\n\x10\x65xpected_version\x18\x06 \x01(\x04\"\x9d\x01\n\x07Outcome\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\x10\n\x08revision\x18\x02 \x01(\x04\x12\x0e\n\x06\x66\x65nces\x18\x03 \x03(\x04\x12\x13\n\x0bgenerations\x18\x04 \x03(\x04\x12\x0f\n\x07version\x18\x05 \x01(\x04\x12)\n\nobligation\x18\x06 \x01(\x0b\x32\x15.fencepost.Obligation\"\xa0\x02\n\x07Receipt\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.fencepost.Receipt.State\x12#\n\x07outcome\x18\x03 \x01(\x0b\x32\x12.fencepost.Outcome\x12\x11\n\tnever_ran\x18\x04 \x01(\x08\"\x92\x01\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0c\n\x08RECORDED\x10\x01\x12\x14\n\x10REQUEST_CONFLICT\x10\x02\x12\x0b\n\x07RETIRED\x10\x03\x12\x14\n\x10\x45POCH_NOT_ACTIVE\x10\x04\x12\x10\n\x0cHISTORY_FULL\x10\x05\x12\r\n\tNOT_FOUND\x10\x06\x12\n\n\x06VOIDED\x10\x07*N\n\x0bLeaseAction\x12\x1c\n\x18LEASE_ACTION_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x41\x43QUIRE\x10\x01\x12\t\n\x05RENEW\x10\x02\x12\t\n\x05GUARD\x10\x03*P\n\x08Mutation\x12\x0f\n\x0bNO_MUTATION\x10\x00\x12\n\n\x06\x43REATE\x10\x01\x12\n\n\x06UPDATE\x10\x02\x12\n\n\x06\x44\x45LETE\x10\x03\x12\x0f\n\x0bREFRESH_TTL\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fencepost_proto.transitions_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_LEASEACTION']._serialized_start=1514
-  _globals['_LEASEACTION']._serialized_end=1592
-  _globals['_MUTATION']._serialized_start=1594
-  _globals['_MUTATION']._serialized_end=1674
+  _globals['_LEASEACTION']._serialized_start=1530
+  _globals['_LEASEACTION']._serialized_end=1608
+  _globals['_MUTATION']._serialized_start=1610
+  _globals['_MUTATION']._serialized_end=1690
   _globals['_REQUEST']._serialized_start=113
   _globals['_REQUEST']._serialized_end=148
   _globals['_TRANSITION']._serialized_start=151
-  _globals['_TRANSITION']._serialized_end=313
-  _globals['_STEP']._serialized_start=316
-  _globals['_STEP']._serialized_end=640
-  _globals['_GUARD']._serialized_start=642
-  _globals['_GUARD']._serialized_end=692
-  _globals['_SETPROGRESS']._serialized_start=694
-  _globals['_SETPROGRESS']._serialized_end=767
-  _globals['_OBSERVE']._serialized_start=769
-  _globals['_OBSERVE']._serialized_end=841
-  _globals['_SETTLE']._serialized_start=844
-  _globals['_SETTLE']._serialized_end=1061
-  _globals['_OUTCOME']._serialized_start=1064
-  _globals['_OUTCOME']._serialized_end=1221
-  _globals['_RECEIPT']._serialized_start=1224
-  _globals['_RECEIPT']._serialized_end=1512
-  _globals['_RECEIPT_STATE']._serialized_start=1366
-  _globals['_RECEIPT_STATE']._serialized_end=1512
+  _globals['_TRANSITION']._serialized_end=329
+  _globals['_STEP']._serialized_start=332
+  _globals['_STEP']._serialized_end=656
+  _globals['_GUARD']._serialized_start=658
+  _globals['_GUARD']._serialized_end=708
+  _globals['_SETPROGRESS']._serialized_start=710
+  _globals['_SETPROGRESS']._serialized_end=783
+  _globals['_OBSERVE']._serialized_start=785
+  _globals['_OBSERVE']._serialized_end=857
+  _globals['_SETTLE']._serialized_start=860
+  _globals['_SETTLE']._serialized_end=1077
+  _globals['_OUTCOME']._serialized_start=1080
+  _globals['_OUTCOME']._serialized_end=1237
+  _globals['_RECEIPT']._serialized_start=1240
+  _globals['_RECEIPT']._serialized_end=1528
+  _globals['_RECEIPT_STATE']._serialized_start=1382
+  _globals['_RECEIPT_STATE']._serialized_end=1528
 # @@protoc_insertion_point(module_scope)

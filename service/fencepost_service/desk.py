@@ -8,10 +8,10 @@ from fencepost_consensus.leader import Leader
 from fencepost_consensus.raft import Raft
 from fencepost_model.errors import Failure
 from fencepost_model.methods import Route
+from fencepost_model.store import Change
 from fencepost_proto.admin_pb2 import Capabilities
 from fencepost_proto.history_pb2 import Profile
 from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS
-from fencepost_proto.state_pb2 import EventBlock
 from fencepost_service.calls import OVERLOADED, Call
 from fencepost_service.janitor import Janitor
 from fencepost_service.reads import Reads
@@ -41,7 +41,7 @@ class Desk:
         elif not (self._writes if route is Route.LOG else self._reads).queue.offer(call):
             call[0].reply(call[1], OVERLOADED)
 
-    def applied(self, index: int, replies: list[bytes], events: EventBlock) -> None:
+    def applied(self, index: int, replies: list[bytes], events: list[Change]) -> None:
         self._writes.applied(index, replies)
         self._reads.watchers.on_events(events)
         self._reads.turns.on_events(events)

@@ -154,7 +154,9 @@ class Lanes:
                 async with self._turnstile:  # one per pass of the loop, so heartbeats get theirs
                     await asyncio.sleep(0)
             submit = self._replica.submit
-            for tag, method, request in zip(calls.tags, calls.methods, calls.requests, strict=True):
+            for tag, method, request in zip(
+                calls.tags[:], calls.methods[:], calls.requests[:], strict=True
+            ):
                 submit(lane, tag, method, request)
             if not count:
                 lane.notify()

@@ -29,7 +29,9 @@ from fencepost_service.unary import Unary
 
 logger = logging.getLogger(__name__)
 
-TICK_S = 0.025
+TICK_S = 0.01
+QUICK_SYNC_S = 0.003
+"""While the log syncs faster than this, it does so on the event loop: a thread would cost more."""
 REVIEW_S = 0.5
 READY_LAG_ENTRIES = 100
 
@@ -45,8 +47,8 @@ class Voter:
         self._wake = asyncio.Event()
         self._inbox: list[tuple[str, Frame]] = []
         self._disk = ThreadPoolExecutor(2)  # one for the log, one for the state
-        self._syncing: asyncio.Future[None] | None = None
-        self._sync_began = 0.0
+        self._is_syncing = False
+        self._last_sync_s = 0.0
         self._announced: tuple[object, ...] = ()
         self._metrics = Metrics()
         self._health = health.aio.HealthServicer()
@@ -88,28 +90,49 @@ class Voter:
         while True:
             await self._wake.wait()
             self._wake.clear()
-            if self._syncing and self._syncing.done():
-                self._syncing.result()
-                self._syncing = None
-                replica.log.end_sync()
-                self._metrics.log_sync_seconds.observe(time.monotonic() - self._sync_began)
             inbox, self._inbox = self._inbox, []
             for peer, frame in inbox:
                 for message in frame.messages:
                     replica.raft.receive(peer, message)
+            if not replica.raft.office:
+                await self._sync_and_send()  # before applying, which the leader is not waiting for
             now = time.monotonic()
             more = replica.advance(now)
-            for peer, message in replica.raft.take_messages():
-                self._links.send(peer, message)
-            if replica.log.needs_sync and not self._syncing:
-                self._sync_began = time.monotonic()
-                self._syncing = self._on_disk(replica.log.begin_sync())
+            await self._sync_and_send()
             if flush := replica.begin_flush(now):
                 self._tasks.create_task(self._flush(*flush))
             self._announce()
             if more:
                 self._wake.set()
                 await asyncio.sleep(0)
+
+    async def _sync_and_send(self) -> None:
+        log = self._replica.log
+        await self._send()  # a leader's followers start on an entry while it syncs
+        if log.needs_sync and not self._is_syncing:
+            self._is_syncing = True
+            if self._last_sync_s > QUICK_SYNC_S:
+                self._tasks.create_task(self._sync_on_thread())
+            else:
+                self._end_sync(_timed(log.begin_sync()))
+                await self._send()
+
+    async def _send(self) -> None:
+        if messages := self._replica.raft.take_messages():
+            for peer, message in messages:
+                self._links.send(peer, message)
+            await asyncio.sleep(0)  # the links write now, not after our next piece of work
+
+    async def _sync_on_thread(self) -> None:
+        self._end_sync(await self._on_disk(self._replica.log.begin_sync()))
+        self._wake.set()
+
+    def _end_sync(self, seconds: float) -> None:
+        self._replica.log.end_sync()
+        self._is_syncing, self._last_sync_s = False, seconds
+        self._metrics.log_sync_seconds.observe(seconds)
+        if len(self._replica.raft.members.voters) == 1:
+            self._wake.set()  # no follower's answer will
 
     async def _flush(self, write: Callable[[], None], checkpoint: Checkpoint | None) -> None:
         await self._on_disk(write)
@@ -118,10 +141,8 @@ class Voter:
             self._transfers.start_digest(checkpoint.index, self._tasks)
         self._wake.set()
 
-    def _on_disk(self, job: Callable[[], None]) -> asyncio.Future[None]:
-        done = asyncio.get_running_loop().run_in_executor(self._disk, job)
-        done.add_done_callback(lambda _: self._wake.set())
-        return done
+    async def _on_disk(self, job: Callable[[], None]) -> float:
+        return await asyncio.get_running_loop().run_in_executor(self._disk, _timed, job)
 
     def _deliver(self, peer: str, frame: Frame) -> None:
         self._inbox.append((peer, frame))
@@ -184,3 +205,9 @@ class Voter:
             raise error
 
         self._tasks.create_task(fail())
+
+
+def _timed(job: Callable[[], None]) -> float:
+    began = time.monotonic()
+    job()
+    return time.monotonic() - began

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fencepost_model import reads
-from fencepost_model.store import Context
+from fencepost_model.store import Change, Context
 from fencepost_proto.sessions_pb2 import Event, Turn
-from fencepost_proto.state_pb2 import EventBlock
 from fencepost_service.calls import OVERLOADED, Call
 from fencepost_storage.state import State
 
@@ -38,10 +37,10 @@ class Watchers:
             caller.reply(tag, OVERLOADED)
         return True
 
-    def on_events(self, block: EventBlock) -> None:
-        if not self._parked or not block.events:
+    def on_events(self, changes: list[Change]) -> None:
+        if not self._parked or not changes:
             return
-        paths = sorted(event.key for event in block.events)
+        paths = sorted(path for _, path, _, _ in changes)
         parked, self._parked = self._parked, deque()
         for watcher in parked:
             _, prefix, call = watcher
@@ -90,9 +89,9 @@ class Turns:
         if not contender.is_answered:
             self._by_deadline.append(contender)
 
-    def on_events(self, block: EventBlock) -> None:
+    def on_events(self, changes: list[Change]) -> None:
         if self._lines or self._promised_until:
-            self._freed += [event.key for event in block.events if event.kind == Event.LEASE_ENDED]
+            self._freed += [path for kind, path, _, _ in changes if kind == Event.LEASE_ENDED]
 
     def advance(self, now: float) -> None:
         freed, self._freed = self._freed, []

@@ -11,6 +11,8 @@ ENTRY_CALLS = 512
 ENTRIES_IN_FLIGHT = 2
 TICK_S = 0.25
 
+_RECONCILER = Role.RECONCILER
+
 
 class Writes:
     def __init__(self, raft: Raft, now: float) -> None:
@@ -37,7 +39,7 @@ class Writes:
             format=format_,
             elapsed_us=min(now_us - self._stamped_us, ENTRY_TIME_US),
             tenants=[call[0].identity.tenant for call in calls],
-            reconcilers=[call[0].identity.role is Role.RECONCILER for call in calls],
+            reconcilers=[call[0].identity.role is _RECONCILER for call in calls],
             methods=[call[2] for call in calls],  # type: ignore[misc]
             requests=[call[3] for call in calls],
         )

@@ -10,7 +10,8 @@ from pathlib import Path
 from fencepost_model import formats
 
 Connection = sqlite3.Connection
-Value = bytes | int | None
+Value = bytes | bytearray | int | None
+"""sqlite3 binds a bytearray at once, but looks for an adapter for each bytes or None."""
 
 _ROWS_PER_STATEMENT = 2048
 _MOST_COLUMNS = 5
@@ -64,6 +65,7 @@ def open_writer(path: Path, cache_mib: int = 2) -> Connection:
         PRAGMA journal_mode = WAL;
         PRAGMA synchronous = FULL;
         PRAGMA fullfsync = ON;
+        PRAGMA temp_store = MEMORY;
         PRAGMA secure_delete = OFF;
         PRAGMA foreign_keys = ON;
         PRAGMA cache_size = -{cache_mib * 1024};

@@ -49,10 +49,10 @@ class ReceiptTable:
 
     def flush(self, writer: Connection) -> None:
         rows: list[tuple[Value, ...]] = [
-            (number, path, crc32(outcome, crc32(path)), outcome)
+            (number, bytearray(path), crc32(outcome, crc32(path)), bytearray(outcome))
             for path, (number, outcome) in self._flushing.items()
         ]
-        database.insert(writer, "INSERT INTO receipts VALUES {}", rows)
+        database.insert(writer, "INSERT OR ROLLBACK INTO receipts VALUES {}", rows)
         writer.execute("DELETE FROM receipts WHERE number <= ?", (self._flushing_drop,))
 
     def end_flush(self) -> None:

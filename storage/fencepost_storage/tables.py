@@ -1,6 +1,7 @@
 """One table of the state: changes wait in memory, and reads see them before the disk."""
 
 import heapq
+import math
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +29,7 @@ class Reader:
     def value(self, sql: str, key: bytes) -> bytes | None:
         """Runs a query for the `crc` and `value` of one path."""
         try:
-            row = self._cursor.execute(sql, (key,)).fetchone()
+            row = self._cursor.execute(sql, (bytearray(key),)).fetchone()
         except sqlite3.Error as error:
             raise database.diagnose(error, self.path, StateDamaged) from error
         return None if row is None else self.checked(key, *row)
@@ -56,6 +57,7 @@ class Table(Generic[Stored]):
         self._changed: dict[str, Change] = {}
         self._flushing: dict[str, Change] = {}
         self.changed_bytes = 0
+        self._lowest_changed = self._lowest_flushing = math.inf  # of the derived column
         # Two generations: a row that was not used while the young one filled is forgotten.
         self._young: dict[str, bytes] = {}
         self._old: dict[str, bytes] = {}
@@ -72,7 +74,10 @@ class Table(Generic[Stored]):
 
     def put(self, path: str, row: Stored) -> None:
         value = row.SerializeToString()
-        self._changed[path] = value, self._shape.derive(path, row)
+        derived = self._shape.derive(path, row)
+        self._changed[path] = value, derived
+        if type(derived) is int and derived < self._lowest_changed:
+            self._lowest_changed = derived
         self.changed_bytes += len(value) + _ROW_OVERHEAD_BYTES
         self._remember(path, value)
 
@@ -102,17 +107,19 @@ class Table(Generic[Stored]):
 
     def derived_at_most(self, most: int) -> Iterator[str]:
         """The paths whose derived column is a number up to `most`, in no order."""
-        changes = self._flushing | self._changed
-        for path, change in changes.items():
-            if change and isinstance(derived := change[1], int) and derived <= most:
-                yield path
+        changed, flushing = self._changed, self._flushing
+        if min(self._lowest_changed, self._lowest_flushing) <= most:
+            for path, change in (flushing | changed).items():
+                if change and isinstance(derived := change[1], int) and derived <= most:
+                    yield path
         sql = f"SELECT path, crc, value FROM {self._shape.name} WHERE derived <= ?"
         for key, _ in self._reader.rows(sql, most):
-            if (path := key.decode()) not in changes:
+            if (path := key.decode()) not in changed and path not in flushing:
                 yield path
 
     def begin_flush(self) -> None:
         self._flushing, self._changed, self.changed_bytes = self._changed, {}, 0
+        self._lowest_flushing, self._lowest_changed = self._lowest_changed, math.inf
 
     def flush(self, writer: Connection) -> None:
         """May run on another thread, between `begin_flush` and `end_flush`."""
@@ -124,7 +131,9 @@ class Table(Generic[Stored]):
                 deleted.append((key,))
             else:
                 value, derived = change
-                written.append((key, derived, crc32(value, crc32(key)), value))
+                written.append(
+                    (bytearray(key), derived, crc32(value, crc32(key)), bytearray(value))
+                )
         name = self._shape.name
         database.insert(writer, f"DELETE FROM {name} WHERE path IN (VALUES {{}})", deleted)
         database.insert(
@@ -135,7 +144,7 @@ class Table(Generic[Stored]):
         )
 
     def end_flush(self) -> None:
-        self._flushing = {}
+        self._flushing, self._lowest_flushing = {}, math.inf
 
     def _find(self, path: str) -> bytes | None:
         for changes in (self._changed, self._flushing):
