@@ -1,4 +1,129 @@
-"""x"""
+"""Kill, freeze and cut off real voters under contending clients, and check every call."""
+
+import asyncio
+import math
+import signal
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+from random import Random
+
+import fencepost as fp
+from fencepost import admin
+from fencepost_bench import proxy
+from fencepost_bench.cluster import Cluster, expect, founded
+from fencepost_bench.measuring import Latencies, showing
+from fencepost_bench.proxy import CLIENTS, Mode, Network
+from fencepost_bench.recording import Recorder
+from fencepost_bench.report import Counts
+
+SECONDS, CLIENT_COUNT, CALLERS_PER_CLIENT = 600, 3, 3
+KINDS = (
+    *("kill leader", "freeze leader") * 2,
+    *("kill follower", "freeze follower", "kill all", "partition", "one-way partition"),
+    *("black hole", "dropped replies"),
+)
+_PROFILE = ("--epoch-capacity", 1000, "--epochs", 4, "--reclaim-batch", 100, "--retention", "5s")
 
 
-async def run(): ...
+async def run(scale: float, parent: Path | None, seed: int) -> Counts:
+    random, recorder = Random(seed), Recorder()
+    with founded(*_PROFILE, parent=parent) as cluster:
+        for name in cluster.names:
+            with cluster.editing(name) as voter:
+                voter["log_keep_bytes"] = 16_384  # so that a voter that was away needs a snapshot
+        async with proxy.in_front_of(cluster) as network, AsyncExitStack() as stack:
+            cluster.start()
+            await cluster.settled()
+            prober, *clients = [
+                await stack.enter_async_context(fp.connect(cluster.client_file))
+                for _ in range(1 + CLIENT_COUNT)
+            ]
+            callers = asyncio.gather(
+                *(
+                    recorder.contend(client, Random(random.random()))
+                    for client in clients * CALLERS_PER_CLIENT
+                )
+            )
+            saboteur = _Saboteur(cluster, network, prober, random, recorder.latencies.began)
+            try:
+                await saboteur.run(SECONDS * scale)
+            finally:
+                recorder.is_running = False
+                await callers
+            seconds = time.monotonic() - recorder.latencies.began
+            await recorder.read_everything(prober)
+            async with admin.connect(cluster.admin_file) as operator:
+                expect((await operator.verify()).is_equal, "the voters' states are equal")
+            epoch = (await prober.history()).active_epoch
+    recorder.check()
+    calls = [call for history in recorder.histories.values() for call in history]
+    return {
+        "seed": seed,
+        "seconds": seconds,
+        "faults": saboteur.faults,
+        "failover_seconds": saboteur.failovers,
+        "calls": len(calls),
+        "unknown": sum(call.returned == math.inf for call in calls),
+        "epochs": epoch,
+        "timeline": recorder.latencies.timeline(),
+    }
+
+
+class _Saboteur:
+    def __init__(
+        self, cluster: Cluster, network: Network, prober: fp.Client, random: Random, began: float
+    ) -> None:
+        self.faults: list[tuple[str, float, float]] = []
+        self.failovers: list[float] = []
+        self._cluster, self._network, self._prober = cluster, network, prober
+        self._random, self._began = random, began
+
+    async def run(self, seconds: float) -> None:
+        kinds: list[str] = []
+        elapsed, ends_at = Latencies(), time.monotonic() + seconds
+        async with showing("Injecting faults", round(seconds), elapsed):
+            while time.monotonic() < ends_at:
+                await asyncio.sleep(self._random.uniform(0.5, 1.5))
+                kinds = kinds or self._random.sample(KINDS, len(KINDS))
+                await self._inject(kinds.pop())
+                elapsed.count = round(time.monotonic() - elapsed.began)
+
+    async def _inject(self, kind: str) -> None:
+        cluster, random = self._cluster, self._random
+        leader = await cluster.leader()
+        follower = random.choice([name for name in cluster.names if name != leader])
+        anyone = random.choice((leader, leader, follower))
+        began = time.monotonic()
+        match kind.split():
+            case "kill", "all":
+                cluster.kill()
+            case "kill", who:
+                cluster.kill(leader if who == "leader" else follower)
+            case "freeze", who:
+                cluster.signal(signal.SIGSTOP, leader if who == "leader" else follower)
+            case ["partition"]:
+                self._network.isolate(anyone, Mode.CUT)
+            case "one-way", _:
+                outgoing = random.randrange(2)
+                for ends, link in self._network.links.items():
+                    if ends[outgoing] == anyone and CLIENTS not in ends:
+                        link.set(Mode.SILENT)
+            case "black", _:
+                self._network.isolate(anyone, Mode.SILENT, from_clients=True)
+            case _:
+                self._network.links[CLIENTS, leader].set(Mode.ONE_WAY)
+        if kind.endswith("leader"):
+            await self._prober.transition(fp.Step("probe", fp.Acquire("prober", 1), release=True))
+            self.failovers.append(time.monotonic() - began)
+        await asyncio.sleep(max(0, began + random.uniform(1, 3) - time.monotonic()))
+
+        self._network.heal()
+        cluster.signal(signal.SIGCONT)
+        for name in cluster.names:
+            if not cluster.is_running(name):
+                was_killed = cluster.processes[name].returncode == -signal.SIGKILL
+                expect(was_killed, f"{name} stays up; its log ends:\n{cluster.log(name)[-2000:]}")
+                cluster.start(name)
+        self.faults.append((kind, began - self._began, time.monotonic() - self._began))
+        await cluster.settled()

@@ -51,3 +51,8 @@ def align_with_state(log: Log, index: int, term: int) -> None:
     """
     if log.term_at(index) != term:
         log.restart_at(index, term)
+
+
+def snapshot_is_news(snapshot_index: int, commit: int) -> bool:
+    """The engine installs any snapshot, even one that arrives after the log has passed it."""
+    return snapshot_index > commit

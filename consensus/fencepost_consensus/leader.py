@@ -88,14 +88,14 @@ class Leader:
         self._now = now
         if len(self._members.voters) == 1 and self._log.synced_index < self.first_index:
             return  # it needed no votes, so its term may not be synced, and could be used again
-        round_, first_in_line = self._round + 1, self._quickest_majority()
+        self._round = round_ = self._round + 1
+        first_in_line = self._quickest_majority()
         for peer, follower in self.followers.items():
             waited = now - follower.sent_at
             if peer in first_in_line or waited >= STRAGGLE_S:
                 must_send = follower.sent_round < self._wanted_round or waited >= HEARTBEAT_S
                 if self._replicate(peer, follower, round_, must_send):
-                    follower.sent_round, follower.sent_at, self._round = round_, now, round_
-        self._round = max(self._round, self._wanted_round)
+                    follower.sent_round, follower.sent_at = round_, now
 
     def on_append(self, peer: str, envelope: Envelope) -> None:
         """The engine has made an append for a follower."""
@@ -103,7 +103,7 @@ class Leader:
         message = Message(
             kind=Message.APPEND,
             term=self.term,
-            round=self._round + 1,
+            round=self._round,
             index=envelope["prevLogIdx"],
             log_term=envelope["prevLogTerm"],
             commit=envelope["commit_index"],

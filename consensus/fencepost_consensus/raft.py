@@ -53,6 +53,9 @@ class Raft:
             return "learner"
         return "follower" if self.leader else "candidate"
 
+    def wants_state_at(self, index: int) -> bool:
+        return self.office is None and guards.snapshot_is_news(index, self.commit)
+
     def adopt_state(self, index: int, term: int, membership: Membership) -> None:
         """Go on from a state that came from the disk or from a snapshot."""
         assert self.office is None and index >= self._log.first_index

@@ -122,7 +122,7 @@ class Replica:
         assert not self.is_flushing
         head = images.head_of(image)
         self._check_fits(head)
-        if self.desk or self.raft.office or head.index <= self.raft.commit:
+        if self.desk or not self.raft.wants_state_at(head.index):
             return False
         self.state.close()
         self.folder.install(image)

@@ -1,0 +1,123 @@
+"""One run: found a cluster, put it through a storm, let it recover, and check the result."""
+
+import tempfile
+import traceback
+from collections import Counter
+from contextlib import closing, contextmanager
+from itertools import permutations
+from pathlib import Path
+from random import Random
+
+from fencepost_model import cluster, formats
+from fencepost_proto.admin_pb2 import Capabilities, Membership
+from fencepost_proto.history_pb2 import Profile
+from fencepost_service.replica import Settings
+from tests.simulator.clients import Application, Operator
+from tests.simulator.world import World, member
+
+STORM_S = 4.0
+RECOVERY_S = 30.0
+MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
+
+
+@contextmanager
+def founded(seed, voters):
+    random = Random(seed)
+    profile = Profile(
+        epoch_capacity=random.randint(4, 10),
+        epochs=random.randint(2, 3),
+        reclaim_batch=random.randint(2, 5),
+        retention_ms=random.choice((50, 300)),
+        tenant_share=random.choice((70, 100)),
+    )
+    supported = Capabilities(formats=[formats.FORMAT], features=formats.FEATURES)
+    settings = Settings(profile, supported, log_keep_bytes=random.choice((0, 500)), flush_s=0.5)
+    members = Membership(members=[member(f"v{number + 1}") for number in range(voters)])
+    with (
+        tempfile.TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder,
+        closing(
+            World(seed, Path(folder), settings, cluster.founding_head("sim", members))
+        ) as world,
+    ):
+        yield world
+
+
+def run(seed):
+    with founded(seed, voters=5 if seed % 4 == 3 else 3) as world:
+        history = world.oracle.state.head.lifecycle
+        assert world.run(RECOVERY_S, lambda: history.active.epoch), "V2 never started"
+        clients = [Application(world, f"pod-{n}", tenant) for n, tenant in enumerate("xxy")]
+        operator = Operator(world) if seed % 2 else None
+        world.is_stormy, calm_at = True, world.now + STORM_S
+        while world.now < calm_at:
+            world.run(world.random.uniform(0.1, 0.9))
+            _strike(world)
+
+        world.is_stormy = False
+        world.blocked.clear()
+        if operator:
+            operator.is_running = False
+        before = [client.completed for client in clients]
+
+        def all_have_progressed():
+            served = all(c.completed > n for c, n in zip(clients, before, strict=True))
+            return served and history.reclaimed
+
+        assert world.run(RECOVERY_S, all_have_progressed), "no progress once the faults stopped"
+        for client in clients:
+            client.is_running = False
+        assert world.run(RECOVERY_S, lambda: _have_converged(world)), "a voter never caught up"
+        world.fingerprint = world.oracle.check_end(_members(world))
+        world.tally.update(elections=len(world.oracle.leaders), reclaims=history.retired_through)
+        return world
+
+
+def attempt(seed):
+    try:
+        return seed, run(seed).tally, None
+    except Exception:
+        return seed, Counter(), traceback.format_exc()
+
+
+def _strike(world):
+    random, everyone = world.random, list(world.voters.values())
+    victim = random.choice((world.leader(), None)) or random.choice(everyone)
+    links, seconds = list(permutations(world.voters, 2)), random.uniform(0.2, 1.6)
+    kind = random.choice(
+        ("crash", "crash", "pause", "isolation", "isolation", "one-way", "split", "reset", "power")
+    )
+    world.tally["faults"] += 1
+    cut = []
+    if kind == "crash":
+        victim.crash(restart_after=seconds)
+    elif kind == "power":
+        for voter in everyone:
+            voter.crash(restart_after=random.uniform(0, 0.3))
+    elif kind == "pause":
+        victim.pause(seconds)
+    elif kind == "isolation":
+        cut = [link for link in links if victim.id in link]
+    elif kind == "one-way":
+        side = random.randrange(2)
+        cut = [link for link in links if link[side] == victim.id]
+    elif kind == "split":
+        cut = [link for link in links if random.random() < 0.4]
+    for link in links if kind == "reset" else cut:
+        if random.random() < 0.7:
+            world.reset_link(*link)
+    world.blocked.update(cut)
+    world.after(seconds, world.blocked.difference_update, cut)
+
+
+def _members(world):
+    return [world.voters[member.id] for member in world.oracle.state.head.membership.members]
+
+
+def _have_converged(world):
+    head = world.oracle.state.head
+    return all(member.voting for member in head.membership.members) and all(
+        voter.replica
+        and voter.replica.state.head.index == head.index
+        and not voter.replica.is_flushing
+        for voter in _members(world)
+    )

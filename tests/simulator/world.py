@@ -1,0 +1,76 @@
+"""Time, and the links between voters."""
+
+import heapq
+from collections import Counter
+from itertools import count
+from random import Random
+
+from fencepost_proto.admin_pb2 import Member
+from tests.simulator.oracle import Oracle
+from tests.simulator.voter import Voter
+
+
+class World:
+    def __init__(self, seed, folder, settings, head):
+        self.random = Random(seed)
+        self.folder, self.settings = folder, settings
+        self.now = 0.0
+        self.is_stormy = False
+        self.tally = Counter()
+        self.blocked = set()  # (source, target)
+        self._events, self._order = [], count()
+        self._link_free_at, self._link_resets = Counter(), Counter()
+        self.oracle = Oracle(self, head)
+        self.voters = {
+            member.id: Voter(self, member.id, head) for member in head.membership.members
+        }
+
+    def after(self, delay, action, *arguments):
+        heapq.heappush(self._events, (self.now + delay, next(self._order), action, arguments))
+
+    def run(self, seconds, until=lambda: False):
+        """True if `until` came to hold in time."""
+        end = self.now + seconds
+        while not until():
+            if self.now >= end:
+                return False
+            pause = min(end, self.now + 0.1)
+            while self._events and self._events[0][0] <= pause:
+                self.now, _, action, arguments = heapq.heappop(self._events)
+                action(*arguments)
+            self.now = pause
+        return True
+
+    def chance(self, probability):
+        """Of a small mishap, which happens only while the storm lasts."""
+        return self.is_stormy and self.random.random() < probability
+
+    def delay(self):
+        return self.random.uniform(0, 0.4 if self.chance(0.02) else 0.005)
+
+    def send(self, source, target, message):
+        link = source, target
+        if link not in self.blocked and target in self.voters:
+            self._link_free_at[link] = max(self._link_free_at[link], self.now + self.delay()) + 1e-9
+            wait = self._link_free_at[link] - self.now
+            self.after(wait, self._deliver, link, self._link_resets[link], message)
+
+    def reset_link(self, source, target):
+        self._link_resets[source, target] += 1
+
+    def leader(self):
+        serving = [v for v in self.voters.values() if v.replica and v.replica.is_serving]
+        return max(serving, key=lambda voter: voter.replica.log.term, default=None)
+
+    def close(self):
+        for voter in self.voters.values():
+            voter.crash(restart_after=None)
+        self.oracle.state.close()
+
+    def _deliver(self, link, resets, message):
+        if resets == self._link_resets[link]:
+            self.voters[link[1]].receive(link[0], message)
+
+
+def member(id_):
+    return Member(id=id_, name=id_, client_address=f"{id_}:1", peer_address=f"{id_}:2", voting=True)
