@@ -37,7 +37,7 @@ class Link:
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         ends = {writer}
-        with suppress(OSError):
+        with suppress(OSError, asyncio.CancelledError):  # asyncio logs a cancelled handler
             if self._mode is not Mode.CUT:
                 far_reader, far_writer = await asyncio.open_connection(
                     "127.0.0.1", self._target_port

@@ -1,6 +1,7 @@
 """The voter's end of clients' lanes."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable, Hashable
 from typing import Any
@@ -13,6 +14,8 @@ from fencepost_model.limits import FRAME_BYTES, FRAME_CALLS
 from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
 from fencepost_service.replica import Replica
 from fencepost_service.tls import RpcContext, Tls, Visitor
+
+logger = logging.getLogger(__name__)
 
 MOST_LANES = 2048
 LANES_PER_CERTIFICATE = 1024
@@ -114,6 +117,7 @@ class Lanes:
             if objection := self._tls.objection(lane.visitor, revoked):
                 lane.end(grpc.StatusCode.PERMISSION_DENIED, objection)
             elif 0 < lane.writing_since < time.monotonic() - UNREAD_S:
+                logger.warning("closing a lane of %s, which reads no replies", lane.identity.name)
                 lane.end(grpc.StatusCode.RESOURCE_EXHAUSTED, "the client reads no replies")
 
     async def serve(self, frames: AsyncIterator[bytes], context: RpcContext) -> None:

@@ -1,0 +1,2 @@
+groups: []
+# fencepost_has_leader

@@ -1,0 +1,54 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from fencepost_bench import report, verdicts
+from tests.support import ROOT, run
+
+BENCH = Path(sys.executable).with_name("fencepost-bench")
+COUNTS = {
+    "transitions": 131_072,
+    "callers": 256,
+    "seconds": 20,
+    "latency_us": {"30000": 131_072},
+    "reclaim_batches": 128,
+    "voter_bytes": 150e6,
+    "disk_bytes": 50e6,
+}
+
+
+def objections(path, scale=1, counts=COUNTS, edit=("", "")):
+    made = report.begin("capacity", scale)
+    made.counts = counts
+    made.save(path / "report.json")
+    (path / "report.json").write_text((path / "report.json").read_text().replace(*edit))
+    return "; ".join(verdicts.objections(report.load(path / "report.json")))
+
+
+@pytest.mark.parametrize(
+    ("change", "objection"),
+    [
+        ({"edit": ('"seconds":20', '"seconds":10')}, "digest"),
+        ({"scale": 0.5}, "scaled"),
+        ({"counts": {}}, "cut short"),
+        ({"counts": COUNTS | {"seconds": 30}}, "missed: a second"),
+        ({"counts": COUNTS | {"latency_us": {"30000": 5}}}, "without a latency"),
+        ({"counts": {"transitions": 1}}, "not those of a capacity run"),
+    ],
+)
+def test_a_report_that_is_off_fails(tmp_path, change, objection):
+    assert not objections(tmp_path)
+    assert objection in objections(tmp_path, **change)
+
+
+async def test_the_demo_tells_its_story():
+    assert "Retired" in (await run(BENCH, "demo")).out
+
+
+async def test_a_short_run_leaves_a_plot_and_a_report_that_does_not_count(tmp_path):
+    await run(BENCH, "capacity", "--scale", 0.02, "--out", tmp_path)
+    assert (tmp_path / "capacity.png").read_bytes().startswith(b"\x89PNG")
+    text = (tmp_path / "capacity.json").read_text()
+    assert str(ROOT) not in text and "/tmp" not in text
+    assert "scaled" in (await run(BENCH, "check", tmp_path / "capacity.json", status=1)).err

@@ -1,0 +1,101 @@
+"""Founding, and mistakes in flags and files."""
+
+import socket
+import stat
+
+import pytest
+
+import fencepost as fp
+from fencepost_consensus import engine
+from fencepost_service import config, probes, process
+from fencepost_storage.database import StorageError
+from tests.support import cli
+
+
+@pytest.fixture(scope="module")
+def folder(shared_cluster):
+    return shared_cluster.folder
+
+
+async def test_init_sizes_history_for_a_rate_and_keeps_keys_private(tmp_path):
+    done = await cli(
+        "init", tmp_path / "c", "--rate", 5000, "--hosts", "a.example, b.example,10.0.0.3"
+    )
+    assert "sustains 5,000" in done.out and "b.example: move" in done.out and "7404" in done.out
+    secret = [file for file in tmp_path.rglob("*.*") if b"PRIVATE KEY" in file.read_bytes()]
+    assert len(secret) == 6 and {stat.S_IMODE(file.stat().st_mode) for file in secret} == {0o600}
+    assert "not empty" in (await cli("init", tmp_path / "c", status=1)).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--epochs", 1), "epochs is 2 to"),
+        (("--epoch-capacity", -1), "negative"),
+        (("--retention", "soon"), "not a duration"),
+        (("--voters", 2), "1, 3 or 5"),
+        (("--base-port", 70_000), "not an address"),
+        (("--valid-for", 0), "valid for"),
+        (("--hosts", "bücher,b,c"), "not an address"),
+    ],
+)
+async def test_a_mistaken_flag_gets_one_line_and_leaves_nothing(tmp_path, flags, cause):
+    done = await cli("init", tmp_path / "c", *flags, status=1)
+    assert cause in done.err and len(done.err.splitlines()) == 1
+    assert not (tmp_path / "c").exists()
+
+
+def test_a_file_as_windows_saves_it_reads_like_a_clean_one(folder, tmp_path):
+    clean = folder / "voter-1.toml"
+    saved = tmp_path / "voter.toml"
+    saved.write_bytes(b"\xef\xbb\xbf" + clean.read_bytes().replace(b"\n", b"  \r\n"))
+    assert config.load(saved) == config.load(clean)
+    assert config.parse_duration(" 1H 30 m") == 5400
+    saved.write_text(clean.read_text(), "utf-16")
+    with pytest.raises(fp.InvalidRequest, match="UTF-8"):
+        config.load(saved)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("epochs =", "epohcs =", "epohcs"),
+        ("epochs = 8", 'epochs = "8"', "history.epochs"),
+        ('"15m"', '"1,5m"', "not a duration"),
+        ('"15m"', '"1 5m"', "not a duration"),
+        ('"auto"', '"never"', "maintenance"),
+        ('listen = "127.0.0.1:', 'listen = "127.0.0.1 ', "not an address"),
+        ("[tls]", "[tls", "line"),
+    ],
+)
+def test_a_mistyped_setting_is_named(folder, tmp_path, old, new, cause):
+    (tmp_path / "voter.toml").write_text((folder / "voter-1.toml").read_text().replace(old, new))
+    with pytest.raises(fp.InvalidRequest, match=cause):
+        config.load(tmp_path / "voter.toml")
+
+
+async def test_the_wrong_file_or_role_is_named(folder):
+    for arguments, file, cause in (
+        (("get", "k"), "absent.toml", "No such file"),
+        (("get", "k"), "voter-1.toml", "not a valid client's file"),
+        (("verify",), "client.toml", "admin"),
+        (("serve", folder / "client.toml"), "", "not a valid voter's file"),
+        (("cert", "issue", folder, "../x"), "", "lower-case"),
+        (("cert", "issue", folder, "voter-1"), "", "taken"),
+    ):
+        assert cause in (await cli(*arguments, config=folder / file, status=1)).err
+
+
+@pytest.mark.parametrize("offset", [0, 1, 2])
+async def test_a_port_in_use_is_named(found, offset):
+    cluster = found("--voters", 1)
+    with socket.create_server(("127.0.0.1", port := cluster.base_port + offset)):
+        done = await cli("serve", cluster.folder / "voter-1.toml", status=1)
+    assert f"{port}: " in done.err and "in use" in done.err
+
+
+def test_a_missing_necessity_stops_serve_at_start(folder, monkeypatch):
+    monkeypatch.setattr(engine, "VERSION", "0.4.0")
+    monkeypatch.setattr(probes, "run", probes.run.__wrapped__)
+    with pytest.raises(StorageError, match=r"pysyncobj 0\.4\.0"):
+        process.serve(folder / "voter-1.toml")

@@ -1,0 +1,65 @@
+import signal
+
+import pytest
+
+import fencepost as fp
+from fencepost import journal
+from tests.support import create, program, until
+
+WRITER = """
+    import sys, fencepost as fp
+    with fp.connect_sync(sys.argv[1], journal=sys.argv[2], timeout=60) as client:
+        client.transition(fp.Step("done", fp.Acquire("w", 60)))
+        print("connected")
+        input()
+        client.transition(fp.Step("k", fp.Acquire("w", 60), fp.Create(b"once")))
+"""
+
+
+@pytest.mark.parametrize("reaches_the_voter", [True, False])
+async def test_a_client_killed_mid_request_recovers_with_one_effect(
+    launch, tmp_path, reaches_the_voter
+):
+    cluster, path = await launch("--voters", 1), tmp_path / "journal"
+    async with program(WRITER, cluster.client_file, path) as writer:
+        await writer.stdout.readline()
+        cluster.signal(signal.SIGSTOP if reaches_the_voter else signal.SIGKILL)
+        writer.stdin.write(b"\n")
+        await until(lambda: path.read_bytes().count(b" +") == 2)
+    if reaches_the_voter:
+        cluster.signal(signal.SIGCONT)
+    else:
+        await cluster.exit_status("voter-1")
+        cluster.start()
+    async with fp.connect(cluster.client_file, journal=path) as client:
+        (recovered,) = client.recovered
+        assert recovered.state is fp.ReceiptState.RECORDED
+        assert recovered.outcome.revision == (await client.get("k")).revision
+        assert (await client.history()).bound_entries == 2
+    async with fp.connect(cluster.client_file, journal=path) as client:
+        assert client.recovered == []
+
+
+async def test_a_journal_stays_small_and_keeps_no_settled_request(config, tmp_path, monkeypatch):
+    monkeypatch.setattr(journal, "REWRITE_BYTES", 2000)
+    async with fp.connect(config, journal=tmp_path / "j") as client:
+        for number in range(60):
+            await client.transition_many([create(f"k{number}"), create("k0")])
+        with pytest.raises(fp.InvalidRequest, match="another client"):
+            await fp.connect(config, journal=tmp_path / "j")
+    assert (tmp_path / "j").stat().st_size < 5000
+    with (tmp_path / "j").open("ab") as file:
+        file.write(b"0badf00d +half a li")
+    async with fp.connect(config, journal=tmp_path / "j") as client:
+        assert client.recovered == []
+
+
+async def test_a_file_that_is_not_this_tenants_sound_journal_is_left_alone(issue, tmp_path):
+    config, path = issue(), tmp_path / "j"
+    async with fp.connect(config, journal=path) as client:
+        await client.transition(create("k"))
+    path.write_bytes(damaged := path.read_bytes().replace(b" +", b" +A"))
+    for file, cause in ((config, "damaged"), (issue(tenant="other"), "not a journal")):
+        with pytest.raises(fp.InvalidRequest, match=cause):
+            await fp.connect(file, journal=path)
+        assert path.read_bytes() == damaged

@@ -1,0 +1,91 @@
+"""Real clusters for the tests: one shared by each worker, and a fresh one for whoever breaks it."""
+
+import os
+import uuid
+from contextlib import ExitStack
+from datetime import timedelta
+
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+
+import pytest
+from hypothesis import settings
+
+import fencepost as fp
+from fencepost_bench.cluster import founded
+from fencepost_service.cluster_folder import ClusterFolder
+
+pytest.register_assert_rewrite("tests.support", "tests.consensus.stage")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def found():
+    """Founds clusters without starting them. No voter may end with a traceback."""
+    with ExitStack() as stack:
+        clusters = []
+
+        def found(*flags, **settings):
+            clusters.append(cluster := stack.enter_context(founded(*flags)))
+            for name in cluster.names:
+                with cluster.editing(name) as voter:
+                    voter.update(settings)
+            return cluster
+
+        yield found
+        logs = [cluster.log(name) for cluster in clusters for name in cluster.processes]
+    assert not [log for log in logs if "Traceback" in log]
+
+
+@pytest.fixture
+def launch(found):
+    async def launch(*flags, **settings):
+        cluster = found(*flags, **settings)
+        cluster.start()
+        await cluster.settled()
+        return cluster
+
+    return launch
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    with founded() as cluster:
+        cluster.start()
+        yield cluster
+        assert not [name for name in cluster.names if "Traceback" in cluster.log(name)]
+
+
+@pytest.fixture
+async def shared(shared_cluster):
+    await shared_cluster.settled()
+    return shared_cluster
+
+
+@pytest.fixture
+def issue(shared):
+    """Files for callers in a tenant that this test has to itself."""
+    own_tenant = f"t{uuid.uuid4().hex[:8]}"
+
+    def issue(role="client", tenant=own_tenant):
+        name = f"{role}-{uuid.uuid4().hex[:8]}"
+        return ClusterFolder(shared.folder).issue_caller(name, role, tenant, timedelta(days=90))
+
+    return issue
+
+
+@pytest.fixture
+def config(issue):
+    return issue()
+
+
+@pytest.fixture
+async def client(config):
+    async with fp.connect(config) as client:
+        yield client
+
+
+@pytest.fixture
+async def reconciler(issue):
+    async with fp.connect(issue("reconciler")) as client:
+        yield client

@@ -1,0 +1,254 @@
+"""The rules on SQLite, held against the reference model."""
+
+import tempfile
+from functools import partial
+from hashlib import sha256
+from pathlib import Path
+from random import Random
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+import fencepost as fp
+from fencepost import request
+from fencepost.facts import obligation_to_wire
+from fencepost.steps import guard_to_wire
+from fencepost_model import lifecycle
+from fencepost_proto import lanes_pb2 as methods
+from fencepost_proto import transitions_pb2 as pb
+from fencepost_proto.errors_pb2 import Code, Done
+from fencepost_proto.facts_pb2 import Binding, BindRequest, ObligationPage, ObligationQuery
+from fencepost_proto.obligations_pb2 import ObligationState
+from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key, LeaseReply, ListRequest, RecordPage
+from fencepost_proto.state_pb2 import Expiry
+from fencepost_storage import audit
+from tests.model.reference import No, Reference
+from tests.model.rules import Rules
+
+KEYS, TENANTS = ("a", "a/b", "é\0"), ("t", "t2")
+tenants = st.sampled_from(("t", "t", "t", "t2"))
+randoms = st.integers(0, 2**32).map(Random)
+
+
+def answer(reply, summary):
+    return Code.Name(reply.error.code) if reply.HasField("error") else summary
+
+
+def expected(run):
+    try:
+        return run()
+    except No as no:
+        return no.args[0]
+
+
+class RulesMatchTheReference(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder = tempfile.TemporaryDirectory()
+        self.rules = Rules(Path(self.folder.name), epoch_capacity=9, epochs=3, reclaim_batch=5)
+        self.model = Reference(capacity=9, slots=3, batch=5, retention=1)
+        self.sent, self.pending_flush = [], None
+        self.bind_as("t", "op", b"plan", {})
+
+    def teardown(self):
+        self.restart()
+        audit.check(self.rules.path)
+        self.rules.state.close()
+        self.folder.cleanup()
+
+    def guard(self, random, tenant, key):
+        owner, fence, _ = self.model.leases.get((tenant, key), ("x", 1, 0))
+        return fp.Guard(
+            key, *random.choice([(owner, fence)] * 8 + [("z", fence), (owner, fence + 1)])
+        )
+
+    def obligation(self, random):
+        return fp.Obligation(
+            random.choice(("op", "op", "f")), "push", bytes([random.randrange(3)]) * 32
+        )
+
+    def step(self, random, tenant, key, may_oblige):
+        record, ttl = self.model.record((tenant, key)), random.choice((0.5, 1, 3))
+        guard, fence = self.guard(random, tenant, key), record[2] if record else 0
+        acquire = fp.Acquire(random.choice("xy"), ttl, random.choice((None, None, fence, 1)))
+        is_held = bool(self.model.lease((tenant, key))) != (random.random() < 0.1)
+        generation = (record[1] if record else 0) + (random.random() < 0.1)
+        payload, life = random.choice((b"", b"p", b"q" * 3000)), random.choice((None, 0.5, 2))
+        changes = [fp.Update(payload, generation, life)] * 2
+        changes += [fp.Delete(generation), fp.RefreshTtl(generation, ttl), None]
+        exists = bool(record) != (random.random() < 0.1)
+        return fp.Step(
+            key,
+            random.choice((guard, fp.Renew(guard, ttl))) if is_held else acquire,
+            random.choice(changes) if exists else fp.Create(payload, life),
+            release=random.random() < 0.25,
+            oblige=self.obligation(random) if may_oblige and random.random() < 0.25 else None,
+        )
+
+    def send(self, tenant, prepared, made_for, run, reconciler=False):
+        self.sent.append((tenant, prepared, made_for, run, reconciler))
+        got = pb.Outcome.FromString(self.rules.apply(methods.EXECUTE, prepared, tenant, reconciler))
+        summary = got.revision, list(zip(got.fences, got.generations, strict=True))
+        if not got.fences:
+            summary = got.version or ObligationState.Name(got.obligation.state)
+        want = self.model.execute(
+            tenant, prepared.id, made_for, prepared.body, partial(run, tenant)
+        )
+        assert answer(got, summary) == want
+
+    @rule(random=randoms, tenant=tenants, times=st.integers(1, 4))
+    def transition(self, random, tenant, times):
+        for _ in range(times):
+            epoch = random.choice((0, self.model.active + 1, *[self.model.active] * 8))
+            keys = random.sample(KEYS, random.choice((1, 1, 2)) if epoch else 1)
+            steps = [self.step(random, tenant, key, may_oblige=epoch) for key in keys]
+            prepared = self.rules.request(*steps, epoch=epoch)
+            self.send(tenant, prepared, prepared.body, partial(self.model.transition, steps=steps))
+
+    @precondition(lambda self: self.sent)
+    @rule(random=randoms, tenant=tenants)
+    def resend(self, random, tenant):
+        self.send(tenant, *random.choice(self.sent)[1:])
+
+    @precondition(lambda self: self.sent)
+    @rule(random=randoms)
+    def resend_with_another_body(self, random):
+        tenant, prepared, made_for, *_ = random.choice(self.sent)
+        steps = [fp.Step("a", fp.Acquire("intruder", 1))]
+        forged = pb.Request(id=prepared.id, body=request.encode(steps).SerializeToString())
+        self.send(tenant, forged, made_for, partial(self.model.transition, steps=steps))
+
+    @rule(random=randoms, tenant=tenants)
+    def void_then_execute(self, random, tenant):
+        steps = [self.step(random, tenant, "a", may_oblige=False)]
+        prepared = self.rules.request(*steps, epoch=random.choice((0, None)))
+        receipt = pb.Receipt.FromString(self.rules.apply(methods.VOID, prepared, tenant))
+        want = self.model.execute(
+            tenant, prepared.id, prepared.body, prepared.body, lambda: "VOIDED"
+        )
+        assert (pb.Receipt.State.Name(receipt.state), receipt.never_ran) == (want, True)
+        self.send(tenant, prepared, prepared.body, partial(self.model.transition, steps=steps))
+
+    @rule(random=randoms, tenant=tenants, key=st.sampled_from(KEYS))
+    def keep_alive_or_release(self, random, tenant, key):
+        guard = self.guard(random, tenant, key)
+        if random.random() < 0.5:
+            self.rules.apply(methods.RELEASE, guard_to_wire(guard), tenant)
+            self.model.release(tenant, guard)
+        else:
+            renewal = KeepAliveRequest(guard=guard_to_wire(guard), ttl_ms=1000)
+            got = Done.FromString(self.rules.apply(methods.KEEP_ALIVE, renewal, tenant))
+            assert answer(got, None) == expected(lambda: self.model.keep_alive(tenant, guard, 1))
+
+    @rule(seconds=st.sampled_from((0.25, 0.5, 1, 7)), sweep=st.booleans())
+    def time_passes(self, seconds, sweep):
+        self.rules.wait(seconds)
+        self.model.now += min(seconds, 1)
+        if sweep:
+            self.rules.apply(methods.EXPIRE, Expiry(paths=self.rules.state.expired_paths(100)))
+            self.model.sweep()
+            stored = {
+                tuple(path.split("/", 1)) for path, _ in self.rules.state.sessions.scan("", "")
+            }
+            assert stored == self.model.records.keys() | self.model.leases.keys()
+
+    @rule(times=st.integers(1, 2))
+    def maintain(self, times):
+        for _ in range(times):
+            self.rules.advance()
+            self.model.maintain()
+
+    @rule(
+        tenant=tenants,
+        content=st.sampled_from((b"1", b"2")),
+        needs=st.sampled_from((None, b"plan", b"x")),
+    )
+    def bind(self, tenant, content, needs):
+        self.bind_as(tenant, "f", content, {"op": sha256(needs).digest()} if needs else {})
+
+    def bind_as(self, tenant, name, content, requires):
+        required = [{"name": other, "digest": digest} for other, digest in requires.items()]
+        binding = BindRequest(name=name, content=content, requires=required)
+        got = Binding.FromString(self.rules.apply(methods.BIND, binding, tenant))
+        want = expected(lambda: self.model.bind(tenant, name, content, requires))
+        assert answer(got, got.created) == want
+
+    @rule(tenant=tenants, version=st.integers(0, 2))
+    def set_progress(self, tenant, version):
+        action = pb.SetProgress(operation="op", value=b"v", expected_version=version)
+        prepared = self.rules.prepare(pb.Transition(set_progress=action))
+        run = partial(self.model.set_progress, operation="op", expected=version)
+        self.send(tenant, prepared, prepared.body, run)
+
+    @precondition(lambda self: self.model.duties)
+    @rule(random=randoms, state=st.sampled_from(ObligationState.keys()[2:]))
+    def settle(self, random, state):
+        tenant, named = random.choice(list(self.model.duties)[-2:])
+        as_holder = state == "APPLIED" and random.random() < 0.7
+        guard, successor = self.guard(random, tenant, named.key), self.obligation(random)
+        action = pb.Settle(
+            obligation=obligation_to_wire(named),
+            state=state,
+            evidence=random.randbytes(32),
+            successor=obligation_to_wire(successor) if state == "SUPERSEDED" else None,
+            guard=guard_to_wire(guard) if as_holder else None,
+        )
+        prepared = self.rules.prepare(pb.Transition(settle=action))
+        run = partial(
+            self.model.settle,
+            named=named,
+            state=state,
+            successor=successor,
+            guard=as_holder and guard,
+        )
+        self.send(tenant, prepared, prepared.body, run, reconciler=not as_holder)
+
+    @rule()
+    def flush_in_the_background(self):
+        """One call begins a flush and the next ends it, so rules run while one is under way."""
+        if self.pending_flush:
+            self.pending_flush()
+            self.rules.state.end_flush()
+        self.pending_flush = None if self.pending_flush else self.rules.state.begin_flush()
+
+    @rule()
+    def restart(self):
+        if self.pending_flush:
+            self.flush_in_the_background()
+        self.rules.reopen()
+
+    @invariant()
+    def reads_agree(self):
+        model, read = self.model, self.rules.read
+        for tenant in TENANTS:
+            page = RecordPage.FromString(read(methods.LIST_RECORDS, ListRequest(), tenant))
+            got = [(r.key, r.payload, r.generation, r.fence, r.owner) for r in page.records]
+            assert got == [(k, *r[:4]) for k in KEYS if (r := model.record((tenant, k)))]
+            assert page.revision == model.revision
+            for key in KEYS:
+                lease = LeaseReply.FromString(read(methods.GET_LEASE, Key(key=key), tenant))
+                got = lease.owner, lease.fence, model.now + lease.time_left_ms / 1000
+                assert got == (model.lease((tenant, key)) or ("", 0, model.now))
+            page = ObligationPage.FromString(
+                read(methods.LIST_OBLIGATIONS, ObligationQuery(), tenant)
+            )
+            got = [(ObligationState.Name(o.state), o.fence, o.version) for o in page.obligations]
+            want = [
+                (d.state, d.fence, d.version) for (t, _), d in model.duties.items() if t == tenant
+            ]
+            assert sorted(got) == sorted(want)
+
+    @invariant()
+    def history_agrees(self):
+        got, model = lifecycle.describe(self.rules.state.head), self.model
+        assert (got.active_epoch, got.active_entries) == (model.active, model.bound[model.active])
+        assert (got.retired_through, got.reclaim_remaining) == (
+            model.retired,
+            len(model.reclaiming),
+        )
+        assert (got.bound_entries, got.v1_entries) == (len(model.v2), len(model.v1))
+
+
+TestRulesMatchTheReference = RulesMatchTheReference.TestCase
+TestRulesMatchTheReference.settings = settings(max_examples=60, stateful_step_count=100)

@@ -1,0 +1,155 @@
+"""History's limits on real processes."""
+
+import asyncio
+
+import pytest
+
+import fencepost as fp
+from fencepost import admin
+from tests.support import (
+    assert_equal_states,
+    checked_load,
+    cli,
+    cli_json,
+    create,
+    followers_of,
+    outrun,
+    status_of,
+    until,
+)
+
+
+async def test_the_4097th_v1_request_is_refused_for_good(launch):
+    cluster = await launch()
+    async with fp.connect(cluster.client_file) as client:
+        *requests, extra = [client.prepare(create(f"k{n}"), version=1) for n in range(4097)]
+        outcomes = await client.execute_many(requests)
+        assert all(isinstance(outcome, fp.Outcome) for outcome in outcomes)
+        for _ in range(2):
+            with pytest.raises(fp.HistoryFull) as full:
+                await client.execute(extra, timeout=30)
+            assert full.value.never_ran and await client.execute(requests[0]) == outcomes[0]
+            cluster.kill()
+            cluster.start()
+        assert (await client.transition(create("k4096"), timeout=30)).generation == 1
+
+
+async def test_a_ninth_epoch_waits_for_the_reclaim_of_the_oldest(launch):
+    flags = ("--epoch-capacity", 4, "--reclaim-batch", 3, "--retention", "1ms")
+    cluster = await launch(*flags, "--maintenance", "manual")
+    async with (
+        fp.connect(cluster.client_file) as client,
+        admin.connect(cluster.admin_file) as operator,
+    ):
+        await client.execute(first := client.prepare(create("first")))
+        for number in range(1, 32):
+            if number % 4 == 0:
+                await operator.advance()
+            await client.transition(create(f"k{number}"))
+        with pytest.raises(fp.HistoryFull):
+            await client.transition(create("ninth"), timeout=0.3)
+
+        waiting = asyncio.create_task(client.transition(create("ninth"), timeout=60))
+        history = await cli_json("history", "advance", config=cluster.admin_file)
+        assert [
+            history[name] for name in ("active_epoch", "retired_through", "reclaim_remaining")
+        ] == [8, 1, 1]
+        with pytest.raises(fp.Retired) as retired:
+            await client.execute(first)
+        assert not retired.value.never_ran
+        assert (await operator.advance()).active_epoch == 8 and not waiting.done()
+        assert (await operator.advance()).active_epoch == 9
+        assert (await waiting).generation == 1
+
+
+async def test_a_voter_that_missed_a_reclaim_catches_up_by_snapshot(launch):
+    flags = ("--epoch-capacity", 50, "--epochs", 2, "--retention", "1ms")
+    cluster = await launch(*flags, log_keep_bytes=0)
+    async with checked_load(cluster.client_file), fp.connect(cluster.client_file) as client:
+        cluster.kill(behind := (await followers_of(cluster))[0])
+        reclaimed = (await client.history()).reclaimed_entries
+        await outrun(cluster, client)
+        assert (await client.history()).reclaimed_entries > reclaimed
+        cluster.start(behind)
+        await assert_equal_states(cluster)
+    assert (await status_of(cluster, behind)).snapshots_installed
+
+
+async def test_a_resize_is_a_way_out_of_history_full(launch):
+    cluster = await launch("--epoch-capacity", 20, "--epochs", 2, "--retention", "1h")
+    async with checked_load(cluster.client_file), fp.connect(cluster.client_file) as client:
+
+        async def is_full():
+            return (await client.history()).room == 0
+
+        await until(is_full)
+        with pytest.raises(fp.HistoryFull) as full:
+            await client.transition(create("k"), timeout=0.1)
+        assert 3500 < full.value.time_left <= 3600
+        await cli(
+            "history", "resize", "--epochs", 3, "--epoch-capacity", 9999, config=cluster.admin_file
+        )
+        history = await client.history()
+        assert (history.profile.epochs, history.limits.epochs) == (2, 3)
+
+
+async def test_a_voter_with_another_profile_is_refused_and_v2_waits_for_all(found):
+    cluster = found()
+    with cluster.editing("voter-3") as voter:
+        voter["history"]["epochs"] = 4
+    cluster.start()
+    assert await cluster.exit_status("voter-3") == 1
+    assert "epochs is 4, not 8" in cluster.log("voter-3").splitlines()[-1]
+    async with fp.connect(cluster.client_file) as client:
+        await client.execute(client.prepare(create("v1"), version=1))
+        request = client.prepare(create("v2"))
+        with pytest.raises(fp.EpochNotActive, match="every voter") as inactive:
+            await client.execute(request, timeout=0.3)
+        assert not inactive.value.never_ran
+
+        with cluster.editing("voter-3") as voter:
+            voter["history"]["epochs"] = 8
+        cluster.start("voter-3")
+        assert (await client.execute(request, timeout=30)).generation == 1
+    await cluster.stop("voter-3")
+    with cluster.editing("voter-3") as voter:
+        voter["history"]["retention"] = "1m"
+    cluster.start("voter-3")
+    assert await cluster.exit_status("voter-3") == 1
+    assert "retention_ms is 60000" in cluster.log("voter-3").splitlines()[-1]
+
+
+async def test_a_feature_starts_when_every_voter_has_it_and_then_none_may_lack_it(found):
+    cluster = found()
+
+    async def restart_with(without_features):
+        await cluster.stop("voter-3")
+        with cluster.editing("voter-3") as voter:
+            voter["without_features"] = without_features
+        cluster.start("voter-3")
+
+    with cluster.editing("voter-3") as voter:
+        voter["without_features"] = ["facts", "resize"]
+    cluster.start()
+    await cluster.settled()
+    report = await cli_json("capabilities", config=cluster.client_file)
+    assert report["active"] == {"format": 1, "features": []}
+    assert [voter["features"] for voter in report["voters"]] == [["facts", "resize"]] * 2 + [[]]
+    assert {probe["supported"] for probe in report["voters"][0]["probes"]} == {True, False}
+    refusal = await cli("history", "resize", "--epochs", 9, config=cluster.admin_file, status=1)
+    assert "every voter" in refusal.err
+    async with fp.connect(cluster.client_file) as client:
+        with pytest.raises(fp.Unsupported):
+            await client.bind("op", b"")
+        with pytest.raises(fp.Unsupported):
+            await client.transition(create("k", oblige=fp.Obligation("op", "s", bytes(32))))
+        await restart_with([])
+
+        async def is_active():
+            return "facts" in (await cluster.survey()).newest.active.features
+
+        await until(is_active)
+        assert (await client.bind("op", b"")).created
+    await restart_with(["facts"])
+    assert await cluster.exit_status("voter-3") == 1
+    assert "facts" in cluster.log("voter-3").splitlines()[-1]

@@ -1,0 +1,133 @@
+"""A few seeds, scripted runs, and proof that the simulator can fail. `make simulate` runs more."""
+
+import sys
+
+import pytest
+
+from fencepost_model import leases
+from fencepost_model.identity import Identity, Role
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto import lanes_pb2 as methods
+from fencepost_proto import transitions_pb2 as pb
+from fencepost_proto.admin_pb2 import LeaderChoice
+from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key
+from fencepost_service.reads import Reads
+from fencepost_storage.log import Log
+from fencepost_storage.receipts import ReceiptTable
+from fencepost_storage.witness import Witness
+from tests import support
+from tests.simulator.run import attempt, founded, run
+
+
+class Asker:
+    is_backlogged, queue = False, "asker"
+
+    def __init__(self, role=Role.CLIENT):
+        self.identity, self.replies = Identity("sim", role, "t", "asker"), []
+
+    def ask(self, voter, method, request):
+        voter.submit(self, 0, method, request.SerializeToString())
+
+    def reply(self, _tag, data):
+        self.replies.append(data)
+
+
+def acquire(world, ttl_ms):
+    assert world.run(10, lambda: world.oracle.state.head.lifecycle.active.epoch)
+    body = pb.Transition(steps=[pb.Step(key="k", lease=pb.ACQUIRE, owner="o", lease_ttl_ms=ttl_ms)])
+    asker = Asker()
+    asker.ask(
+        world.leader(), methods.EXECUTE, pb.Request(id=b"1" * 16, body=body.SerializeToString())
+    )
+    assert world.run(1, lambda: asker.replies)
+    return pb.Guard(key="k", owner="o", fence=pb.Outcome.FromString(asker.replies[0]).fences[0])
+
+
+def first_failure(seeds=60):
+    return next(failure for seed in range(seeds) if (failure := attempt(seed)[2]))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_seed_is_clean(seed):
+    assert run(seed).tally["transitions"]
+
+
+async def test_a_seed_replays_exactly_in_another_process():
+    source = "from tests.simulator.run import run; print(run(3).fingerprint)"
+    elsewhere = await support.run(sys.executable, "-c", source, cwd=support.ROOT)
+    assert elsewhere.out.strip() == run(3).fingerprint != run(7).fingerprint
+
+
+def a_woken_leader_answers(method, make_request):
+    with founded(seed=1, voters=3) as world:
+        guard, frozen = acquire(world, ttl_ms=60_000), world.leader()
+        world.blocked.update((other, frozen.id) for other in world.voters)
+        frozen.pause(3)
+        assert world.run(2.5, lambda: world.leader() is not frozen)
+        asker = Asker()
+        asker.ask(frozen, method, make_request(guard))
+        assert world.run(10, lambda: asker.replies)
+        world.blocked.clear()
+        world.run(2)
+        assert world.oracle.state.sessions.get("t/k").fence == guard.fence
+        return errors.Done.FromString(asker.replies[0]).error.code
+
+
+@pytest.mark.parametrize(
+    ("method", "make_request", "code"),
+    [
+        (methods.GET_LEASE, lambda _: Key(key="k"), errors.NOT_LEADER),
+        (methods.KEEP_ALIVE, lambda g: KeepAliveRequest(guard=g, ttl_ms=1), errors.OUTCOME_UNKNOWN),
+        (methods.RELEASE, lambda guard: guard, errors.OUTCOME_UNKNOWN),
+    ],
+)
+def test_a_leader_that_wakes_neither_reads_nor_confirms_nor_ends_a_lease(
+    method, make_request, code
+):
+    assert a_woken_leader_answers(method, make_request) == code
+
+
+@pytest.mark.parametrize("by", ["crash", "handover"])
+def test_an_abandoned_lease_expires_though_leaders_change_faster_than_its_ttl(by):
+    with founded(seed=2, voters=3) as world:
+        acquire(world, ttl_ms=3000)
+        began = world.now
+        while world.oracle.state.sessions.get("t/k"):
+            assert world.now < began + 60 and world.run(10, world.leader)
+            if by == "crash":
+                world.run(0.5)
+                world.leader().crash(restart_after=0.1)
+            else:
+                Asker(Role.ADMIN).ask(world.leader(), methods.MOVE_LEADER, LeaderChoice())
+                world.run(0.2)
+        assert world.now - began >= 2.9 and len(world.oracle.leaders) > 5
+
+
+def test_without_the_read_barrier_a_woken_leader_answers(monkeypatch):
+    monkeypatch.setattr(Reads, "_is_confirmed", lambda *_: True)
+    assert a_woken_leader_answers(methods.GET_LEASE, lambda _: Key(key="k")) == 0
+
+
+def test_without_the_receipt_look_up_a_seed_fails(monkeypatch):
+    monkeypatch.setattr(ReceiptTable, "find", lambda *_: None)
+    assert "one ID had two outcomes" in first_failure()
+
+
+def test_without_the_sync_a_seed_fails(monkeypatch):
+    begin_sync = Log.begin_sync
+
+    def sync_late(log):
+        unsynced = vars(log).setdefault("unsynced", [])
+        unsynced.append(begin_sync(log))
+        return lambda: len(unsynced) > 3 and unsynced.pop(0)()
+
+    monkeypatch.setattr(Log, "begin_sync", sync_late)
+    monkeypatch.setattr(Witness, "saw", lambda *_: None)
+    failure = first_failure()
+    assert any(sign in failure for sign in ("two entries", "two leaders", "contradicts")), failure
+
+
+def test_with_leases_that_end_early_a_seed_fails(monkeypatch):
+    extend = leases.extend
+    monkeypatch.setattr(leases, "extend", lambda context, row, ttl: extend(context, row, ttl // 2))
+    assert "holders at once" in first_failure()
