@@ -1,2 +1,55 @@
-groups: []
-# fencepost_has_leader
+# Prometheus rules for a scrape job named "fencepost". docs/operations.md has each mend.
+groups:
+  - name: fencepost
+    rules:
+      - alert: FencepostVoterDown
+        expr: up{job="fencepost"} == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "A voter is down. Start or replace it."}
+      - alert: FencepostNoLeader
+        expr: max(fencepost_is_leader) == 0
+        for: 15s
+        labels: {severity: critical}
+        annotations: {summary: "The cluster cannot commit. Start a majority of its voters."}
+      - alert: FencepostFrequentElections
+        expr: changes(fencepost_term[15m]) > 5
+        labels: {severity: warning}
+        annotations: {summary: "Leaders keep changing. Look at the network, CPU and disks."}
+      - alert: FencepostVoterLagging
+        expr: scalar(max(fencepost_applied_index)) - fencepost_applied_index > 50000
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A voter is far behind the others."}
+      - alert: FencepostHistoryFilling
+        expr: rate(fencepost_transitions_total[5m]) > fencepost_sustained_rate
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Writes outrun the reclaim of history. Resize it."}
+      - alert: FencepostHistoryFull
+        expr: fencepost_history_room == 0 and fencepost_active_epoch > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations: {summary: "Transitions are refused. Add slots with `history resize`."}
+      - alert: FencepostDiskLow
+        expr: fencepost_disk_free_bytes < 2 * fencepost_disk_bytes + 1e9
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "There may be no room for a snapshot."}
+      - alert: FencepostSlowDisk
+        expr: histogram_quantile(0.99, rate(fencepost_log_sync_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Syncing the log is slow, and every write waits for it."}
+      - alert: FencepostCertificateExpiring
+        expr: fencepost_certificate_expiry_seconds - time() < 30 * 86400
+        labels: {severity: warning}
+        annotations: {summary: "A voter's certificate or its CA expires within 30 days."}
+      - alert: FencepostFactQuota
+        expr: fencepost_fact_quota_ratio > 0.8
+        labels: {severity: warning}
+        annotations: {summary: "A tenant's facts are near their quota."}
+      - alert: FencepostObligationsBlocking
+        expr: min_over_time(fencepost_blocking_obligations[30m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Keys have been blocked for half an hour. Is a reconciler running?"}

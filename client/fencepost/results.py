@@ -6,6 +6,7 @@ from enum import Enum
 from fencepost import errors
 from fencepost.request import Request
 from fencepost.steps import Acquire, Guard, Renew
+from fencepost_model import lifecycle
 from fencepost_model.errors import FencepostError
 from fencepost_proto import history_pb2, sessions_pb2, transitions_pb2
 
@@ -96,11 +97,8 @@ class Profile:
     retention: float
     maintenance: str
     tenant_share: int
-
-    @property
-    def sustained_rate(self) -> float:
-        """Transitions a second that history can take for good."""
-        return (self.epochs - 1) * self.epoch_capacity / self.retention if self.retention else 0
+    sustained_rate: float
+    """Transitions a second that history can take for good."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,4 +172,5 @@ def _profile(wire: history_pb2.Profile) -> Profile:
         retention=wire.retention_ms / 1000,
         maintenance="manual" if wire.manual_maintenance else "auto",
         tenant_share=wire.tenant_share,
+        sustained_rate=lifecycle.sustained_rate(wire),
     )

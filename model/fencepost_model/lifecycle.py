@@ -106,6 +106,13 @@ def describe(head: Head) -> History:
     )
 
 
+def sustained_rate(limits: Profile) -> float:
+    """Transitions a second that history can take for good."""
+    if not limits.retention_ms:
+        return 0
+    return (limits.epochs - 1) * limits.epoch_capacity * 1000 / limits.retention_ms
+
+
 def differences(ours: Profile, theirs: Profile) -> str:
     """Names each setting that differs, with both values; empty if none does."""
     return ", ".join(

@@ -11,6 +11,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, make_wsgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from fencepost_model import lifecycle
 from fencepost_model.errors import InvalidRequest
 from fencepost_proto.admin_pb2 import VoterStatus
 
@@ -38,6 +39,7 @@ class Metrics:
 
     def collect(self) -> Iterator[Metric]:
         status, history = self._status, self._status.history
+        sustained = lifecycle.sustained_rate(history.limits)
         for name, meaning, value in (
             ("is_leader", "1 on the leader", status.role == "leader"),
             ("has_leader", "1 if this voter knows a live leader", bool(status.leader)),
@@ -50,6 +52,7 @@ class Metrics:
             ("epoch_capacity", "Receipts per epoch", history.limits.epoch_capacity),
             ("receipts", "V2 receipts stored", history.bound_entries),
             ("history_room", "Receipts that fit before an epoch must be reclaimed", history.room),
+            ("sustained_rate", "Transitions a second that history can take for good", sustained),
             ("v1_receipts", "V1 receipts stored", history.v1_entries),
             ("blocking_obligations", "Obligations that block a key", status.blocking_obligations),
             ("disk_bytes", "The size of the data folder", status.disk_bytes),

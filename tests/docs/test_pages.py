@@ -1,0 +1,113 @@
+"""What the pages tell people to type, typed."""
+
+import ast
+import operator
+import os
+import re
+import shutil
+import sys
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+
+import fencepost as fp
+from fencepost_model import request_id
+from tests.support import ROOT, cli, run, until
+
+WITH_OUR_PROGRAMS = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+
+def blocks(page, language):
+    found = re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert found
+    return found
+
+
+async def shell(script, cluster, status=0):
+    environment = os.environ | WITH_OUR_PROGRAMS
+    command = ("bash", "-euo", "pipefail", "-c", script)
+    return await run(*command, cwd=cluster.folder.parent, env=environment, status=status)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/client.md", "docs/obligations.md"])
+async def test_the_python_snippets_run(launch, monkeypatch, page):
+    cluster = await launch("--voters", 1)
+    await cli("cert", "issue", cluster.folder, "fixer", "--role", "reconciler")
+    monkeypatch.chdir(cluster.folder.parent)
+    source = "\n".join(blocks(page, "python"))
+    assert "assert " in source
+    if running := eval(compile(source, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {}):
+        await running
+
+
+def test_the_guide_says_what_to_do_about_every_error():
+    errors = {
+        name
+        for name in fp.__all__
+        if isinstance(kind := getattr(fp, name), type) and issubclass(kind, fp.FencepostError)
+    }
+    explained = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/client.md").read_text(), re.MULTILINE)
+    assert set(explained) == errors - {"FencepostError", "Rejected"}
+
+
+def test_every_link_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / path).exists(), (page, path)
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower()
+
+
+async def test_the_shell_session_runs(launch):
+    done = await shell(blocks("docs/command-line.md", "sh")[0], await launch("--voters", 1))
+    assert '"payload": "any bytes"' in done.out and done.out.splitlines()[-1].isdigit()
+
+
+def test_the_request_id_vectors_are_right():
+    vectors = re.findall(
+        r"\| (\d+) \| `(\w+)` \| `(\w+)` \| `(\w+)`", (ROOT / "docs/protocol.md").read_text()
+    )
+    assert len(vectors) == 2
+    for epoch, *parts in vectors:
+        nonce, body, commitment = map(bytes.fromhex, parts)
+        prefix = int(epoch).to_bytes(8) + nonce
+        assert sha256(b"fencepost/v2/request\0" + prefix + body).digest() == commitment
+        assert request_id.make(int(epoch), nonce, body) == prefix + commitment
+
+
+@pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
+async def test_grpcurl_commits_a_transition_and_replays_it(launch):
+    cluster = await launch()
+    script = blocks("docs/protocol.md", "sh")[0].replace(":7400", f":{cluster.base_port}")
+    output = (await shell(script, cluster)).out
+    assert output.count('"revision": "1"') == 2 and "error" not in output
+    async with fp.connect(cluster.client_file) as client:
+        assert (await client.get("ue/1")).payload == b"v1"
+        assert (await client.history()).bound_entries == 1
+
+
+def reloads(cluster):
+    return [cluster.log(name).count("reloaded") for name in cluster.processes]
+
+
+async def test_every_task_and_mend_on_the_operations_page_works(launch):
+    """The test stands in for systemd."""
+    cluster, exports = await launch(), ""
+    await cli("put", "k", "kept", config=cluster.client_file)
+    for line in "".join(blocks("docs/operations.md", "sh")).splitlines():
+        program, verb, *rest = line.split()
+        if program == "export":
+            exports += f"{line}\n"
+        elif program == "systemctl":
+            names = [unit.partition("@")[2] for unit in rest]
+            for name in names if verb in ("stop", "restart") else ():
+                assert await cluster.stop(name) == 0
+            if verb in ("start", "restart"):
+                cluster.start(*names)
+                await cluster.settled()
+        else:
+            before = reloads(cluster)
+            await shell(exports + line, cluster, status=int(line.endswith("# exits 1")))
+            if "--step" in line or line.endswith("renew cluster"):
+                await until(lambda old=before: all(map(operator.gt, reloads(cluster), old)))
+    assert (await cli("get", "k", config=cluster.client_file)).out == "kept"

@@ -1,0 +1,87 @@
+"""The compose cluster, on a base image built here so that nothing is pulled. It needs root."""
+
+import os
+import shutil
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+from tests.support import ROOT, checked_load, cli, cli_json, run, until
+
+VOTERS = ("voter-1", "voter-2", "voter-3")
+
+
+@pytest.fixture
+async def compose(tmp_path):
+    project = f"fencepost{uuid.uuid4().hex[:8]}"
+    source, system, access = tmp_path / "source", tmp_path / "system", tmp_path / "access"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache"))
+    access.mkdir()
+    await run(
+        "debootstrap", "--variant=minbase", "--include=python3,python3-venv", "bookworm", system
+    )
+    await run("tar", "-C", system, "-cf", tmp_path / "base.tar", ".")
+    await run("docker", "import", tmp_path / "base.tar", f"{project}-base")
+    await run(
+        *(sys.executable, "-m", "pip", "download", "--quiet", "--python-version", "3.11"),
+        *("--only-binary", ":all:", "--dest", source / "deploy/wheels"),
+        *("--constraint", ROOT / "constraints.txt", "hatchling", source),
+    )
+    environment = os.environ | {
+        "FENCEPOST_IMAGE": project,
+        "FENCEPOST_BASE": f"{project}-base",
+        "FENCEPOST_NO_INDEX": "1",
+        "FENCEPOST_ACCESS": str(access),
+    }
+    has_plugin = not subprocess.run(
+        ["docker", "compose", "version"], capture_output=True
+    ).returncode
+    program = ("docker", "compose") if has_plugin else ("docker-compose",)
+
+    async def compose(*arguments):
+        command = (*program, "--project-name", project, "--file", source / "deploy/compose.yaml")
+        return (await run(*command, *arguments, env=environment)).out.strip()
+
+    compose.network, compose.access = f"{project}_default", access
+    try:
+        yield compose
+    finally:
+        await compose("down", "--volumes", "--timeout", 2)
+        await run("docker", "rmi", project, f"{project}-base", status=None)
+
+
+@pytest.mark.timeout(1800)
+async def test_the_compose_cluster_loses_nothing_when_killed_cut_off_and_recreated(compose):
+    async def all_are_healthy():
+        containers = (await compose("ps", "-q", *VOTERS)).split()
+        health = await run("docker", "inspect", "--format", "{{.State.Health.Status}}", *containers)
+        return health.out.split() == ["healthy"] * 3
+
+    async def leader():
+        await until(all_are_healthy, within=120)
+        return (await cli_json("status", config=compose.access / "client.toml"))["leader"]
+
+    await compose("up", "--detach")
+    first = await leader()
+    container = await compose("ps", "-q", first)
+    keys = await run("docker", "exec", container, "grep", "-rl", "PRIVATE KEY", "/voter")
+    assert keys.out.split() == [f"/voter/{first}/key.pem"]
+    assert (await run("docker", "exec", container, "id", "-u")).out == "10001\n"
+
+    async with checked_load(compose.access / "client.toml") as load:
+        await run("docker", "kill", container)
+        await load.goes_on()
+        await run("docker", "start", container)
+
+        container = await compose("ps", "-q", name := await leader())
+        await run("docker", "network", "disconnect", compose.network, container)
+        await load.goes_on()
+        await run("docker", "network", "connect", "--alias", name, compose.network, container)
+        await leader()
+
+        await compose("down")
+        await compose("up", "--detach")
+        await leader()
+    await cli("verify", config=compose.access / "admin.toml")
