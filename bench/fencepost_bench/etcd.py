@@ -81,8 +81,10 @@ async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
         async def etcd_has_a_leader() -> Etcd | None:
             for channel in channels:
                 with suppress(grpc.aio.AioRpcError):
-                    ask = channel.unary_unary("/etcdserverpb.Maintenance/Status")
-                    status = pb.StatusReply.FromString(await ask(b"", timeout=1))
+                    ask = channel.unary_unary(
+                        "/etcdserverpb.Maintenance/Status", bytes, pb.StatusReply.FromString
+                    )
+                    status = await ask(b"", timeout=1)
                     if status.leader == status.header.member_id:
                         return Etcd(channel, status.version)
             return None

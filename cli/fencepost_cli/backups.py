@@ -48,5 +48,6 @@ def restore(
         head = restoring.restore(file, cluster, min(grace, 1e9), partial(bar.advance, task))
     say(f"Restored {len(cluster.voters())} voters from {file}.")
     say("Warning: records, facts, obligations and V1 receipts from after the backup are lost.")
+    say("So are later revocations, unless one of the replaced folders knew of them.")
     say(f"Every lease has ended, and none is granted for {grace:g} s once the voters run.")
     say(f"Every V2 epoch is retired. Fences go on from {head.revision}, taken from this clock.")

@@ -19,6 +19,7 @@ HELD_EXIT = 75
 LOST_EXIT = 76
 NOT_RUN_EXIT = 127
 KILL_AFTER_S = 1.0
+"""SIGTERM comes up to this long before the lease would be lost, and SIGKILL when it is."""
 
 
 @app.command()
@@ -42,14 +43,14 @@ async def lock(
             fp.connect(config, timeout=timeout) as client,
             client.hold(key, owner or default_owner(), ttl, wait) as held,
         ):
-            exit_status = await _run(command, held)
+            exit_status = await _run(command, held, min(KILL_AFTER_S, ttl / 5))
     except (fp.LeaseHeld, fp.Blocked) as error:
         complain(f"{error}; try again, or --wait longer")
         exit_status = HELD_EXIT
     raise typer.Exit(exit_status)
 
 
-async def _run(command: list[str], held: fp.Held) -> int:
+async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
     environment = os.environ | {"FENCEPOST_FENCE": str(held.guard.fence)}
     try:
         child = await asyncio.create_subprocess_exec(*command, env=environment)
@@ -58,13 +59,14 @@ async def _run(command: list[str], held: fp.Held) -> int:
         return NOT_RUN_EXIT
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, _signal_tree, child.pid, number)
-    ended, lost = asyncio.create_task(child.wait()), asyncio.create_task(held.lost.wait())
-    await asyncio.wait([ended, lost], return_when=asyncio.FIRST_COMPLETED)
-    if not held.lost.is_set():
+    ended = asyncio.create_task(child.wait())
+    while not ended.done() and held.lost.time_left() > notice_s:
+        await asyncio.wait([ended], timeout=notice_s / 10)
+    if ended.done() and not held.lost.is_set():
         return ended.result() if ended.result() >= 0 else 128 - ended.result()
-    complain("the lease was lost, so the command is being ended")
+    complain("the lease is being lost, so the command is being ended")
     tree = [] if ended.done() else _signal_tree(child.pid, signal.SIGTERM)
-    await asyncio.wait([ended], timeout=KILL_AFTER_S)
+    await asyncio.wait([ended], timeout=min(held.lost.time_left(), notice_s))
     for survivor in tree:
         with suppress(psutil.Error):
             survivor.kill()

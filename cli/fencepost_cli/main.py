@@ -24,7 +24,6 @@ from fencepost_service.process import FATAL_ERRORS
 
 app = typer.Typer(
     help="A replicated session store with fenced leases and exactly-once writes.",
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -38,12 +37,15 @@ for name, group in (
     ("fact", facts.app),
     ("obligation", facts.obligation_app),
 ):
-    app.add_typer(group, name=name, no_args_is_help=True)
+    app.add_typer(group, name=name)
 
 
 def main() -> None:
     try:
-        app(prog_name="fencepost")
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="fencepost", standalone_mode=False))
+    except typer.TyperException as error:
+        complain(f"{error.format_message().rstrip('.')}; see --help")
+        sys.exit(error.exit_code)
     except (FencepostError, *FATAL_ERRORS) as error:
         complain(str(error))
         sys.exit(1)

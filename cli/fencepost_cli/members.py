@@ -61,11 +61,15 @@ async def add(
     timeout: Timeout = 10,
 ) -> None:
     """Make a new voter's files and admit it. It votes once it runs and has caught up."""
+    files = ClusterFolder(folder or config.parent)
     async with admin.connect(config, timeout) as cluster:
-        if name in [member.name for member in (await cluster.survey()).members]:
+        known = [member for member in (await cluster.survey()).members if member.name == name]
+        if known and (known[0].voting or known[0].id in [voter.id for voter in files.voters()]):
             say(f"{name} is a member already.")
-        else:
-            await _admit(cluster, ClusterFolder(folder or config.parent), name, host, port)
+            return
+        if known:  # an earlier run ended before it had made the files
+            await cluster.remove_member(known[0].id)
+        await _admit(cluster, files, name, host, port)
 
 
 @app.command()
@@ -74,14 +78,13 @@ async def remove(config: ConfigFile, name: str, folder: Dir = None, timeout: Tim
     """Take a voter out, unless that would lose the quorum. If it runs, it stops."""
     async with admin.connect(config, timeout) as cluster:
         members = (await cluster.survey()).members
-        leaving = [member for member in members if member.name == name]
-        if not leaving:
-            say(f"{name} is not a member.")
-            return
-        await cluster.remove_member(leaving[0].id)
-    members.remove(leaving[0])
-    joining.record_members(ClusterFolder(folder or config.parent), members)
-    say(f"Removed {name}.")
+        leaving = [member.id for member in members if member.name == name]
+        if leaving:
+            await cluster.remove_member(leaving[0])
+    staying = [member for member in members if member.name != name]
+    if staying:
+        joining.record_members(ClusterFolder(folder or config.parent), staying)
+    say(f"Removed {name}." if leaving else f"{name} is not a member.")
 
 
 @app.command()

@@ -15,7 +15,7 @@ from typing import Annotated, Any, ParamSpec
 import typer
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
+from rich.table import Column, Table
 
 from fencepost_service.config import parse_duration
 
@@ -90,7 +90,9 @@ def print_json(value: object) -> None:
 
 
 def print_table(headings: list[str], rows: list[list[str]]) -> None:
-    table = Table(*headings, box=None, pad_edge=False)
+    table = Table(
+        *(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False
+    )
     for row in rows:
         table.add_row(*map(printable, row))
     Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(table)

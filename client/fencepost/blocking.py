@@ -6,7 +6,7 @@ import asyncio
 import builtins
 import os
 import threading
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, wraps
@@ -22,7 +22,7 @@ from fencepost.request import Request
 from fencepost.results import Event, Outcome, Record
 from fencepost.sealing import Keyring
 from fencepost.steps import Guard, Step
-from fencepost_model.errors import InvalidRequest
+from fencepost_model.errors import FencepostError, InvalidRequest
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -40,6 +40,8 @@ class _Loop:
         async def call() -> Result:
             return await start()
 
+        if threading.current_thread() is self._thread:
+            raise InvalidRequest("a blocking call cannot be made from the client's own thread")
         with self._lock:
             if self.is_closed:
                 raise InvalidRequest("the client is closed")
@@ -131,16 +133,14 @@ class BlockingClient:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        self._loop.close(partial(self._client.__aexit__, failure))
 
     def close(self) -> None:
         self._loop.close(self._client.close)
 
     execute = _blocking(Client.execute)
     transition = _blocking(Client.transition)
-    execute_many = _blocking(Client.execute_many)
-    transition_many = _blocking(Client.transition_many)
     status = _blocking(Client.status)
     void = _blocking(Client.void)
     history = _blocking(Client.history)
@@ -172,6 +172,18 @@ class BlockingClient:
 
     def prepare(self, *steps: Step, version: int = 2) -> Request:
         return self._client.prepare(*steps, version=version)
+
+    def execute_many(
+        self, requests: Iterable[Request], timeout: Duration | None = None
+    ) -> builtins.list[Outcome | FencepostError]:
+        listed = list(requests)  # here, since a generator may be slow or may use this client
+        return self._loop.run(lambda: self._client.execute_many(listed, timeout))
+
+    def transition_many(
+        self, transitions: Iterable[Step | Iterable[Step]], timeout: Duration | None = None
+    ) -> builtins.list[Outcome | FencepostError]:
+        listed = [list(each) if isinstance(each, Iterable) else each for each in transitions]
+        return self._loop.run(lambda: self._client.transition_many(listed, timeout))
 
     def list(self, prefix: str = "") -> BlockingListing[Record]:
         return BlockingListing(self._loop, self._client.list(prefix))

@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from fencepost import facts, request, results
 from fencepost.arguments import Duration, build, seconds, ttl_ms, wrong_type
+from fencepost.bulk import Bulk
 from fencepost.config import Config
 from fencepost.contention import POLL_S, POLLS_IN_FLIGHT, Contender
 from fencepost.dispatch import Dispatcher, Room, Stats
@@ -75,9 +76,9 @@ class Client:
         self._config, self._dispatcher = config, dispatcher
         self._journal_path, self._keyring = journal, keyring
         self._ask = dispatcher.ask
-        self._executor = Executor(dispatcher)
-        self._contender = Contender(dispatcher, self._executor)
         self._keeper = Keeper(dispatcher)
+        self._executor = Executor(dispatcher, self._keeper.on_release)
+        self._contender = Contender(dispatcher, self._executor)
         self._watch_polls = asyncio.Semaphore(POLLS_IN_FLIGHT)
 
     async def __aenter__(self) -> Self:
@@ -92,7 +93,9 @@ class Client:
             raise
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            self.recovered = []  # they may not have been seen to, so the journal keeps them
         await self.close()
 
     def __await__(self) -> Generator[Any, None, Self]:
@@ -104,6 +107,8 @@ class Client:
         if journal := self._executor.journal:
             for recovered in self.recovered:  # kept until now, in case we crashed again
                 journal.remove(recovered.request)
+            while self._executor.running:
+                await asyncio.sleep(0.001)
             await journal.close()
 
     @property
@@ -140,7 +145,7 @@ class Client:
     async def transition(self, *steps: Step, timeout: Duration | None = None) -> Outcome:
         """Prepare and execute, through any rotation of epochs."""
         prepared, deadline = self.prepare(*steps), self._dispatcher.deadline(timeout)
-        outcome = await self._executor.transition(prepared, deadline, Room.SHARED)
+        outcome = await self._executor.execute(prepared, deadline, Room.SHARED, may_renumber=True)
         return results.outcome_from_wire(prepared, outcome)
 
     async def execute_many(
@@ -152,7 +157,7 @@ class Client:
             request.wire_of(each)
             return each
 
-        return await self._executor.run_many(requests, checked, timeout, may_renumber=False)
+        return await Bulk(self._executor, checked, timeout, may_renumber=False).run(requests)
 
     async def transition_many(
         self, transitions: Iterable[Step | Iterable[Step]], timeout: Duration | None = None
@@ -162,7 +167,7 @@ class Client:
         def prepare(steps: Step | Iterable[Step]) -> Request:
             return self.prepare(*steps) if isinstance(steps, Iterable) else self.prepare(steps)
 
-        return await self._executor.run_many(transitions, prepare, timeout, may_renumber=True)
+        return await Bulk(self._executor, prepare, timeout, may_renumber=True).run(transitions)
 
     async def status(self, request: Request, timeout: Duration | None = None) -> Receipt:
         """What became of a request. NOT_FOUND is no proof: it may still be on its way."""
@@ -258,7 +263,9 @@ class Client:
 
     async def release(self, guard: Guard, timeout: Duration | None = None) -> None:
         """End the guard's lease if it still lives. Safe to repeat; uses no history."""
-        await self._ask(methods.RELEASE, guard_to_wire(guard), Done, timeout, Room.RESERVED)
+        wire = guard_to_wire(guard)
+        self._keeper.drop(guard)
+        await self._ask(methods.RELEASE, wire, Done, timeout, Room.RESERVED)
 
     @asynccontextmanager
     async def hold(
@@ -381,7 +388,7 @@ class Client:
         transition = build(transitions_pb2.Transition, **action)
         prepared = request.prepare(transition, (), self._executor.epoch)
         deadline = self._dispatcher.deadline(timeout)
-        return await self._executor.transition(prepared, deadline, Room.SHARED)
+        return await self._executor.execute(prepared, deadline, Room.SHARED, may_renumber=True)
 
     async def _receipt(
         self, method: methods.Method, about: Request, timeout: Duration | None
@@ -391,14 +398,13 @@ class Client:
         return results.receipt_from_wire(about, reply)
 
     async def _let_go(self, held: Held, ttl: Duration) -> None:
-        self._keeper.drop(held)
         with suppress(FencepostError):  # then it runs out by itself
             await self.release(held.guard, min(seconds(ttl, "a TTL"), self._dispatcher.timeout))
 
     async def _recover(self, journal: Journal) -> None:
         """Finish what the last process began. Fences reject whatever has since gone stale."""
         self._executor.journal = journal
-        unjournalled, recovered = Executor(self._dispatcher), []
+        unjournalled, recovered = Executor(self._dispatcher, self._keeper.on_release), []
         for left in journal.left_over:
             try:
                 await unjournalled.execute(left, self._dispatcher.deadline(None), Room.SHARED)

@@ -3,21 +3,19 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
-from itertools import islice
-from typing import TypeVar
+from collections.abc import Callable
 
 from fencepost import errors, request
-from fencepost.arguments import Duration
 from fencepost.dispatch import TICK_S, Call, Dispatcher, Room
 from fencepost.errors import OutcomeUnknown
 from fencepost.journal import Journal
 from fencepost.request import Request
-from fencepost.results import Outcome, outcome_from_wire
+from fencepost.steps import Step
 from fencepost_model import request_id
 from fencepost_model.errors import (
     EpochNotActive,
     FencepostError,
+    HistoryFull,
     NotTransmitted,
     Overloaded,
     Retired,
@@ -26,136 +24,102 @@ from fencepost_proto import errors_pb2 as codes
 from fencepost_proto import transitions_pb2 as pb
 from fencepost_proto.lanes_pb2 import EXECUTE
 
-KEPT_CANCELLED = 1024
-_BULK_SLICE = 128
-
-Item = TypeVar("Item")
+KEPT_CANCELLED = 16_384
 
 
-class _V2NotStarted(EpochNotActive):
+class V2NotStarted(EpochNotActive):
     """Not every voter has been up yet. The same request can run later."""
 
 
 class Executor:
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher, on_release: Callable[[Step], None]) -> None:
+        self.dispatcher = dispatcher
         self.journal: Journal | None = None
         self.cancelled: deque[Request] = deque(maxlen=KEPT_CANCELLED)
-        self._dispatcher = dispatcher
+        self.running = 0
+        """Calls that may still have something to write in the journal."""
+        self._on_release = on_release
 
     @property
     def epoch(self) -> int:
-        return self._dispatcher.pool.active_epoch or 1
+        return self.dispatcher.pool.active_epoch or 1
 
-    async def execute(self, prepared: Request, deadline: float, room: Room) -> pb.Outcome:
-        """Retry the same ID until the deadline."""
+    async def execute(
+        self, prepared: Request, deadline: float, room: Room, may_renumber: bool = False
+    ) -> pb.Outcome:
+        """Retry until the deadline: the same ID, unless history proves that it never runs."""
+        self.running += 1
         try:
-            if self.journal:
-                await self.journal.add([prepared])
             while True:
-                if room is Room.PACED:
-                    await self._dispatcher.wait_for_room(room)
-                call = self._start(prepared, deadline, room)
                 try:
-                    return self._conclude(prepared, call, await call)
-                except _V2NotStarted:
-                    if time.monotonic() >= deadline:
+                    if self.journal:
+                        await self.record([prepared])
+                    if room is Room.PACED:
+                        await self.dispatcher.wait_for_room(room)
+                    call = self.start(prepared, deadline, room)
+                    return self.conclude(prepared, call, await call)
+                except FencepostError as error:
+                    await self.close_entry(prepared, error)
+                    if not (
+                        waits_for_epoch(error, may_renumber)
+                        and await self.next_epoch(prepared, error, deadline)
+                    ):
                         raise
-                    await asyncio.sleep(4 * TICK_S)
+                    prepared = self.follow_up(prepared, error)
         except asyncio.CancelledError:
             self.cancelled.append(prepared)
             raise
-        except (FencepostError, OSError) as error:
-            await self._close_entry(prepared, error)
-            raise
+        finally:
+            self.running -= 1
 
-    async def transition(self, prepared: Request, deadline: float, room: Room) -> pb.Outcome:
-        """Execute, under a new ID whenever history proves that the last one never runs."""
-        while True:
+    async def record(self, requests: list[Request]) -> None:
+        if self.journal and self.dispatcher.is_open:
             try:
-                return await self.execute(prepared, deadline, room)
-            except FencepostError as error:
-                if not (_needs_new_id(error) and await self._next_epoch(prepared, deadline)):
-                    raise
-            prepared = request.renumber(prepared, self.epoch)
+                await self.journal.add(requests)
+            except OSError as error:
+                failure = NotTransmitted(f"the journal cannot be written: {error.strerror}")
+                raise _unknown(requests[0], failure) from error  # it may hold them all the same
 
-    async def run_many(
-        self,
-        items: Iterable[Item],
-        prepare: Callable[[Item], Request],
-        timeout: Duration | None,
-        may_renumber: bool,
-    ) -> list[Outcome | FencepostError]:
-        """No task per request, except for the few that meet a rotation."""
-        dispatcher, source = self._dispatcher, iter(items)
-        results: dict[int, Outcome | FencepostError] = {}
-        started: deque[tuple[int, Request, Call]] = deque()
-        stragglers: list[tuple[int, Request, float]] = []
-        total = 0
-
-        async def collect() -> None:
-            position, prepared, call = started[0]
-            data = await call
-            started.popleft()
+    async def close_entry(self, prepared: Request, error: FencepostError) -> None:
+        """Before the caller hears that a request did not run, no restart may still run it."""
+        if self.journal and not isinstance(error, OutcomeUnknown) and self.journal.remove(prepared):
             try:
-                wire = self._conclude(prepared, call, data)
-                results[position] = outcome_from_wire(prepared, wire)
-            except FencepostError as error:
-                results[position] = error
-                if isinstance(error, _V2NotStarted) or (may_renumber and _needs_new_id(error)):
-                    stragglers.append((position, prepared, dispatcher.deadline(timeout)))
-                else:
-                    await self._close_entry(prepared, error)
+                await self.journal.flush()
+            except OSError:
+                raise _unknown(prepared, NotTransmitted("the journal still holds it")) from error
 
-        async def finish(position: int, prepared: Request, deadline: float) -> None:
-            run = self.transition if may_renumber else self.execute
-            try:
-                wire = await run(prepared, deadline, Room.PACED)
-                results[position] = outcome_from_wire(prepared, wire)
-            except FencepostError as error:
-                results[position] = error
+    async def next_epoch(self, prepared: Request, error: FencepostError, deadline: float) -> bool:
+        """Wait for an epoch that could take the request. False if none comes in time."""
+        refused = 0 if isinstance(error, V2NotStarted) else request_id.epoch_of(prepared.id)
+        began, pause = time.monotonic(), 0.002  # a successor usually opens with the next entry
+        while self.dispatcher.is_open and time.monotonic() < deadline:
+            if self.dispatcher.pool.active_epoch > refused:
+                return True
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, TICK_S * 4)
+        if isinstance(error, HistoryFull):
+            error.time_left = max(0.0, error.time_left - (time.monotonic() - began))
+            error.args = (f"history is full; a slot can be freed in {error.time_left:.1f} s",)
+        return False
 
-        dispatcher.deadline(timeout)  # a bad one is refused before anything is sent
-        try:
-            while chunk := list(islice(source, _BULK_SLICE)):
-                ready = []
-                for position, item in enumerate(chunk, start=total):
-                    try:
-                        ready.append((position, prepare(item)))
-                    except FencepostError as error:
-                        results[position] = error
-                total += len(chunk)
-                if self.journal:
-                    await self.journal.add([prepared for _, prepared in ready])
-                for position, prepared in ready:
-                    await dispatcher.wait_for_room(Room.PACED)
-                    call = self._start(prepared, dispatcher.deadline(timeout), Room.PACED)
-                    started.append((position, prepared, call))
-                while started and started[0][2].done():
-                    await collect()
-                if len(chunk) == _BULK_SLICE:
-                    await asyncio.sleep(0)  # let the lane send, and renewals through
-            while started:
-                await collect()
-        except asyncio.CancelledError:
-            for _, prepared, call in started:
-                call.cancel()
-                self.cancelled.append(prepared)
-            raise
-        await asyncio.gather(*(finish(*straggler) for straggler in stragglers))
-        return [results[position] for position in range(total)]
+    def follow_up(self, prepared: Request, error: FencepostError) -> Request:
+        return request.renumber(prepared, self.epoch) if error.never_ran else prepared
 
-    def _start(self, prepared: Request, deadline: float, room: Room) -> Call:
+    def start(self, prepared: Request, deadline: float, room: Room) -> Call:
         wire = request.wire_of(prepared)
         try:
-            call = self._dispatcher.submit(EXECUTE, wire.data, deadline, room)
+            call = self.dispatcher.submit(EXECUTE, wire.data, deadline, room)
         except Overloaded as error:
             if wire.doubts:
                 raise _unknown(prepared, error) from None
             raise
         wire.doubts += 1
+        for step in prepared.steps:
+            if step.release:
+                self._on_release(step)
         return call
 
-    def _conclude(self, prepared: Request, call: Call, data: bytes | None) -> pb.Outcome:
+    def conclude(self, prepared: Request, call: Call, data: bytes | None) -> pb.Outcome:
         if data is not None:
             outcome = pb.Outcome.FromString(data)
             if not outcome.HasField("error"):
@@ -163,14 +127,14 @@ class Executor:
                     self.journal.remove(prepared)
                 return outcome
             error, code = errors.from_wire(outcome.error), outcome.error.code
-            pool = self._dispatcher.pool
+            pool = self.dispatcher.pool
             pool.active_epoch = max(pool.active_epoch, outcome.error.active_epoch)
             if code == codes.EPOCH_NOT_ACTIVE and not outcome.error.active_epoch:
-                error = _V2NotStarted(*error.args)
+                error = V2NotStarted(*error.args)
             if code < codes.REQUEST_CONFLICT:
                 raise error  # it ran, and this is its outcome
         else:
-            error, code = self._dispatcher.explain(call, NotTransmitted), codes.OVERLOADED
+            error, code = self.dispatcher.explain(call, NotTransmitted), codes.OVERLOADED
 
         wire = request.wire_of(prepared)
         wire.doubts -= not call.in_doubt
@@ -181,24 +145,10 @@ class Executor:
             raise _unknown(prepared, error)
         raise error
 
-    async def _close_entry(self, prepared: Request, error: Exception) -> None:
-        """Before the caller hears that a request did not run, no restart may still run it."""
-        if self.journal and not isinstance(error, OutcomeUnknown):
-            self.journal.remove(prepared)
-            await self.journal.flush()
 
-    async def _next_epoch(self, stale: Request, deadline: float) -> bool:
-        pause = 0.002  # a successor usually opens with the next entry
-        while time.monotonic() < deadline and self._dispatcher.is_open:
-            if self.epoch > request_id.epoch_of(stale.id):
-                return True
-            await asyncio.sleep(pause)
-            pause = min(2 * pause, TICK_S * 4)
-        return False
-
-
-def _needs_new_id(error: FencepostError) -> bool:
-    return error.never_ran and error.code != codes.VOIDED
+def waits_for_epoch(error: FencepostError, may_renumber: bool) -> bool:
+    is_turned_away = error.never_ran and error.code != codes.VOIDED
+    return isinstance(error, V2NotStarted) or (may_renumber and is_turned_away)
 
 
 def _unknown(prepared: Request, cause: FencepostError) -> OutcomeUnknown:

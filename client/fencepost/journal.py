@@ -8,6 +8,9 @@ import fcntl
 import os
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 from zlib import crc32
@@ -26,6 +29,7 @@ class Journal:
         self._open: dict[bytes, bytes] = {}
         self._unwritten: list[bytes] = []
         self._writing = asyncio.Lock()
+        self._thread = ThreadPoolExecutor(1)  # the loop's own may all be busy with callers' work
         self._rewrite_at = 0
         try:
             self._file = _open_locked(path, "a+b")
@@ -48,44 +52,49 @@ class Journal:
             self._unwritten.append(line)
         await self.flush()
 
-    def remove(self, request: Request) -> None:
-        if isinstance(request, Request) and request.id in self._open:
-            del self._open[request.id]
-            self._unwritten.append(_line(b"-", request.id))
+    def remove(self, request: Request) -> bool:
+        """True if it was there. The next flush says so on the disk."""
+        if not (isinstance(request, Request) and request.id in self._open):
+            return False
+        del self._open[request.id]
+        self._unwritten.append(_line(b"-", request.id))
+        return True
 
     async def flush(self) -> None:
         await asyncio.shield(self._flush())  # a cancelled caller must not free the lock early
 
     async def close(self) -> None:
-        await self.flush()
-        self._file.close()
+        with self._thread, suppress(OSError):  # what it still holds, the next start settles again
+            await self.flush()
+        with suppress(OSError):
+            self._file.close()
+        self._open.clear()
 
     async def _flush(self) -> None:
         async with self._writing:
             lines, self._unwritten = self._unwritten, []
-            if not lines or self._file.closed:
+            if not lines:
                 return
+            write = partial(_append, self._file, lines)
+            if self._file.tell() >= self._rewrite_at:
+                write = partial(self._rewrite, list(self._open.values()))
             try:
-                if self._file.tell() >= self._rewrite_at:
-                    await asyncio.to_thread(self._rewrite, list(self._open.values()))
-                else:
-                    await asyncio.to_thread(self._append, lines)
+                await asyncio.get_running_loop().run_in_executor(self._thread, write)
             except OSError:
                 self._rewrite_at = 0  # the file may end in half a line
                 self._unwritten[:0] = lines  # so that everyone who waits on them fails, or retries
                 raise
 
-    def _append(self, lines: list[bytes]) -> None:
-        self._file.write(b"".join(lines))
-        self._file.flush()
-        os.fsync(self._file.fileno())
-
     def _rewrite(self, lines: list[bytes]) -> None:
-        fresh = self._path.with_name(self._path.name + ".new")
-        old, self._file = self._file, _open_locked(fresh, "wb")
-        with old:
-            self._append([self._header, *lines])
-            fresh.replace(self._path)
+        path = self._path.with_name(self._path.name + ".new")
+        with ExitStack() as on_failure:
+            fresh = on_failure.enter_context(_open_locked(path, "wb"))
+            _append(fresh, [self._header, *lines])
+            path.replace(self._path)
+            on_failure.pop_all()
+        old, self._file = self._file, fresh
+        with suppress(OSError):
+            old.close()
         folder = os.open(self._path.parent, os.O_RDONLY)
         os.fsync(folder)
         os.close(folder)
@@ -108,6 +117,12 @@ class Journal:
             elif requests.pop(data, None):
                 del self._open[data]
         return list(requests.values())
+
+
+def _append(file: IO[bytes], lines: list[bytes]) -> None:
+    file.write(b"".join(lines))
+    file.flush()
+    os.fsync(file.fileno())
 
 
 def _line(sign: bytes, data: bytes) -> bytes:

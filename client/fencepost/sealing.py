@@ -7,6 +7,7 @@ from dataclasses import replace
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
+from fencepost.arguments import wrong_type
 from fencepost.errors import BrokenSeal
 from fencepost.steps import Create, Step, Update
 from fencepost_model.errors import InvalidRequest
@@ -59,6 +60,8 @@ def seal_step(keyring: Keyring, tenant: str, step: Step) -> Step:
     mutation = step.mutation
     if not isinstance(mutation, Create | Update):
         return step
+    if not isinstance(step.key, str):  # protobuf takes bytes too, but the seal would not match
+        raise wrong_type()
     sealed = keyring.seal(tenant, step.key, mutation.payload)
     return replace(step, mutation=replace(mutation, payload=sealed))
 

@@ -39,6 +39,13 @@ class Leader:
         since = self._now - SILENCE_S
         return {self._me} | {peer for peer, f in self.followers.items() if f.heard_at > since}
 
+    @property
+    def knows_who_is_reachable(self) -> bool:
+        """At first, every follower has the benefit of the doubt."""
+        return all(
+            f.answered_round or f.heard_at <= self._now - SILENCE_S for f in self.followers.values()
+        )
+
     def match_index(self, peer: str) -> int:
         return self._engine.match_index(peer)
 
@@ -109,6 +116,7 @@ class Leader:
             commit=envelope["commit_index"],
             terms=[term for _, _, term in envelope["entries"]],
             bodies=bodies,
+            matched=self.match_index(peer),
         )
         self.followers[peer].sent(message.round, sum(map(len, bodies)))
         self._outbox.at_once(peer, message)

@@ -19,6 +19,10 @@ _ANSWERS = (Message.ACCEPTED, Message.REJECTED, Message.PROBED)
 _MOST_TERM = 1 << 62
 
 
+class Forgotten(Exception):
+    """This voter lacks entries that it has acknowledged, so it must not vote again."""
+
+
 class Raft:
     """Call `receive` and `propose` at will, then `advance`, then send `take_messages`."""
 
@@ -95,15 +99,15 @@ class Raft:
     def hand_over(self, peer: str) -> None:
         self._outbox.at_once(peer, Message(kind=Message.TAKE_OVER, term=self._log.term))
 
-    def advance(self, clock: float) -> None:
+    def advance(self, clock: float, may_lead: bool = True) -> None:
         if self._clock is not None:
             self._now += min(clock - self._clock, LONGEST_STEP_S)
         self._clock = clock
-        if self.office is None and self._now >= self._election_at:
+        if self.office is None and self._now >= self._election_at and may_lead:
             self._ask_for_pre_votes()
         if office := self.office:
             office.commit()
-            if not self.members.is_majority(office.reachable()):
+            if not (may_lead and self.members.is_majority(office.reachable())):
                 self._follow(self._log.term)
 
     def take_messages(self) -> list[tuple[str, Message]]:
@@ -154,6 +158,8 @@ class Raft:
 
     def _on_append(self, peer: str, append: Message) -> None:
         log = self._log
+        if append.matched > log.last_index:
+            raise Forgotten("the data folder is an older copy: it lacks what this voter promised")
         if append.index >= log.first_index and log.term_at(append.index) != append.log_term:
             resume = guards.resume_after(self.commit, append)
             self._answer(peer, Message.REJECTED, append.round, resume)

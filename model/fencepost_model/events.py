@@ -32,7 +32,7 @@ def watch(context: Context, request: WatchRequest) -> EventPage:
         return found
 
     prefix, tenant_length = context.path(request.prefix), len(context.path(""))
-    reached, scanned_bytes = after, 0
+    reached, scanned_bytes, found_bytes = after, 0, 0
     for blocks, (_, block) in enumerate(context.store.events.scan("", _block_path(after))):
         if block.previous_revision > reached:
             break
@@ -41,10 +41,14 @@ def watch(context: Context, request: WatchRequest) -> EventPage:
             return found
         for at, (path, revision) in enumerate(zip(block.paths, block.revisions, strict=True)):
             if revision > after and path.startswith(prefix):
+                if found_bytes >= FRAME_BYTES and revision > found.events[-1].revision:
+                    found.revision = revision - 1
+                    return found
                 event = found.events.add(kind=block.kinds[at], revision=revision)
                 event.key = path[tenant_length:]
                 if record := block.records[at]:
                     event.record.ParseFromString(record)
+                found_bytes += event.ByteSize()
         reached = block.revisions[-1]
         scanned_bytes += block.ByteSize()
     if reached < head.event_revision:

@@ -54,7 +54,7 @@ class Frame(_message.Message):
     def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ...) -> None: ...
 
 class Message(_message.Message):
-    __slots__ = ("kind", "term", "round", "index", "log_term", "commit", "terms", "bodies", "needs_snapshot")
+    __slots__ = ("kind", "term", "round", "index", "log_term", "commit", "terms", "bodies", "needs_snapshot", "matched")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         KIND_UNSPECIFIED: _ClassVar[Message.Kind]
@@ -90,6 +90,7 @@ class Message(_message.Message):
     TERMS_FIELD_NUMBER: _ClassVar[int]
     BODIES_FIELD_NUMBER: _ClassVar[int]
     NEEDS_SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
+    MATCHED_FIELD_NUMBER: _ClassVar[int]
     kind: Message.Kind
     term: int
     round: int
@@ -99,7 +100,8 @@ class Message(_message.Message):
     terms: _containers.RepeatedScalarFieldContainer[int]
     bodies: _containers.RepeatedScalarFieldContainer[bytes]
     needs_snapshot: bool
-    def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: _Optional[bool] = ...) -> None: ...
+    matched: int
+    def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: _Optional[bool] = ..., matched: _Optional[int] = ...) -> None: ...
 
 class Forwarded(_message.Message):
     __slots__ = ("identity", "method", "request")

@@ -199,7 +199,7 @@ class StoredFact(_message.Message):
     def __init__(self, fact: _Optional[_Union[_facts_pb2.Fact, _Mapping]] = ..., attempt: _Optional[bytes] = ...) -> None: ...
 
 class Seat(_message.Message):
-    __slots__ = ("cluster", "lineage", "id", "name", "incarnations", "term", "vote", "first_index", "serial")
+    __slots__ = ("cluster", "lineage", "id", "name", "incarnations", "term", "vote", "first_index", "serial", "peer_addresses")
     class IncarnationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -207,6 +207,13 @@ class Seat(_message.Message):
         key: str
         value: bytes
         def __init__(self, key: _Optional[str] = ..., value: _Optional[bytes] = ...) -> None: ...
+    class PeerAddressesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
@@ -216,6 +223,7 @@ class Seat(_message.Message):
     VOTE_FIELD_NUMBER: _ClassVar[int]
     FIRST_INDEX_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
+    PEER_ADDRESSES_FIELD_NUMBER: _ClassVar[int]
     cluster: str
     lineage: int
     id: str
@@ -225,4 +233,5 @@ class Seat(_message.Message):
     vote: str
     first_index: int
     serial: int
-    def __init__(self, cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., term: _Optional[int] = ..., vote: _Optional[str] = ..., first_index: _Optional[int] = ..., serial: _Optional[int] = ...) -> None: ...
+    peer_addresses: _containers.ScalarMap[str, str]
+    def __init__(self, cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., term: _Optional[int] = ..., vote: _Optional[str] = ..., first_index: _Optional[int] = ..., serial: _Optional[int] = ..., peer_addresses: _Optional[_Mapping[str, str]] = ...) -> None: ...

@@ -74,8 +74,7 @@ class ClusterFolder:
         replace_file(self.file_of(voter.name), msgspec.toml.encode(voter))
 
     def issue(self, identity: Identity, hosts: Sequence[str], life: timedelta) -> None:
-        if not timedelta(seconds=1) <= life <= authority.AUTHORITY_LIFE:
-            raise InvalidRequest("a certificate is valid for 1 s to 3650 days")
+        check_life(life)
         issuer = self.read_pair(AUTHORITY)
         self.write_pair(identity.name, authority.issue(issuer, identity, hosts, life))
         replace_file(self.path / identity.name / "ca.pem", self._trusted_path.read_bytes())
@@ -149,6 +148,11 @@ def read_authority(certificate: Path | None, key: Path | None) -> KeyPair | None
     if not authority.issuer_among(pair.chain[-1], pair.chain[-1:]):
         raise InvalidRequest(f"{certificate} does not end in a root; append the rest of its chain")
     return pair
+
+
+def check_life(life: timedelta) -> None:
+    if not timedelta(seconds=1) <= life <= authority.AUTHORITY_LIFE:
+        raise InvalidRequest("a certificate is valid for 1 s to 3650 days")
 
 
 def tls_files(name: str) -> TlsFiles:

@@ -15,7 +15,7 @@ from fencepost_model.identity import Identity, Role, check_address, check_label
 from fencepost_proto.admin_pb2 import Membership
 from fencepost_proto.state_pb2 import Seat
 from fencepost_service import authority
-from fencepost_service.cluster_folder import AUTHORITY, ClusterFolder, tls_files
+from fencepost_service.cluster_folder import AUTHORITY, ClusterFolder, check_life, tls_files
 from fencepost_service.config import Endpoint, HistorySettings, VoterConfig
 from fencepost_storage.folder import Folder
 
@@ -44,6 +44,7 @@ def found(
         plan_voter(f"voter-{at + 1}", host, client_host, base_port + at * PORTS_PER_VOTER, history)
         for at, (host, client_host) in enumerate(zip(hosts, client_hosts, strict=True))
     ]
+    check_life(life)
     name, folder = f"c{secrets.token_hex(6)}", ClusterFolder(path)
     issuer = own_authority or authority.new_authority(name)
     folder.write_pair(AUTHORITY, issuer)

@@ -14,6 +14,8 @@ from fencepost_service.calls import FairQueue
 from fencepost_storage.state import State
 
 EXPIRY_BATCH = 256
+EXPIRY_SEARCH = 4096
+"""Each search steps over all that was deleted since the last flush, so it finds many at once."""
 LOOK_AROUND_S = 0.1
 RECLAIM_ROWS_PER_S = 100_000
 
@@ -29,6 +31,7 @@ class Janitor:
         self._state, self._writes, self._profile = state, writes, profile
         self._on_its_way: set[int] = set()
         self._look_at = self._maintain_at = 0.0
+        self._expired: list[str] = []
         self._more_have_expired = False
 
     def advance(self, now: float, voters: list[str], adverts: Mapping[str, Capabilities]) -> None:
@@ -41,11 +44,13 @@ class Janitor:
             self._maintain_at = now + rows / RECLAIM_ROWS_PER_S
 
         looks_around = now >= self._look_at
-        if (looks_around or self._more_have_expired) and EXPIRE not in self._on_its_way:
-            paths = self._state.expired_paths(EXPIRY_BATCH)
-            self._more_have_expired = len(paths) == EXPIRY_BATCH
-            if paths:
-                self._propose(EXPIRE, Expiry(paths=paths))
+        if EXPIRE not in self._on_its_way:
+            if not self._expired and (looks_around or self._more_have_expired):
+                self._expired = self._state.expired_paths(EXPIRY_SEARCH)
+                self._more_have_expired = len(self._expired) == EXPIRY_SEARCH
+            if self._expired:
+                self._propose(EXPIRE, Expiry(paths=self._expired[:EXPIRY_BATCH]))
+                del self._expired[:EXPIRY_BATCH]
         if looks_around:
             self._look_at = now + LOOK_AROUND_S
             if ACTIVATE not in self._on_its_way and all(voter in adverts for voter in voters):

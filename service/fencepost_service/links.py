@@ -43,7 +43,7 @@ class Links:
         self._tasks, self._deliver = tasks, deliver
         self._links: dict[str, tuple[_Link, asyncio.Task[None]]] = {}
         self._heard_at: dict[str, str] = {}  # addresses of voters that the log does not name yet
-        self._inbound: dict[str, tuple[Visitor, asyncio.Task[object]]] = {}
+        self._inbound: dict[str, tuple[Visitor, asyncio.Task[None]]] = {}
         self._other_profiles: set[str] = set()
 
     def send(self, peer: str, message: Message) -> None:
@@ -62,9 +62,14 @@ class Links:
     def review(self) -> None:
         """Keep a warm link to every member, and none to or from a voter that has lost its place."""
         replica = self._replica
-        for member in replica.raft.members.current.members:
-            if member.id != replica.raft.me:
-                self._link(member.id)
+        members = replica.raft.members.current.members
+        peers = {each.id: each.peer_address for each in members if each.id != replica.raft.me}
+        for peer in peers:
+            self._link(peer).wake.set()
+        if peers != dict(replica.log.seat.peer_addresses):
+            replica.log.seat.ClearField("peer_addresses")
+            replica.log.seat.peer_addresses.update(peers)
+            replica.log.save_seat()
         for gone in set(replica.state.head.membership.removed):
             if gone in self._links:
                 self._links.pop(gone)[1].cancel()
@@ -93,17 +98,21 @@ class Links:
             return
         if peer in self._inbound:  # what is still on the old stream must not overtake this one
             self._inbound[peer][1].cancel()
-        task = asyncio.current_task()
-        assert task
-        self._inbound[peer] = mine = visitor, task
+        # A task of its own, because cancelling the handler's would never tell the peer.
+        reader = asyncio.create_task(self._read(peer, frames))
+        self._inbound[peer] = mine = visitor, reader
         self._heard_at[peer] = first.hello.peer_address
         self._replica.adverts[peer] = first.hello.supported
         try:
-            async for frame in frames:
-                self._deliver(peer, frame)
+            await asyncio.wait([reader])
         finally:
+            reader.cancel()
             if self._inbound.get(peer) is mine:
                 del self._inbound[peer], self._replica.adverts[peer]
+
+    async def _read(self, peer: str, frames: AsyncIterator[Frame]) -> None:
+        async for frame in frames:
+            self._deliver(peer, frame)
 
     def address_of(self, peer: str) -> str:
         members = self._replica.raft.members.current.members
@@ -118,6 +127,7 @@ class Links:
 
     async def _keep_linked(self, peer: str, link: _Link) -> None:
         while True:
+            certificates = self._tls.generation
             async with self._tls.channel_to(name_of(peer), self.address_of(peer)) as channel:
                 try:
                     problem = await self._talk(peer, link, channel)
@@ -128,6 +138,8 @@ class Links:
                 finally:
                     link.channel = None
                     link.queue.clear()
+            if certificates != self._tls.generation:
+                continue
             if problem != link.complaint:
                 logger.warning("no link to %s: %s", name_of(peer), problem)
                 link.complaint = problem
@@ -135,6 +147,7 @@ class Links:
 
     async def _talk(self, peer: str, link: _Link, channel: grpc.aio.Channel) -> str:
         """Returns why the link ended."""
+        certificates = self._tls.generation
         stream = channel.stream_stream(
             "/fencepost.peer.Peer/Link", Frame.SerializeToString, Frame.FromString
         )()
@@ -151,7 +164,7 @@ class Links:
         logger.info("linked to %s", name_of(peer))
         link.channel, link.complaint = channel, ""
         stream.add_done_callback(lambda _: link.wake.set())
-        while not stream.done():
+        while not stream.done() and certificates == self._tls.generation:
             if not link.queue:
                 await link.wake.wait()
                 link.wake.clear()

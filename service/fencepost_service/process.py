@@ -15,6 +15,7 @@ from random import Random
 
 import uvloop
 
+from fencepost_consensus.raft import Forgotten
 from fencepost_model.formats import TooNew
 from fencepost_service import config as voter_config
 from fencepost_service import greeting, probes, snapshots
@@ -52,11 +53,9 @@ def serve(path: Path) -> None:
         )
     _prepare_process(config.name)
     try:
-        with closing(Folder(data)) as folder, closing(Log(folder.log_path)) as log:
-            _claim(log, config, tls)
-            with suppress(Stopped):
-                uvloop.run(_run(config, tls, folder, log))
-    except LogDamaged as error:
+        with closing(Folder(data)) as folder, suppress(Stopped):
+            uvloop.run(_run(config, tls, folder))
+    except (LogDamaged, Forgotten) as error:
         raise StorageError(f"{error}; {replace}") from error
     logger.info("stopped")
 
@@ -73,26 +72,28 @@ def _claim(log: Log, config: VoterConfig, tls: Tls) -> None:
         log.sync()
 
 
-async def _run(config: VoterConfig, tls: Tls, folder: Folder, log: Log) -> None:
+async def _run(config: VoterConfig, tls: Tls, folder: Folder) -> None:
     stop = asyncio.Event()
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
     settings = Settings(config.history.profile(), config.supported(), config.log_keep_bytes)
     while not stop.is_set():
-        try:
-            replica = Replica(folder, log, settings, Random())
+        # Opened afresh each time, as after a crash: a sync may have been abandoned halfway.
+        with closing(Log(folder.log_path)) as log:
+            _claim(log, config, tls)
             try:
-                await Voter(config, tls, replica).run(stop)
-            finally:
-                replica.state.close()
-        except StateDamaged as damage:
-            logger.error("%s; fetching the state from another voter", damage)
-            log.sync()
-            if not await _repair(config, tls, folder, log, settings, stop):
-                raise StorageError(
-                    f"{damage}, and no other voter could replace it; start the others and then this"
-                    " one, or run `fencepost restore`"
-                ) from damage
+                replica = Replica(folder, log, settings, Random())
+                try:
+                    await Voter(config, tls, replica).run(stop)
+                finally:
+                    replica.state.close()
+            except StateDamaged as damage:
+                logger.error("%s; fetching the state from another voter", damage)
+                if not await _repair(config, tls, folder, log, settings, stop):
+                    raise StorageError(
+                        f"{damage}, and no other voter could replace it; start the others and then"
+                        " this one, or run `fencepost restore`"
+                    ) from damage
 
 
 async def _repair(
@@ -101,9 +102,10 @@ async def _repair(
     """The log and the vote are whole, so any committed state that meets the log will do."""
     image = folder.image_path("incoming")
     hello = greeting.hello(log.seat, settings, config.peers.advertise, to="")
+    peers = dict(log.seat.peer_addresses) | config.routes
     give_up_at = time.monotonic() + REPAIR_S
-    while config.routes and time.monotonic() < give_up_at and not stop.is_set():
-        for peer, address in config.routes.items():
+    while peers and time.monotonic() < give_up_at and not stop.is_set():
+        for peer, address in peers.items():
             with suppress(snapshots.TransferFailed):
                 async with tls.channel_to(name_of(peer), address) as channel:
                     await snapshots.fetch(channel, hello, image)

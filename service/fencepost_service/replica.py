@@ -27,6 +27,7 @@ from fencepost_storage.state import State
 FLUSH_BYTES = 12 * 1024 * 1024
 UNFLUSHED_BYTES = 2 * FLUSH_BYTES
 """Past this, entries wait to be applied until the disk has caught up."""
+STUCK_DISK_S = 3.0
 APPLY_SLICE_COMMANDS = 512
 PINNED_LOG_BYTES = 1024 * 1024 * 1024
 """The most log that a leader keeps for a follower that is catching up."""
@@ -61,7 +62,8 @@ class Replica:
         self.is_flushing = False
         self._features = frozenset(head.features)
         self._checkpoint: Checkpoint | None = None
-        self._flush_at = 0.0
+        self._flush_at = self._synced_at = 0.0
+        self._synced_changes = 0
 
     @property
     def is_serving(self) -> bool:
@@ -86,7 +88,7 @@ class Replica:
     def advance(self, now: float) -> bool:
         """True if there is more to do at once."""
         raft = self.raft
-        raft.advance(now)
+        raft.advance(now, may_lead=self._disk_keeps_up(now))
         if self.desk and self.desk.office is not raft.office:
             self.desk.close()
             self.desk = None
@@ -130,6 +132,15 @@ class Replica:
         self.raft.adopt_state(head.index, head.term, head.membership)
         self._features, self._checkpoint = frozenset(head.features), None
         return True
+
+    def _disk_keeps_up(self, now: float) -> bool:
+        """A leader whose disk hangs would go on sending heartbeats, and commit nothing."""
+        log = self.log
+        if log.synced_changes > self._synced_changes or log.synced_changes == log.changes:
+            self._synced_changes, self._synced_at = log.synced_changes, now
+        flush_is_late = self.is_flushing and now > self._flush_at + STUCK_DISK_S
+        state_is_stuck = flush_is_late and self.state.changed_bytes >= UNFLUSHED_BYTES
+        return now < self._synced_at + STUCK_DISK_S and not state_is_stuck
 
     def _apply_slice(self) -> bool:
         head, commands = self.state.head, 0

@@ -4,7 +4,7 @@ import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from fencepost_storage.database import Damaged
 from fencepost_storage.folder import Folder
 
 LINEAGE_GAP = 1 << 40
-"""Added to a known lineage if the wall clock has gone back: more than one lineage ever issues."""
+"""Added to a known revision if the wall clock has gone back: more than one lineage ever issues."""
 _TRAILER_BYTES = hashlib.sha256().digest_size + len(BACKUP_MARK)
 
 
@@ -41,10 +41,14 @@ def restore(backup: Path, cluster: ClusterFolder, grace_s: float, step: Callable
             (data := cluster.path / voter.data).mkdir(mode=0o700, exist_ok=True)
             folders.append(stack.enter_context(closing(Folder(data))))
 
-        lineage = _next_lineage(head, folders)
+        known = [head, *_readable_heads(folders)]
+        lineage = _next_lineage(known)
+        revoked = sorted({name for each in known for name in each.revoked})
         membership = Membership(members=[voter.member() for voter in voters])
-        grace_us = round(grace_s * 1_000_000)
-        head = images.rewrite_for_restore(image, cluster.cluster, lineage, grace_us, membership)
+        seating = Head(
+            cluster=cluster.cluster, lineage=lineage, membership=membership, revoked=revoked
+        )
+        head = images.rewrite_for_restore(image, seating, round(grace_s * 1_000_000))
         step()
         for voter, folder in zip(voters, folders, strict=True):
             seat = Seat(cluster=head.cluster, lineage=lineage, id=voter.id, name=voter.name)
@@ -53,17 +57,19 @@ def restore(backup: Path, cluster: ClusterFolder, grace_s: float, step: Callable
     return head
 
 
-def _next_lineage(backup: Head, folders: list[Folder]) -> int:
+def _readable_heads(folders: list[Folder]) -> Iterator[Head]:
+    for folder in folders:
+        with suppress(Damaged):
+            yield images.head_of(folder.state_path)
+
+
+def _next_lineage(known: list[Head]) -> int:
     """The wall clock in microseconds, which outruns any counter, so it is above all ever issued.
 
     The backup cannot say what was issued after it, or after an earlier restore of it.
     """
-    known = [backup.lineage]
-    for folder in folders:
-        with suppress(Damaged):
-            known.append(images.head_of(folder.state_path).lineage)
-    now_us = time.time_ns() // 1000
-    return now_us if now_us > max(*known, backup.revision) else max(known) + LINEAGE_GAP
+    now_us, highest = time.time_ns() // 1000, max(head.revision for head in known)
+    return now_us if now_us > highest else highest + LINEAGE_GAP
 
 
 def _unpack(backup: Path, image: Path) -> Head:

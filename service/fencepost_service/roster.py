@@ -50,7 +50,7 @@ class Roster:
         raise _not_yet()
 
     def move(self, choice: LeaderChoice, now: float) -> LeaderChoice:
-        me, reachable = self._raft.me, self._office.reachable()
+        me, reachable = self._raft.me, self._reachable()
         candidates = [
             member
             for member in self._raft.members.current.members
@@ -93,13 +93,18 @@ class Roster:
 
     def _check_quorum_without(self, leaving: str) -> None:
         staying = set(self._raft.members.voters) - {leaving}
-        reachable = staying & self._office.reachable()
+        reachable = staying & self._reachable()
         if 2 * len(reachable) <= len(staying):
             raise fail(
                 errors.INVALID_REQUEST,
                 f"that would lose the quorum: {len(reachable)} of the {len(staying)} voters that"
                 " stay can be reached; start or replace the others first",
             )
+
+    def _reachable(self) -> set[str]:
+        if not self._office.knows_who_is_reachable:
+            raise _not_yet()
+        return self._office.reachable()
 
     def _copy(self) -> Membership:
         membership = Membership()

@@ -19,10 +19,9 @@ from fencepost_service.links import Links
 from fencepost_service.status import Reporter
 from fencepost_service.tls import KEEPALIVE_OPTIONS, PEER_OPTIONS, Tls
 from fencepost_service.transfers import Transfers
-from fencepost_service.unary import Unary
+from fencepost_service.unary import MOST_UNARY_CALLS, Unary
 
 MOST_CONNECTIONS = 4096
-MOST_UNARY_CALLS = 1024
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or two voters could share a port in silence
@@ -89,7 +88,7 @@ def _server(
     return grpc.aio.server(
         handlers=[grpc.method_handlers_generic_handler(*service) for service in services.items()],
         options=(*_OPTIONS, *options),
-        maximum_concurrent_rpcs=MOST_LANES + MOST_UNARY_CALLS,
+        maximum_concurrent_rpcs=MOST_LANES + 2 * MOST_UNARY_CALLS,
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -73,7 +74,10 @@ def _sync_and_digest(image: Path) -> bytes:
 
 async def _audit(image: Path) -> bytes:
     command = (sys.executable, "-P", "-m", audit.__name__, image)
-    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    try:
+        process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    except OSError as error:
+        raise StorageError(f"the check of {image} could not start ({error})") from None
     try:
         output = (await process.communicate())[0].decode().strip()
     finally:
@@ -81,6 +85,6 @@ async def _audit(image: Path) -> bytes:
             process.kill()
     if process.returncode == audit.DAMAGED_EXIT:
         raise StateDamaged(output)
-    if process.returncode:
+    if process.returncode or not re.fullmatch("[0-9a-f]{64}", output):
         raise StorageError(f"the check of {image} ended with status {process.returncode}")
     return bytes.fromhex(output)

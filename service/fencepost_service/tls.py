@@ -48,6 +48,8 @@ class Tls:
         self._name = config.name
         self._failed: list[bytes] = []
         self.cluster = ""
+        self.generation = 0
+        """Counts the reloads."""
         self._adopt([path.read_bytes() for path in self._paths])
 
     def reload(self) -> None:
@@ -57,6 +59,7 @@ class Tls:
             pems = [path.read_bytes() for path in self._paths]
             if pems != self._pems:
                 self._adopt(pems)
+                self.generation += 1
                 logger.info("certificates reloaded")
         except (OSError, InvalidRequest) as error:
             if pems != self._failed:

@@ -111,7 +111,7 @@ class Voter:
         await self._send()  # a leader's followers start on an entry while it syncs
         if log.needs_sync and not self._is_syncing:
             self._is_syncing = True
-            if self._last_sync_s > QUICK_SYNC_S:
+            if self._last_sync_s > QUICK_SYNC_S or not log.sync_only_appends:
                 self._tasks.create_task(self._sync_on_thread())
             else:
                 self._end_sync(_timed(log.begin_sync()))

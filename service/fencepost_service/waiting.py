@@ -1,7 +1,7 @@
 """Reads that wait for a change: watches, and contenders for a key. None waits for long."""
 
 from bisect import bisect_left
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,9 +12,28 @@ from fencepost_service.calls import OVERLOADED, Call
 from fencepost_storage.state import State
 
 WAIT_S = 1.0
-MOST_WAITING = 8192
+MOST_WAITING = 16_384
 TURN_S = 0.25
 """How long one contender has a free key to itself, so that the rest waste no receipts."""
+
+
+class _Places:
+    """No tenant takes more than half of them."""
+
+    def __init__(self) -> None:
+        self._taken: Counter[str] = Counter()
+
+    def take(self, call: Call) -> bool:
+        """If there is none, the caller is told."""
+        caller, tag, *_ = call
+        if self._taken[caller.identity.tenant] >= MOST_WAITING - self._taken.total():
+            caller.reply(tag, OVERLOADED)
+            return False
+        self._taken[caller.identity.tenant] += 1
+        return True
+
+    def give_back(self, call: Call) -> None:
+        self._taken[call[0].identity.tenant] -= 1
 
 
 class Watchers:
@@ -22,19 +41,18 @@ class Watchers:
         self._state = state
         self._parked: deque[tuple[float, str, Call]] = deque()
         self._woken: list[Call] = []
+        self._places = _Places()
 
     def park(self, call: Call, now: float) -> bool:
         """False if the watch has something to read already."""
-        caller, tag, _, _, request = call
+        caller, _, _, _, request = call
         head = self._state.head
         if not (
             request.HasField("after") and head.event_revision <= request.after <= head.revision
         ):
             return False
-        if len(self._parked) < MOST_WAITING:
+        if self._places.take(call):
             self._parked.append((now + WAIT_S, f"{caller.identity.tenant}/{request.prefix}", call))
-        else:
-            caller.reply(tag, OVERLOADED)
         return True
 
     def on_events(self, changes: list[Change]) -> None:
@@ -55,6 +73,8 @@ class Watchers:
         due, self._woken = self._woken, []
         while self._parked and self._parked[0][0] <= now:
             due.append(self._parked.popleft()[2])
+        for call in due:
+            self._places.give_back(call)
         return due
 
     def __iter__(self) -> Iterator[Call]:
@@ -77,11 +97,11 @@ class Turns:
         self._by_deadline: deque[_Contender] = deque()
         self._promised_until: dict[str, float] = {}
         self._freed: list[str] = []
+        self._places = _Places()
 
     def join(self, call: Call, now: float) -> None:
-        caller, tag, _, _, request = call
-        if len(self._by_deadline) >= MOST_WAITING:
-            caller.reply(tag, OVERLOADED)
+        caller, _, _, _, request = call
+        if not self._places.take(call):
             return
         contender = _Contender(call, f"{caller.identity.tenant}/{request.key}", now + WAIT_S)
         self._lines.setdefault(contender.path, deque()).append(contender)
@@ -122,6 +142,7 @@ class Turns:
         if turn.granted:
             self._promised_until[path] = now + TURN_S
         if turn.granted or must_answer:
+            self._places.give_back(line[0].call)
             line.popleft().is_answered = True
             caller.reply(tag, turn.SerializeToString())
             if not line:

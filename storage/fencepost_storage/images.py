@@ -6,7 +6,6 @@ from itertools import islice
 from pathlib import Path
 
 from fencepost_model import cluster, leases
-from fencepost_proto.admin_pb2 import Membership
 from fencepost_proto.state_pb2 import Head
 from fencepost_storage import database, schema, state
 from fencepost_storage.database import StateDamaged, blame
@@ -45,15 +44,11 @@ def head_of(image: Path) -> Head:
             return state.read_head(reader)
 
 
-def rewrite_for_restore(
-    image: Path, name: str, lineage: int, grace_us: int, membership: Membership
-) -> Head:
-    """End every lease, retire every epoch, and seat new voters."""
+def rewrite_for_restore(image: Path, seating: Head, grace_us: int) -> Head:
+    """See `cluster.restart_after_restore`."""
     with closing(database.open_writer(image)) as writer, closing(Reader(image)) as reader:
         head = state.read_head(reader)
-        cluster.restart_after_restore(head, lineage, grace_us)
-        head.cluster = name  # a backup may go into a cluster founded anew
-        head.membership.CopyFrom(membership)
+        cluster.restart_after_restore(head, seating, grace_us)
         state.write_head(writer, reader, head)
         writer.executescript("DELETE FROM receipts; DELETE FROM events")
         after = ""

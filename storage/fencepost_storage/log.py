@@ -136,6 +136,11 @@ class Log:
     def needs_sync(self) -> bool:
         return self.changes > self._staged_changes
 
+    @property
+    def sync_only_appends(self) -> bool:
+        """Otherwise it may have a great deal to delete."""
+        return not self._seat_changed
+
     def begin_sync(self) -> Callable[[], None]:
         """Take what has changed. The job may run on any thread; call `end_sync` after it."""
         seat = self.seat

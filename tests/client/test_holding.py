@@ -40,10 +40,10 @@ async def test_waiting_uses_no_history_and_ends_in_lease_held(launch):
         assert (await client.history()).bound_entries < before + 30
 
 
-async def test_a_kept_lease_that_another_releases_is_lost(client):
+async def test_a_kept_lease_that_another_releases_is_lost(client, reconciler):
     guard = (await client.transition(create("k"))).guard
     async with client.keep(guard, ttl=1) as held:
-        await client.release(guard)
+        await reconciler.release(guard)
         await held.lost
     with pytest.raises(fp.StaleFence):
         async with client.keep(guard, ttl=1):
@@ -124,3 +124,28 @@ def test_many_threads_share_a_blocking_client_and_each_change_is_applied_once(co
             assert not held.lost.wait(0.01)
     with pytest.raises(fp.InvalidRequest, match="closed"):
         client.get("n")
+
+
+async def test_lost_is_set_before_a_release_of_our_own_is_sent(client):
+    async with client.hold("a", "o", 60) as first, client.hold("b", "o", 60) as second:
+        await client.release(first.guard)
+        assert first.lost.is_set() and not second.lost.is_set()
+        await client.transition(fp.Step("b", second.guard, release=True))
+        assert second.lost.is_set()
+
+
+async def test_a_hold_that_is_cancelled_while_it_acquires_leaves_no_lease(client):
+    sent = client.stats().reuses
+    entering = asyncio.create_task(client.hold("k", "o", 3600, wait=0).__aenter__())
+    while client.stats().reuses == sent:
+        await asyncio.sleep(0)
+    assert entering.cancel()
+    async with client.hold("k", "next", 60, wait=30) as held:
+        assert held.guard.owner == "next"
+
+
+def test_a_blocking_bulk_call_may_draw_on_the_same_client(config):
+    with fp.connect_sync(config) as client:
+        client.transition(create("old/1"))
+        client.transition_many(create(f"new/{record.key}") for record in client.list("old/"))
+        assert client.get("new/old/1")

@@ -1,3 +1,5 @@
+import asyncio
+import errno
 import signal
 
 import pytest
@@ -63,3 +65,49 @@ async def test_a_file_that_is_not_this_tenants_sound_journal_is_left_alone(issue
         with pytest.raises(fp.InvalidRequest, match=cause):
             await fp.connect(file, journal=path)
         assert path.read_bytes() == damaged
+
+
+async def test_what_a_closing_client_calls_not_transmitted_never_runs_at_the_next_start(
+    config, tmp_path
+):
+    client = await fp.connect(config, journal=tmp_path / "j", queue=8)
+    bulk = asyncio.create_task(client.transition_many(create(f"k{n}") for n in range(50)))
+    await until(lambda: client.stats().reuses)
+    await client.close()
+    refused = {
+        f"k{n}" for n, result in enumerate(await bulk) if isinstance(result, fp.NotTransmitted)
+    }
+    async with fp.connect(config, journal=tmp_path / "j") as client:
+        assert refused and not refused & {record.key for record in await client.list()}
+
+
+async def test_a_cancelled_bulk_call_lists_all_that_the_journal_holds(config, tmp_path):
+    async with fp.connect(config, journal=tmp_path / "j", queue=2) as client:
+        bulk = asyncio.create_task(client.transition_many(create(f"k{n}") for n in range(100)))
+        await until(lambda: client.stats().reuses)
+        assert bulk.cancel()
+        await asyncio.wait([bulk])
+        for request in client.cancelled:
+            await client.void(request)
+    async with fp.connect(config, journal=tmp_path / "j") as client:
+        assert client.recovered == []
+
+
+async def test_a_journal_outlives_a_full_disk_and_a_crash_that_left_it_unread(
+    config, tmp_path, monkeypatch
+):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    async with fp.connect(config, journal=tmp_path / "j") as client:
+        with monkeypatch.context() as full:
+            full.setattr(journal, "_append", no_space)
+            for key in "ab":
+                with pytest.raises(fp.OutcomeUnknown, match="No space"):
+                    await client.transition(create(key))
+        await client.transition(create("c"))
+    with pytest.raises(ZeroDivisionError):
+        async with fp.connect(config, journal=tmp_path / "j"):
+            raise ZeroDivisionError
+    async with fp.connect(config, journal=tmp_path / "j") as client:
+        assert [each.request.steps[0].key for each in client.recovered] == ["a", "b"]

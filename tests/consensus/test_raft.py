@@ -1,9 +1,11 @@
 """What we add to the engine: pre-vote, stepping down, flow control and membership."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fencepost_consensus.followers import WINDOW_BYTES
+from fencepost_consensus.raft import Forgotten
 from fencepost_proto.admin_pb2 import Member, Membership
 from fencepost_proto.peer_pb2 import Message
 from tests.consensus.stage import Stage
@@ -85,3 +87,12 @@ def test_generated_messages_crash_nothing(tmp_path_factory, script):
     for target, source, message in script:
         stage.hears(target, source, message)
         assert stage.rafts[target].commit <= stage.logs[target].last_index
+
+
+def test_a_follower_that_lacks_what_it_acknowledged_stops(tmp_path):
+    stage = Stage(tmp_path)
+    stage.elect("a", "bc")
+    stage.logs["c"].truncate_after(1)
+    stage.start("c")
+    with pytest.raises(Forgotten):
+        stage.talk("abc", rounds=20)

@@ -106,3 +106,14 @@ def test_a_newer_format_or_command_in_the_log_stops_the_machine(tmp_path):
             machine.apply(rules.state, batch)
     with pytest.raises(formats.TooNew):
         rules.apply(methods.ACTIVATE, Activation(format=formats.FORMAT + 1))
+
+
+def test_a_page_of_events_ends_inside_a_large_entry_but_never_inside_a_revision(tmp_path):
+    rules = Rules(tmp_path)
+    pairs = [[create(f"{n}{side}", bytes(300_000)) for side in "ab"] for n in range(5)]
+    requests = [rules.request(*steps).SerializeToString() for steps in pairs]
+    columns = {"tenants": ["t"] * 5, "reconcilers": [False] * 5, "methods": [methods.EXECUTE] * 5}
+    machine.apply(rules.state, Batch(format=1, requests=requests, **columns))
+    first = watch(rules, after=0)
+    assert [event.revision for event in first.events] == [1, 1, 2, 2]
+    assert watch(rules, after=first.revision).events[0].revision == 3

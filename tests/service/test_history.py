@@ -153,3 +153,11 @@ async def test_a_feature_starts_when_every_voter_has_it_and_then_none_may_lack_i
     await restart_with(["facts"])
     assert await cluster.exit_status("voter-3") == 1
     assert "facts" in cluster.log("voter-3").splitlines()[-1]
+
+
+async def test_a_bulk_call_goes_through_many_rotations(launch):
+    cluster = await launch("--voters", 1, "--epoch-capacity", 100, "--retention", "1ms")
+    async with fp.connect(cluster.client_file) as client:
+        outcomes = await client.transition_many(create(f"k{n}") for n in range(1500))
+        assert len({outcome.revision for outcome in outcomes}) == 1500
+        assert (await client.history()).active_epoch >= 15

@@ -54,6 +54,7 @@ async def test_leaves_and_the_authority_rotate_with_no_restart(launch, tmp_path)
         await load.goes_on()
         await cli("cert", "rotate-ca", cluster.folder)
         await until(lambda: not old.ready)
+        await load.goes_on()
         with pytest.raises((fp.Unavailable, fp.PermissionDenied)):
             await old.get("k", timeout=0.5)
     assert (await cli_json("status", config=cluster.client_file))["warnings"] == []
@@ -93,6 +94,8 @@ async def test_growing_from_three_to_five_and_back(launch):
     async with checked_load(cluster.client_file):
         await member("add", "voter-4", "--host", "127.0.0.14")
         assert "one change at a time" in (await member("add", "voter-5", status=1)).err
+        (cluster.folder / "voter-4.toml").unlink()  # as if the command had been interrupted
+        assert "Admitted" in (await member("add", "voter-4", "--host", "127.0.0.14")).out
         assert "already" in (await member("add", "voter-4")).out
         cluster.start("voter-4")
         await cluster.settled()
@@ -135,6 +138,8 @@ async def test_restoring_one_backup_twice_never_reissues_a_fence(launch, tmp_pat
         first, _ = await client.execute_many([v1, v2])
         await cli("backup", backup, config=cluster.admin_file)
         assert "stop it first" in (await cli("restore", backup, cluster.folder, status=1)).err
+        await cli("cert", "revoke", "leaked", config=cluster.admin_file)
+        await assert_equal_states(cluster)
         lost = client.prepare(create("later"))
         revision, epoch = (await client.execute(lost)).revision, 1
         for attempt in range(2):
@@ -157,6 +162,8 @@ async def test_restoring_one_backup_twice_never_reissues_a_fence(launch, tmp_pat
                 assert held.guard.fence > revision and history.active_epoch > epoch
                 revision, epoch = (await client.execute(lost)).revision, history.active_epoch
         await assert_equal_states(cluster)
+    await cli("cert", "issue", cluster.folder, "leaked")
+    assert "revoked" in (await cli("get", "k", config=cluster.folder / "leaked.toml", status=1)).err
 
     cluster.kill("voter-3")
     shutil.rmtree(cluster.data("voter-3"))

@@ -9,7 +9,7 @@ from fencepost_model.identity import Identity, Role
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto import transitions_pb2 as pb
-from fencepost_proto.admin_pb2 import LeaderChoice
+from fencepost_proto.admin_pb2 import LeaderChoice, MemberChange
 from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key
 from fencepost_service.reads import Reads
 from fencepost_storage.log import Log
@@ -124,10 +124,35 @@ def test_without_the_sync_a_seed_fails(monkeypatch):
     monkeypatch.setattr(Log, "begin_sync", sync_late)
     monkeypatch.setattr(Witness, "saw", lambda *_: None)
     failure = first_failure()
-    assert any(sign in failure for sign in ("two entries", "two leaders", "contradicts")), failure
+    assert any(
+        sign in failure for sign in ("two entries", "two leaders", "contradicts", "Forgotten")
+    ), failure
 
 
 def test_with_leases_that_end_early_a_seed_fails(monkeypatch):
     extend = leases.extend
     monkeypatch.setattr(leases, "extend", lambda context, row, ttl: extend(context, row, ttl // 2))
     assert "holders at once" in first_failure()
+
+
+def test_a_leader_whose_disk_hangs_gives_up_the_lead():
+    with founded(seed=1, voters=3) as world:
+        acquire(world, ttl_ms=1000)
+        stuck = world.leader()
+        assert world.run(1, lambda: not stuck.is_syncing)
+        stuck.is_syncing = True
+        assert world.run(10, lambda: world.leader() not in (stuck, None))
+
+
+def test_a_new_leader_does_not_take_a_dead_voter_for_a_live_one():
+    with founded(seed=1, voters=3) as world:
+        acquire(world, ttl_ms=1000)
+        (dead := world.leader()).crash(restart_after=None)
+        assert world.run(10, world.leader)
+        (other,) = set(world.voters) - {dead.id, world.leader().id}
+        asker = Asker(Role.ADMIN)
+        for _ in range(15):
+            asker.ask(world.leader(), methods.CHANGE_MEMBERS, MemberChange(remove=other))
+            world.run(0.1)
+        assert b"lose the quorum" in asker.replies[-1]
+        assert len(world.leader().replica.raft.members.voters) == 3
