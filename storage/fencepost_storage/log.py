@@ -151,7 +151,7 @@ class Log:
             _row(index, self._terms[index - first], seat.serial, self._cache[index])
             for index in range(kept + 1, self.last_index + 1)
         ]
-        value = seat.SerializeToString() if self._seat_changed else None
+        value = seat.SerializeToString() if self._seat_changed or not rows else None
         self._seat_changed = False
         self._staged_index, self._staged_changes = self.last_index, self.changes
 

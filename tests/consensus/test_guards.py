@@ -65,7 +65,9 @@ def a_repeated_vote_counts_once(stage):
 
 def a_leader_does_not_count_its_own_unsynced_entry(stage):
     leader = stage.elect("a", "b")
-    index = leader.propose(b"x")
+    leader.propose(b"synced")
+    stage.logs["a"].sync()
+    index = leader.propose(b"not yet")
     stage.now += 0.02
     for answer in stage.hears("b", "a", dict(stage.says("a", sync=False))["b"]):
         leader.receive("b", answer)

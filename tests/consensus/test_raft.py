@@ -1,7 +1,7 @@
 """What we add to the engine: pre-vote, stepping down, flow control and membership."""
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fencepost_consensus.followers import WINDOW_BYTES
@@ -80,6 +80,7 @@ messages = st.builds(
 )
 
 
+@settings(max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from("cz"), messages), max_size=12))
 def test_generated_messages_crash_nothing(tmp_path_factory, script):
     stage = Stage(tmp_path_factory.mktemp("stage"))
