@@ -46,7 +46,9 @@ def begin(run: str, scale: float) -> Report:
         "python": platform.python_version(),
         "grpcio": metadata.version("grpcio"),
     }
-    return Report(run, scale, datetime.now(UTC).isoformat(timespec="seconds"), _commit(), hardware)
+    return Report(
+        run, float(scale), datetime.now(UTC).isoformat(timespec="seconds"), _commit(), hardware
+    )
 
 
 def load(path: Path) -> Report:

@@ -39,12 +39,10 @@ class Leader:
         since = self._now - SILENCE_S
         return {self._me} | {peer for peer, f in self.followers.items() if f.heard_at > since}
 
-    @property
-    def knows_who_is_reachable(self) -> bool:
-        """At first, every follower has the benefit of the doubt."""
-        return all(
-            f.answered_round or f.heard_at <= self._now - SILENCE_S for f in self.followers.values()
-        )
+    def who_answered(self, round_: int) -> set[str]:
+        return {self._me} | {
+            peer for peer, f in self.followers.items() if f.answered_round >= round_
+        }
 
     def match_index(self, peer: str) -> int:
         return self._engine.match_index(peer)

@@ -17,6 +17,7 @@ from fencepost_proto.admin_pb2 import (
 
 HANDOVER_S = 1.0
 """Writes wait at most this long for a successor to take over."""
+ROLL_CALL_S = 0.5
 CAUGHT_UP_ENTRIES = 8
 
 
@@ -26,6 +27,7 @@ class Roster:
         self.successor = ""
         self._handover_until = 0.0
         self._successor_was_told = False
+        self._leaving, self._roll_call, self._roll_call_at = "", 0, 0.0
 
     def change(self, change: MemberChange, now: float) -> MembershipReply:
         """Asks for a retry until the change has committed, so repeating a call is harmless."""
@@ -38,7 +40,7 @@ class Roster:
             membership.members.add().CopyFrom(change.add)
             membership.members[-1].voting = False
         elif change.remove in by_id:
-            self._check_quorum_without(change.remove)
+            self._check_quorum_without(change.remove, now)
             if change.remove == self._raft.me:
                 self.move(LeaderChoice(), now)
                 raise _not_yet()
@@ -50,7 +52,7 @@ class Roster:
         raise _not_yet()
 
     def move(self, choice: LeaderChoice, now: float) -> LeaderChoice:
-        me, reachable = self._raft.me, self._reachable()
+        me, reachable = self._raft.me, self._office.reachable()
         candidates = [
             member
             for member in self._raft.members.current.members
@@ -91,20 +93,21 @@ class Roster:
                     member.voting |= member.id == learner
                 raft.propose_members(membership)
 
-    def _check_quorum_without(self, leaving: str) -> None:
+    def _check_quorum_without(self, leaving: str, now: float) -> None:
+        """By a roll call made for the purpose: a voter heard a moment ago may just have died."""
+        if now > self._roll_call_at + 2 * ROLL_CALL_S or leaving != self._leaving:
+            self._roll_call, self._roll_call_at = self._office.request_round(), now
+            self._leaving = leaving
         staying = set(self._raft.members.voters) - {leaving}
-        reachable = staying & self._reachable()
+        reachable = staying & self._office.who_answered(self._roll_call)
         if 2 * len(reachable) <= len(staying):
+            if now < self._roll_call_at + ROLL_CALL_S:
+                raise _not_yet()
             raise fail(
                 errors.INVALID_REQUEST,
                 f"that would lose the quorum: {len(reachable)} of the {len(staying)} voters that"
                 " stay can be reached; start or replace the others first",
             )
-
-    def _reachable(self) -> set[str]:
-        if not self._office.knows_who_is_reachable:
-            raise _not_yet()
-        return self._office.reachable()
 
     def _copy(self) -> Membership:
         membership = Membership()

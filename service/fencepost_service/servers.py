@@ -17,7 +17,7 @@ from fencepost_proto.lanes_pb2 import Method
 from fencepost_service.lanes import MOST_LANES, Lanes
 from fencepost_service.links import Links
 from fencepost_service.status import Reporter
-from fencepost_service.tls import KEEPALIVE_OPTIONS, PEER_OPTIONS, Tls
+from fencepost_service.tls import KEEPALIVE_OPTIONS, PEER_OPTIONS, RpcContext, Tls
 from fencepost_service.transfers import Transfers
 from fencepost_service.unary import MOST_UNARY_CALLS, Unary
 
@@ -97,11 +97,19 @@ def _method(rpc_name: str) -> Any:
 
 
 def _unary(serve: Any, request: type[Message]) -> Any:
-    return grpc.unary_unary_rpc_method_handler(serve, request.FromString, _serialise)
+    return grpc.unary_unary_rpc_method_handler(partial(_parsed, serve, request), None, _serialise)
 
 
 def _download(serve: Any, request: type[Message]) -> Any:
-    return grpc.unary_stream_rpc_method_handler(serve, request.FromString, _serialise)
+    return grpc.unary_stream_rpc_method_handler(partial(_parsed, serve, request), None, _serialise)
+
+
+async def _parsed(serve: Any, kind: type[Message], data: bytes, context: RpcContext) -> Any:
+    try:
+        request = kind.FromString(data)
+    except DecodeError:
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"this is not a {kind.__name__}")
+    return await serve(request, context)
 
 
 def _frame(data: bytes) -> peer_pb2.Frame:

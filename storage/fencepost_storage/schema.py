@@ -36,7 +36,7 @@ _NEEDS_FACT = "BLOB NOT NULL REFERENCES facts (path)"
 
 HEAD = Shape("head", Head)
 SESSIONS = Shape(
-    "sessions", Session, derive=lambda _, row: due_us(row) or None, cache_bytes=40 * 1024 * 1024
+    "sessions", Session, derive=lambda _, row: due_us(row) or None, cache_bytes=64 * 1024 * 1024
 )
 PAYLOADS = Shape("payloads", Payload)
 V1_RECEIPTS = Shape("v1_receipts", V1Receipt)

@@ -225,7 +225,7 @@ class Operator(Caller):
         members = self.world.oracle.state.head.membership.members
         if len(members) > self.random.choice((1, 2, 2)):
             change = admin.MemberChange(remove=self.random.choice(members).id)
-            yield from self.call(methods.CHANGE_MEMBERS, change, errors.Done)
+            yield from self.call(methods.CHANGE_MEMBERS, change, errors.Done, attempts=5)
 
     def move(self):
         yield from self.call(methods.MOVE_LEADER, admin.LeaderChoice(), errors.Done, attempts=1)
