@@ -20,7 +20,7 @@ demo: .venv/installed ## Start three voters and show what they promise
 	@$(BIN)/fencepost-bench demo
 
 test: .venv/installed ## Run the tests
-	$(BIN)/pytest --numprocesses 3 --dist worksteal --ignore tests/shipping
+	$(BIN)/pytest --numprocesses 4 --dist worksteal --ignore tests/shipping
 
 lint: .venv/installed ## Check style, types, imports and the generated stubs
 	$(BIN)/ruff check

@@ -12,11 +12,17 @@ from hypothesis import settings
 
 import fencepost as fp
 from fencepost_bench.cluster import founded
+from fencepost_cli.commands import app
 from fencepost_service.cluster_folder import ClusterFolder
 
 pytest.register_assert_rewrite("tests.support", "tests.consensus.stage")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def run_here(arguments):
+    """Saves starting a process for each `init`."""
+    app(arguments, standalone_mode=False)
 
 
 @pytest.fixture
@@ -26,7 +32,7 @@ def found():
         clusters = []
 
         def found(*flags, **settings):
-            clusters.append(cluster := stack.enter_context(founded(*flags)))
+            clusters.append(cluster := stack.enter_context(founded(*flags, run=run_here)))
             for name in cluster.names:
                 with cluster.editing(name) as voter:
                     voter.update(settings)
@@ -50,7 +56,7 @@ def launch(found):
 
 @pytest.fixture(scope="session")
 def shared_cluster():
-    with founded() as cluster:
+    with founded(run=run_here) as cluster:
         cluster.start()
         yield cluster
         assert not [name for name in cluster.names if "Traceback" in cluster.log(name)]

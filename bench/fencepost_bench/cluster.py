@@ -151,14 +151,20 @@ class Cluster:
         return total
 
 
+def _run_quietly(arguments: list[str]) -> None:
+    subprocess.run([*PROGRAM, *arguments], check=True, stdout=subprocess.DEVNULL)
+
+
 @contextmanager
-def founded(*flags: object, parent: Path | None = None) -> Iterator[Cluster]:
+def founded(
+    *flags: object, parent: Path | None = None, run: Callable[[list[str]], object] = _run_quietly
+) -> Iterator[Cluster]:
     """A cluster made with `init`'s flags, not yet started. Nothing outlives the block."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=parent))) / "cluster"
         cluster = Cluster(folder, stack.enter_context(free_ports()))
         arguments = ("init", folder, "--base-port", cluster.base_port, *flags)
-        subprocess.run([*PROGRAM, *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+        run([str(argument) for argument in arguments])
         stack.callback(cluster.kill)
         yield cluster
 

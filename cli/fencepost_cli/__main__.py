@@ -1,5 +1,18 @@
-"""`python -m fencepost_cli`, which is how `dev` starts its voters."""
+"""The program's entry: what must be set before anything else is imported."""
 
-from fencepost_cli.main import main
+import gc
+import os
 
-main()
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # we report its failures ourselves
+    gc.disable()  # imports make no garbage, and looking for it slows every start
+    from fencepost_cli import commands
+
+    gc.freeze()
+    gc.enable()
+    commands.run()
+
+
+if __name__ == "__main__":
+    main()

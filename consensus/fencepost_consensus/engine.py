@@ -46,7 +46,7 @@ def missing_internals() -> list[str]:
 
 
 def source() -> str:
-    return inspect.getsource(pysyncobj.SyncObj)
+    return inspect.getsource(pysyncobj.syncobj)
 
 
 class Engine:

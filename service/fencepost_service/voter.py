@@ -30,6 +30,7 @@ from fencepost_service.unary import Unary
 logger = logging.getLogger(__name__)
 
 TICK_S = 0.01
+FOLLOWER_TICK_S = 0.04
 QUICK_SYNC_S = 0.003
 """While the log syncs faster than this, it does so on the event loop: a thread would cost more."""
 REVIEW_S = 0.5
@@ -132,7 +133,7 @@ class Voter:
         self._is_syncing, self._last_sync_s = False, seconds
         self._metrics.log_sync_seconds.observe(seconds)
         if len(self._replica.raft.members.voters) == 1:
-            self._wake.set()  # no follower's answer will
+            self._wake.set()  # no follower's answer will come to do it
 
     async def _flush(self, write: Callable[[], None], checkpoint: Checkpoint | None) -> None:
         await self._on_disk(write)
@@ -171,7 +172,7 @@ class Voter:
     async def _tick(self) -> None:
         while True:
             self._wake.set()
-            await asyncio.sleep(TICK_S)
+            await asyncio.sleep(TICK_S if self._replica.desk else FOLLOWER_TICK_S)
 
     async def _review(self) -> None:
         replica = self._replica

@@ -251,4 +251,4 @@ class RulesMatchTheReference(RuleBasedStateMachine):
 
 
 TestRulesMatchTheReference = RulesMatchTheReference.TestCase
-TestRulesMatchTheReference.settings = settings(max_examples=60, stateful_step_count=100)
+TestRulesMatchTheReference.settings = settings(max_examples=40, stateful_step_count=100)

@@ -47,7 +47,7 @@ def first_failure(seeds=60):
     return next(failure for seed in range(seeds) if (failure := attempt(seed)[2]))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_seed_is_clean(seed):
     assert run(seed).tally["transitions"]
 

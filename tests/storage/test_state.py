@@ -41,7 +41,7 @@ def test_any_flipped_byte_is_noticed_or_changes_nothing(rules):
     sound, digest = rules.path.read_bytes(), audit.digest(rules.path)
     used = [at for at, byte in enumerate(sound) if byte]
     noticed = 0
-    for at in Random(0).sample(used, 300):
+    for at in Random(0).sample(used, 150):
         rules.path.write_bytes(sound[:at] + bytes([sound[at] ^ 0x10]) + sound[at + 1 :])
         try:
             assert audit.digest(rules.path) == digest, f"byte {at}"

@@ -1,9 +1,6 @@
 """The command tree, and the one place where errors become a line and an exit status."""
 
-import os
 import sys
-
-os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # read at import; we report its failures ourselves
 
 import typer
 
@@ -40,7 +37,7 @@ for name, group in (
     app.add_typer(group, name=name)
 
 
-def main() -> None:
+def run() -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="fencepost", standalone_mode=False))
     except typer.TyperException as error:
