@@ -96,7 +96,7 @@ async def test_thousands_of_idle_connections_and_lanes_shut_nobody_out(launch):
             for _ in range(LANES_PER_CERTIFICATE + 1):
                 hogged.append(lane := open_lane(channel))
                 await read_or_end(lane)
-            assert [lane.done() for lane in hogged[:-1]] == [False] * LANES_PER_CERTIFICATE
+            assert not {await lane.details() for lane in hogged[:-1] if lane.done()}
             assert await hogged[-1].code() is grpc.StatusCode.RESOURCE_EXHAUSTED
             async with fp.connect(cluster.client_file) as client:
                 assert (await client.transition(create("k"))).generation == 1

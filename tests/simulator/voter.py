@@ -99,7 +99,8 @@ class Voter:
         while replica.advance(now):
             pass
         world.oracle.observe(self)
-        for peer, message in replica.raft.take_messages():
+        # Sorted, because the engine goes through its peers in the order of their hashes.
+        for peer, message in sorted(replica.raft.take_messages(), key=lambda sent: sent[0]):
             world.send(self.id, peer, message)
         if replica.log.needs_sync and not self.is_syncing:
             self.is_syncing = True
