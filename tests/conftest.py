@@ -1,6 +1,7 @@
 """Real clusters for the tests: one shared by each worker, and a fresh one for whoever breaks it."""
 
 import os
+import signal
 import uuid
 from contextlib import ExitStack
 from datetime import timedelta
@@ -27,7 +28,7 @@ def run_here(arguments):
 
 @pytest.fixture
 def found():
-    """Founds clusters without starting them. No voter may end with a traceback."""
+    """Founds clusters without starting them. No voter may crash or log a traceback."""
     with ExitStack() as stack:
         clusters = []
 
@@ -39,8 +40,10 @@ def found():
             return cluster
 
         yield found
+        crashes = {each.poll() for cluster in clusters for each in cluster.processes.values()}
         logs = [cluster.log(name) for cluster in clusters for name in cluster.processes]
     assert not [log for log in logs if "Traceback" in log]
+    assert not crashes & {-signal.SIGSEGV, -signal.SIGABRT}
 
 
 @pytest.fixture

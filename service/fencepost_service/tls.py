@@ -67,8 +67,18 @@ class Tls:
             self._failed = pems
 
     def server_credentials(self) -> grpc.ServerCredentials:
+        in_use = self._server_config
+
+        def fetch() -> Any:
+            """Called at each handshake. It must give None unless something has changed: gRPC can
+            crash if it swaps certificates while another handshake is starting.
+            """
+            nonlocal in_use
+            before, in_use = in_use, self._server_config
+            return None if in_use is before else in_use
+
         return grpc.dynamic_ssl_server_credentials(
-            self._server_config, lambda: self._server_config, require_client_authentication=True
+            in_use, fetch, require_client_authentication=True
         )
 
     def channel_to(self, name: str, address: str) -> grpc.aio.Channel:
