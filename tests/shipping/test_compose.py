@@ -19,16 +19,15 @@ async def compose(tmp_path):
     source, system, access = tmp_path / "source", tmp_path / "system", tmp_path / "access"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".venv", ".git", ".*_cache"))
     access.mkdir()
-    await run(
-        "debootstrap", "--variant=minbase", "--include=python3,python3-venv", "bookworm", system
-    )
+    pip, wheels = (sys.executable, "-m", "pip", "--quiet"), source / "deploy/wheels"
+    pinned = ("--constraint", ROOT / "constraints.txt")
+    await run(*pip, "wheel", *pinned, "--no-deps", "--wheel-dir", wheels, "pysyncobj")  # has none
+    for_base = ("--python-version", "3.11", "--only-binary", ":all:", "--find-links", wheels)
+    await run(*pip, "download", *pinned, *for_base, "--dest", wheels, "hatchling", source)
+    packages = "--include=python3,python3-venv"
+    await run("debootstrap", "--variant=minbase", packages, "bookworm", system)
     await run("tar", "-C", system, "-cf", tmp_path / "base.tar", ".")
     await run("docker", "import", tmp_path / "base.tar", f"{project}-base")
-    await run(
-        *(sys.executable, "-m", "pip", "download", "--quiet", "--python-version", "3.11"),
-        *("--only-binary", ":all:", "--dest", source / "deploy/wheels"),
-        *("--constraint", ROOT / "constraints.txt", "hatchling", source),
-    )
     environment = os.environ | {
         "FENCEPOST_IMAGE": project,
         "FENCEPOST_BASE": f"{project}-base",
