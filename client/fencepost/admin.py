@@ -162,7 +162,7 @@ class Admin:
                         pb.Chunk.FromString,
                     )
                     async for chunk in download(position):
-                        file.write(chunk.data)
+                        await asyncio.to_thread(file.write, chunk.data)
                         digest.update(chunk.data)
                         promised = chunk.sha256
                         if progress:
@@ -171,8 +171,8 @@ class Admin:
                     raise Unavailable("the backup did not arrive whole; nothing was saved")
                 file.write(promised + BACKUP_MARK)
                 file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+                await asyncio.to_thread(os.fsync, file.fileno())
+            await asyncio.to_thread(partial.replace, path)
         return promised.hex()
 
     async def _checkpoint(self, digest: bool) -> pb.Position:

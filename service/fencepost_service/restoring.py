@@ -86,4 +86,5 @@ def _unpack(backup: Path, image: Path) -> Head:
         raise InvalidRequest(f"{backup} is cut short, or is not a backup; nothing was replaced")
     if trailer != digest.digest() + BACKUP_MARK:
         raise InvalidRequest(f"{backup} does not match its digest; nothing was replaced")
-    return audit.check(image)
+    audit.digest(image)
+    return images.head_of(image)

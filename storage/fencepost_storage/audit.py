@@ -17,15 +17,17 @@ from fencepost_storage.state import read_head
 from fencepost_storage.tables import Reader
 
 DAMAGED_EXIT = 3
+RECEIPTS_AT_START = 100_000
+"""Older ones have their IDs checked against the index, and their outcomes when they are read."""
 
 
 def check(path: Path) -> Head:
-    """Raises StateDamaged unless every page, index and row is sound."""
+    """The check at start. Raises StateDamaged unless the pages, indexes and rows are sound."""
     return _audit(path, with_digest=False)[0]
 
 
 def digest(path: Path) -> bytes:
-    """Equal on every voter at one log index, however its pages are laid out."""
+    """Checks everything. Equal on every voter at one log index, whatever its pages' layout."""
     return _audit(path, with_digest=True)[1]
 
 
@@ -45,6 +47,8 @@ def _audit(path: Path, with_digest: bool) -> tuple[Head, bytes]:
         for table in [shape.name for shape in schema.SHAPES[1:]] + ["receipts"]:
             total.update(table.encode())
             order = "ORDER BY path" if with_digest else ""
+            if table == "receipts" and not with_digest:
+                order = f"ORDER BY number DESC LIMIT {RECEIPTS_AT_START}"
             for key, value in reader.rows(f"SELECT path, crc, value FROM {table} {order}"):
                 if table == schema.FACTS.name:
                     _check_fact(path, value)

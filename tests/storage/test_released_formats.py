@@ -1,0 +1,65 @@
+"""Data that a released version stored must open, whole, in every later one.
+
+`released/format-N.tar.gz` is the data folder of a lone voter that was killed after these calls:
+a fact, its progress, a V1 create of `v1`, a V2 create of `v2` with an obligation, a checkpoint, and
+a create of `tail`, which is only in the log. `requests` in it holds the three creates.
+"""
+
+import shutil
+from contextlib import ExitStack, closing
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from fencepost_model import formats
+from fencepost_proto import lanes_pb2 as methods
+from fencepost_proto.admin_pb2 import Capabilities
+from fencepost_proto.facts_pb2 import Name, ObligationPage, Progress
+from fencepost_proto.sessions_pb2 import RecordPage
+from fencepost_proto.transitions_pb2 import Outcome
+from fencepost_service.config import HistorySettings
+from fencepost_service.replica import Replica, Settings
+from fencepost_storage.folder import Folder
+from fencepost_storage.log import Log
+from tests.simulator.test_simulator import Asker
+
+
+@pytest.mark.parametrize("number", range(1, formats.FORMAT + 1))
+def test_a_released_data_folder_opens_whole(tmp_path, number):
+    shutil.unpack_archive(Path(__file__).parent / f"released/format-{number}.tar.gz", tmp_path)
+    supported = Capabilities(formats=[number], features=formats.FEATURES)
+    with ExitStack() as stack:
+        folder = stack.enter_context(closing(Folder(tmp_path)))
+        log = stack.enter_context(closing(Log(folder.log_path)))
+        replica = Replica(
+            folder, log, Settings(HistorySettings().profile(), supported, 0), Random(0)
+        )
+        stack.enter_context(closing(replica.state))
+        clock = (tick / 100 for tick in range(1000))
+
+        def run_until(is_done):
+            while not is_done():
+                replica.advance(next(clock))
+                replica.raft.take_messages()
+                log.sync()
+
+        def ask(method, request, reply):
+            replica.submit(asker := Asker(), 0, method, request)
+            run_until(lambda: asker.replies)
+            return reply.FromString(asker.replies[0])
+
+        run_until(lambda: replica.is_serving)
+        records = ask(methods.LIST_RECORDS, b"", RecordPage).records
+        assert [(r.key, r.payload) for r in records] == [
+            ("tail", b"3"),
+            ("v1", b"1"),
+            ("v2", b"2" * 3000),
+        ]
+        requests = map(bytes.fromhex, (tmp_path / "requests").read_text().split())
+        assert [ask(methods.EXECUTE, each, Outcome).revision for each in requests] == [1, 2, 3]
+        assert (
+            ask(methods.GET_PROGRESS, Name(name="op").SerializeToString(), Progress).value
+            == b"half"
+        )
+        assert ask(methods.LIST_OBLIGATIONS, b"", ObligationPage).obligations[0].id.key == "v2"
