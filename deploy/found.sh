@@ -13,8 +13,10 @@ fi
 
 hand_out() {  # NAME FOLDER
     mkdir -p "$2/$1"
-    cp -p "$cluster/$1.toml" "$2/"
-    cp -p "$cluster/$1"/*.pem "$2/$1/"
+    for part in "$1.toml" "$1/ca.pem" "$1/key.pem" "$1/cert.pem"; do
+        cp -p "$cluster/$part" "$2/$part.new"
+        mv "$2/$part.new" "$2/$part"
+    done
 }
 
 for voter in voter-1 voter-2 voter-3; do

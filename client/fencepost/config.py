@@ -7,6 +7,7 @@ from pathlib import Path
 import grpc
 import msgspec
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from fencepost_model.errors import InvalidRequest, PermissionDenied
 from fencepost_model.identity import Identity, Role, check_address, check_label, server_name
@@ -53,20 +54,27 @@ class Config:
         self.voters = file.voters
         tls = file.tls
         self._paths = [path.parent / name for name in (tls.authority, tls.key, tls.certificate)]
-        self.identity, self.expires = self._check_certificate()
+        self.identity, self.expires = self._check_certificate([_read(p) for p in self._paths])
 
     def channel_to(self, voter: str, address: str) -> grpc.aio.Channel:
         """Reads the certificates afresh, so that a new lane picks up a rotation."""
-        credentials = grpc.ssl_channel_credentials(*map(_read, self._paths))
+        pems = [_read(path) for path in self._paths]
+        if pems != self._sound_pems:  # gRPC aborts the whole process on a half-written key
+            self._check_certificate(pems)
+        credentials = grpc.ssl_channel_credentials(*pems)
         name = ("grpc.ssl_target_name_override", server_name(self.identity.cluster, voter))
         return grpc.aio.secure_channel(address, credentials, (*_CHANNEL_OPTIONS, name))
 
-    def _check_certificate(self) -> tuple[Identity, datetime]:
+    def _check_certificate(self, pems: list[bytes]) -> tuple[Identity, datetime]:
         """A failed handshake would not say any of this."""
         trusted_path, key_path, own_path = self._paths
-        trusted, own = _certificates(trusted_path), _certificates(own_path)[0]
-        if b"PRIVATE KEY" not in _read(key_path):
-            raise InvalidRequest(f"{key_path} holds no PEM private key")
+        trusted, own = _certificates(trusted_path, pems[0]), _certificates(own_path, pems[2])[0]
+        try:
+            key = load_pem_private_key(pems[1], password=None)
+        except (ValueError, TypeError):
+            raise InvalidRequest(f"{key_path} holds no unencrypted PEM private key") from None
+        if key.public_key() != own.public_key():
+            raise InvalidRequest(f"{key_path} is not the key of {own_path}")
         uris = [
             uri
             for extension in own.extensions
@@ -80,11 +88,11 @@ class Config:
             raise PermissionDenied(f"{own_path} was not issued by an authority in {trusted_path}")
         if own.not_valid_after_utc < datetime.now(UTC):
             raise PermissionDenied(f"{own_path} has expired; run `fencepost cert renew`")
+        self._sound_pems = pems
         return identity, own.not_valid_after_utc
 
 
-def _certificates(path: Path) -> list[x509.Certificate]:
-    pem = _read(path)
+def _certificates(path: Path, pem: bytes) -> list[x509.Certificate]:
     try:
         return x509.load_pem_x509_certificates(pem)
     except ValueError:

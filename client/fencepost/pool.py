@@ -12,7 +12,7 @@ import grpc
 
 from fencepost.config import Config
 from fencepost.lane import Lane
-from fencepost_model.errors import InvalidRequest
+from fencepost_model.errors import FencepostError
 from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
 
 REOPEN_S = 0.1
@@ -87,7 +87,7 @@ class Pool:
                     self.denial = error.details() or "the certificate is refused"
             except TimeoutError:
                 self.problem = f"{voter} does not answer"
-            except InvalidRequest as error:
+            except FencepostError as error:  # our files are being replaced, or have expired
                 self.problem = str(error)
             finally:
                 self._lanes.remove(lane)

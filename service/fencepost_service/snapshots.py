@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 import re
 import sys
 from collections.abc import AsyncIterator
@@ -21,6 +22,7 @@ from fencepost_storage.folder import Folder
 CHUNK_BYTES = 512 * 1024
 SEND_TIMEOUT_S = 30.0
 
+_LOWEST_PRIORITY = 19
 _serials = count()
 
 
@@ -76,6 +78,7 @@ async def _audit(image: Path) -> bytes:
     command = (sys.executable, "-P", "-m", audit.__name__, image)
     try:
         process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+        os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
     except OSError as error:
         raise StorageError(f"the check of {image} could not start ({error})") from None
     try:

@@ -4,7 +4,6 @@ A running voter does this in a process of its own (`python -m fencepost_storage.
 because a thread would fight the event loop for the GIL at every row.
 """
 
-import os
 import sys
 from contextlib import closing
 from hashlib import sha256
@@ -64,7 +63,6 @@ def _check_fact(path: Path, value: bytes) -> None:
 
 
 if __name__ == "__main__":
-    os.nice(10)
     try:
         print(digest(Path(sys.argv[1])).hex())
     except StateDamaged as damage:

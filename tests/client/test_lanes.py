@@ -90,3 +90,15 @@ async def test_closing_answers_every_caller(config):
         await watcher
     with pytest.raises(fp.NotTransmitted, match="closed"):
         await client.transition(create("k"))
+
+
+@pytest.mark.parametrize("part", ["key.pem", "cert.pem", "ca.pem"])
+async def test_a_half_written_file_delays_a_new_lane_and_crashes_nothing(config, part):
+    file = config.with_suffix("") / part
+    whole, client = file.read_bytes(), fp.connect(config, timeout=0.3)
+    file.write_bytes(b"")
+    try:
+        with pytest.raises(fp.Unavailable, match=part):
+            await client
+    finally:
+        file.write_bytes(whole)
