@@ -8,7 +8,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A voter is down. Start or replace it."}
       - alert: FencepostNoLeader
-        expr: max(fencepost_is_leader) == 0
+        expr: max(fencepost_is_leader) == 0 or absent(fencepost_is_leader)
         for: 15s
         labels: {severity: critical}
         annotations: {summary: "The cluster cannot commit. Start a majority of its voters."}

@@ -140,7 +140,9 @@ class Cluster:
         """Resident, with any helper process that the voter has started."""
         with suppress(psutil.Error):
             process = psutil.Process(self.processes[name].pid)
-            return sum(each.memory_info().rss for each in (process, *process.children()))
+            # Looking for children is slow, and there are some only while there is an image.
+            helpers = process.children() if any(self.data(name).glob("*.image")) else []
+            return sum(each.memory_info().rss for each in (process, *helpers))
         return 0
 
     def disk_bytes(self, name: str) -> int:

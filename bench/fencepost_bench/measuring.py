@@ -84,7 +84,7 @@ async def watching(cluster: Cluster) -> AsyncIterator[Peaks]:
 
     async def keep_sampling() -> None:
         while True:
-            sample()
+            await asyncio.to_thread(sample)
             await asyncio.sleep(0.5)
 
     sampler = asyncio.create_task(keep_sampling())

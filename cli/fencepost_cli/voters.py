@@ -91,8 +91,8 @@ def init(
 def describe_placement(folder: Path, voter: VoterConfig) -> None:
     host, _, peer_port = voter.peers.advertise.rpartition(":")
     say(
-        f"{host}: move {folder / voter.name}.toml and {folder / voter.name}/data there, with a copy"
-        f" of the rest of {folder / voter.name}/; open port"
+        f"{host}: copy {folder / voter.name}.toml and {folder / voter.name}/*.pem there, and move"
+        f" {folder / voter.data}; open port"
         f" {voter.clients.advertise.rpartition(':')[2]} to clients and {peer_port} to voters;"
         f" run `fencepost serve {voter.name}.toml`."
     )

@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 
 from fencepost.arguments import Duration
 from fencepost.dispatch import Call, Room
-from fencepost.execution import KEPT_CANCELLED, Executor, waits_for_epoch
+from fencepost.execution import KEPT_CANCELLED, Executor, unknown, waits_for_epoch
 from fencepost.request import Request
 from fencepost.results import Outcome, outcome_from_wire
-from fencepost_model.errors import FencepostError
+from fencepost_model.errors import FencepostError, NotTransmitted
 
 _SLICE = 128
 
@@ -43,9 +43,7 @@ class Bulk(Generic[Item]):
             while self._take(source) or self._started or self._turned_away:
                 is_more_to_come = len(self._ready) >= _SLICE
                 await self._send()
-                while self._started and (
-                    self._started[0][2].done() or self._turned_away or not is_more_to_come
-                ):
+                while self._started and not (is_more_to_come and self._may_leave_oldest()):
                     await self._collect()
                 if self._turned_away:
                     await self._follow_up()
@@ -60,6 +58,10 @@ class Bulk(Generic[Item]):
             executor.running -= 1
         return [self._results[position] for position in range(len(self._results))]
 
+    def _may_leave_oldest(self) -> bool:
+        """It has no reply yet, and nothing waits for all the replies to be in."""
+        return not self._started[0][2].done() and not self._turned_away
+
     def _take(self, source: Iterator[tuple[int, Item]]) -> bool:
         while len(self._ready) < _SLICE and (
             items := list(islice(source, _SLICE - len(self._ready)))
@@ -73,7 +75,11 @@ class Bulk(Generic[Item]):
 
     async def _send(self) -> None:
         executor, dispatcher = self._executor, self._executor.dispatcher
-        await executor.record([prepared for _, prepared in self._ready])
+        try:
+            await executor.record([prepared for _, prepared in self._ready])
+        except NotTransmitted as error:
+            self._results.update({at: unknown(prepared, error) for at, prepared in self._ready})
+            self._ready.clear()
         while self._ready:
             await dispatcher.wait_for_room(Room.PACED)
             position, prepared = self._ready.popleft()
@@ -89,8 +95,7 @@ class Bulk(Generic[Item]):
             wire = self._executor.conclude(prepared, call, data)
             self._results[position] = outcome_from_wire(prepared, wire)
         except FencepostError as error:
-            self._results[position] = error
-            await self._executor.close_entry(prepared, error)
+            self._results[position] = error = await self._executor.close_entry(prepared, error)
             if waits_for_epoch(error, self._may_renumber) and not self._has_given_up:
                 self._turned_away.append((position, prepared, error))
 

@@ -103,6 +103,7 @@ class Client:
 
     async def close(self) -> None:
         self._keeper.close()
+        await self._contender.close()
         await self._dispatcher.close()
         if journal := self._executor.journal:
             for recovered in self.recovered:  # kept until now, in case we crashed again

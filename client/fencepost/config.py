@@ -59,8 +59,9 @@ class Config:
     def channel_to(self, voter: str, address: str) -> grpc.aio.Channel:
         """Reads the certificates afresh, so that a new lane picks up a rotation."""
         pems = [_read(path) for path in self._paths]
-        if pems != self._sound_pems:  # gRPC aborts the whole process on a half-written key
-            self._check_certificate(pems)
+        # gRPC aborts the whole process on a half-written key.
+        if pems != self._sound_pems or self.expires < datetime.now(UTC):
+            _, self.expires = self._check_certificate(pems)
         credentials = grpc.ssl_channel_credentials(*pems)
         name = ("grpc.ssl_target_name_override", server_name(self.identity.cluster, voter))
         return grpc.aio.secure_channel(address, credentials, (*_CHANNEL_OPTIONS, name))

@@ -26,6 +26,8 @@ from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key, LeaseReply, Turn
 POLLS_IN_FLIGHT = 1024
 POLL_S = 1.0
 """How long the leader sits on a poll."""
+_MOST_RUN_OUTS = 5
+_TTL_TOO_SHORT = "the cluster takes longer to answer than this TTL allows"
 
 
 class Contender:
@@ -42,6 +44,7 @@ class Contender:
         transition = request.encode(steps)
         validation.check_transition(transition)
         give_up_at = math.inf if wait is None else time.monotonic() + seconds(wait, "wait")
+        ran_out = 0
         while True:
             with suppress(TimeoutError):  # then one last try, which says who is in the way
                 await self._await_turn(key, give_up_at)
@@ -57,11 +60,17 @@ class Contender:
                 continue
             try:
                 return guard, await self.freshen(guard, ttl, sent_at)
-            except StaleFence:
-                continue  # it ran out on its way here
+            except StaleFence:  # it ran out on its way here
+                ran_out += 1
+                if ran_out >= _MOST_RUN_OUTS:
+                    raise Unavailable(_TTL_TOO_SHORT) from None
             except BaseException:
                 self._in_the_background(self._release(guard))
                 raise
+
+    async def close(self) -> None:
+        if self._tidying:
+            await asyncio.wait(self._tidying, timeout=POLL_S)
 
     async def _acquire(self, prepared: Request) -> Guard:
         executor, deadline = self._executor, self._dispatcher.deadline(None)
@@ -99,7 +108,7 @@ class Contender:
         give_up_at = self._dispatcher.deadline(None)
         while lease_clock() - sent_at > renewal.ttl_ms / 2000:
             if time.monotonic() > give_up_at:
-                raise Unavailable("the cluster takes longer than half of this TTL to renew it")
+                raise Unavailable(_TTL_TOO_SHORT)
             sent_at = lease_clock()
             await self._dispatcher.ask(KEEP_ALIVE, renewal, LeaseReply, room=Room.RESERVED)
         return sent_at

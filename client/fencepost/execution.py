@@ -16,15 +16,20 @@ from fencepost_model.errors import (
     EpochNotActive,
     FencepostError,
     HistoryFull,
+    InvalidRequest,
     NotTransmitted,
     Overloaded,
+    PermissionDenied,
+    Rejected,
     Retired,
+    Unsupported,
 )
 from fencepost_proto import errors_pb2 as codes
 from fencepost_proto import transitions_pb2 as pb
 from fencepost_proto.lanes_pb2 import EXECUTE
 
 KEPT_CANCELLED = 16_384
+_REFUSALS = (InvalidRequest, PermissionDenied, Unsupported)
 
 
 class V2NotStarted(EpochNotActive):
@@ -51,21 +56,19 @@ class Executor:
         self.running += 1
         try:
             while True:
+                if self.journal:
+                    await self._record_one(prepared)
                 try:
-                    if self.journal:
-                        await self.record([prepared])
                     if room is Room.PACED:
                         await self.dispatcher.wait_for_room(room)
                     call = self.start(prepared, deadline, room)
                     return self.conclude(prepared, call, await call)
-                except FencepostError as error:
-                    await self.close_entry(prepared, error)
-                    if not (
-                        waits_for_epoch(error, may_renumber)
-                        and await self.next_epoch(prepared, error, deadline)
-                    ):
-                        raise
-                    prepared = self.follow_up(prepared, error)
+                except FencepostError as failure:
+                    error = await self.close_entry(prepared, failure)
+                may_retry = waits_for_epoch(error, may_renumber)
+                if not (may_retry and await self.next_epoch(prepared, error, deadline)):
+                    raise error
+                prepared = self.follow_up(prepared, error)
         except asyncio.CancelledError:
             self.cancelled.append(prepared)
             raise
@@ -73,20 +76,27 @@ class Executor:
             self.running -= 1
 
     async def record(self, requests: list[Request]) -> None:
+        """After a failure the journal may hold them all the same, so their outcome is unknown."""
         if self.journal and self.dispatcher.is_open:
             try:
                 await self.journal.add(requests)
             except OSError as error:
-                failure = NotTransmitted(f"the journal cannot be written: {error.strerror}")
-                raise _unknown(requests[0], failure) from error  # it may hold them all the same
+                raise NotTransmitted(f"the journal cannot be written: {error.strerror}") from None
 
-    async def close_entry(self, prepared: Request, error: FencepostError) -> None:
-        """Before the caller hears that a request did not run, no restart may still run it."""
+    async def _record_one(self, prepared: Request) -> None:
+        try:
+            await self.record([prepared])
+        except NotTransmitted as error:
+            raise unknown(prepared, error) from None
+
+    async def close_entry(self, prepared: Request, error: FencepostError) -> FencepostError:
+        """What to tell the caller, once no restart could run a request that it hears did not."""
         if self.journal and not isinstance(error, OutcomeUnknown) and self.journal.remove(prepared):
             try:
                 await self.journal.flush()
             except OSError:
-                raise _unknown(prepared, NotTransmitted("the journal still holds it")) from error
+                return unknown(prepared, NotTransmitted("the journal still holds it"))
+        return error
 
     async def next_epoch(self, prepared: Request, error: FencepostError, deadline: float) -> bool:
         """Wait for an epoch that could take the request. False if none comes in time."""
@@ -111,7 +121,7 @@ class Executor:
             call = self.dispatcher.submit(EXECUTE, wire.data, deadline, room)
         except Overloaded as error:
             if wire.doubts:
-                raise _unknown(prepared, error) from None
+                raise unknown(prepared, error) from None
             raise
         wire.doubts += 1
         for step in prepared.steps:
@@ -120,30 +130,35 @@ class Executor:
         return call
 
     def conclude(self, prepared: Request, call: Call, data: bytes | None) -> pb.Outcome:
-        if data is not None:
+        if data is None:
+            error = self.dispatcher.explain(call, NotTransmitted)
+        else:
             outcome = pb.Outcome.FromString(data)
             if not outcome.HasField("error"):
                 if self.journal:
                     self.journal.remove(prepared)
                 return outcome
-            error, code = errors.from_wire(outcome.error), outcome.error.code
-            pool = self.dispatcher.pool
-            pool.active_epoch = max(pool.active_epoch, outcome.error.active_epoch)
-            if code == codes.EPOCH_NOT_ACTIVE and not outcome.error.active_epoch:
-                error = V2NotStarted(*error.args)
-            if code < codes.REQUEST_CONFLICT:
+            error = self._heed(outcome.error)
+            if isinstance(error, Rejected):
                 raise error  # it ran, and this is its outcome
-        else:
-            error, code = self.dispatcher.explain(call, NotTransmitted), codes.OVERLOADED
 
         wire = request.wire_of(prepared)
-        wire.doubts -= not call.in_doubt
+        if not call.in_doubt:
+            wire.doubts -= 1
         if isinstance(error, Retired):
             error.never_ran = not wire.doubts
-        # A refusal of this attempt says nothing of an earlier one.
-        if wire.doubts and (data is None or (call.in_doubt and code >= codes.INVALID_REQUEST)):
-            raise _unknown(prepared, error)
+        # The refusal of one attempt says nothing of an earlier one.
+        was_refused_in_doubt = call.in_doubt and isinstance(error, _REFUSALS)
+        if was_refused_in_doubt or (data is None and wire.doubts):
+            raise unknown(prepared, error)
         raise error
+
+    def _heed(self, reply: codes.Error) -> FencepostError:
+        pool = self.dispatcher.pool
+        pool.active_epoch = max(pool.active_epoch, reply.active_epoch)
+        if reply.code == codes.EPOCH_NOT_ACTIVE and not reply.active_epoch:
+            return V2NotStarted(reply.message)
+        return errors.from_wire(reply)
 
 
 def waits_for_epoch(error: FencepostError, may_renumber: bool) -> bool:
@@ -151,7 +166,7 @@ def waits_for_epoch(error: FencepostError, may_renumber: bool) -> bool:
     return isinstance(error, V2NotStarted) or (may_renumber and is_turned_away)
 
 
-def _unknown(prepared: Request, cause: FencepostError) -> OutcomeUnknown:
+def unknown(prepared: Request, cause: FencepostError) -> OutcomeUnknown:
     error = OutcomeUnknown(f"the request may have run ({cause}); execute it again, or void it")
     error.request = prepared
     return error

@@ -112,6 +112,7 @@ class Keeper:
             self.drop(guard)
         if self._task:
             self._task.cancel()
+            self._task = None
 
     async def _run(self) -> None:
         while True:

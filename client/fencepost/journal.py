@@ -40,7 +40,10 @@ class Journal:
         try:
             self.left_over = self._read()
             self._rewrite(list(self._open.values()))
-        except BaseException:
+        except OSError as error:
+            self._file.close()
+            raise InvalidRequest(f"cannot write the journal {path}: {error.strerror}") from None
+        except InvalidRequest:
             self._file.close()
             raise
 
@@ -109,7 +112,10 @@ class Journal:
             if not line.endswith(b"\n"):
                 break  # the crash came before its sync, so it was never sent
             if line[:9] != b"%08x " % crc32(line[9:-1]):
-                raise InvalidRequest(f"line {number} of the journal {self._path} is damaged")
+                raise InvalidRequest(
+                    f"line {number} of the journal {self._path} is damaged; delete that line to"
+                    " give up its request"
+                )
             data = b64decode(line[10:])
             if line[9:10] == b"+":
                 request = Request.from_bytes(data)

@@ -6,6 +6,7 @@ others are there to hear of a new leader, and to be warm when it is their turn.
 
 import asyncio
 import time
+from datetime import UTC, datetime
 from typing import Protocol
 
 import grpc
@@ -89,6 +90,8 @@ class Pool:
                 self.problem = f"{voter} does not answer"
             except FencepostError as error:  # our files are being replaced, or have expired
                 self.problem = str(error)
+                if self._config.expires < datetime.now(UTC):
+                    self.denial = self.problem
             finally:
                 self._lanes.remove(lane)
                 self._traffic.on_closed(lane)

@@ -49,6 +49,8 @@ class ClusterFolder:
             for name, (identity, _) in self.identities().items()
             if identity.role is Role.VOTER
         ]
+        if not any(file.exists() for file in files):
+            raise InvalidRequest(f"{self.path} has no voter's .toml file; put copies of them back")
         return [config.load(file) for file in files if file.exists()]
 
     def issue_caller(self, name: str, role: str, tenant: str, life: timedelta) -> Path:

@@ -64,13 +64,13 @@ def plan_voter(
     for address in (clients, peers, f"{host}:{port + 2}"):
         check_address(address)
     # A public name may be a NAT's or a container's, which cannot be bound.
-    bound = host if _is_loopback(host) else "0.0.0.0"
+    bound = host if is_loopback(host) else "0.0.0.0"
     name = id_.partition("#")[0]
     check_label("name", name)
     return VoterConfig(
         id=id_,
         data=f"{name}/data",
-        metrics=f"{host if _is_loopback(host) else LOOPBACK}:{port + 2}",
+        metrics=f"{host if is_loopback(host) else LOOPBACK}:{port + 2}",
         clients=Endpoint(listen=f"{bound}:{port}", advertise=clients),
         peers=Endpoint(listen=f"{bound}:{port + 1}", advertise=peers),
         tls=tls_files(name),
@@ -102,7 +102,7 @@ def equip(
     folder.write_voter(msgspec.structs.replace(voter, routes=routes))
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

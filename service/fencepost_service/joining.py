@@ -7,8 +7,8 @@ import msgspec
 
 from fencepost_model.errors import InvalidRequest, Unavailable
 from fencepost_model.identity import Role
-from fencepost_proto.admin_pb2 import Member, VoterStatus
-from fencepost_service import authority, config, founding
+from fencepost_proto.admin_pb2 import Member, Membership, VoterStatus
+from fencepost_service import authority, config, founding, roster
 from fencepost_service.cluster_folder import AUTHORITY, ClusterFolder
 from fencepost_service.config import HistorySettings, VoterConfig
 from fencepost_storage.folder import Folder
@@ -36,6 +36,14 @@ def plan(
         ports = [int(each.client_address.rpartition(":")[2]) for each in status.membership.members]
         host, port = host or founding.LOOPBACK, port or max(ports) + founding.PORTS_PER_VOTER
         voter = founding.plan_voter(founding.new_id(name), host, host, port, history)
+    others = [member for member in status.membership.members if member.name != name]
+    if problem := roster.objection_to(voter.member(), Membership(members=others)):
+        raise InvalidRequest(problem)
+    if founding.is_loopback(voter.peers.advertise.rpartition(":")[0]) and not any(
+        founding.is_loopback(member.peer_address.rpartition(":")[0])
+        for member in status.membership.members
+    ):
+        raise InvalidRequest("the other voters cannot reach a loopback address; give --host")
     if (folder.path / voter.data).is_dir():
         with closing(Folder(folder.path / voter.data)):
             pass  # it would have refused if a voter ran there

@@ -38,7 +38,7 @@ class Settings:
     profile: Profile
     supported: Capabilities
     log_keep_bytes: int
-    flush_s: float = 2.0
+    flush_s: float = 4.0
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ class Replica:
         self.adverts = {log.seat.id: settings.supported}
         """What each linked voter supports."""
         self.is_flushing = False
+        self._random = random
         self._features = frozenset(head.features)
         self._checkpoint: Checkpoint | None = None
         self._flush_at = self._synced_at = 0.0
@@ -107,7 +108,9 @@ class Replica:
         if not (self._checkpoint or now >= self._flush_at or state.changed_bytes >= FLUSH_BYTES):
             return None
         checkpoint, self._checkpoint = self._checkpoint, None
-        self.is_flushing, self._flush_at = True, now + self.settings.flush_s
+        # At uneven intervals, so that the voters are not all slow at the same moment.
+        self._flush_at = now + self.settings.flush_s * self._random.uniform(0.5, 1)
+        self.is_flushing = True
         return state.begin_flush(), checkpoint
 
     def end_flush(self) -> None:

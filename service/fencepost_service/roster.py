@@ -36,7 +36,8 @@ class Roster:
         membership = self._copy()
         by_id = {member.id: member for member in membership.members}
         if change.HasField("add") and change.add.id not in by_id:
-            _check_newcomer(membership, change.add)
+            if problem := objection_to(change.add, membership):
+                raise fail(errors.INVALID_REQUEST, problem)
             membership.members.add().CopyFrom(change.add)
             membership.members[-1].voting = False
         elif change.remove in by_id:
@@ -115,7 +116,7 @@ class Roster:
         return membership
 
 
-def _check_newcomer(membership: Membership, new: Member) -> None:
+def objection_to(new: Member, membership: Membership) -> str:
     problem = ""
     if new.id in membership.removed:
         problem = "that voter was removed, and cannot come back; add it afresh"
@@ -128,8 +129,7 @@ def _check_newcomer(membership: Membership, new: Member) -> None:
             problem = f"{member.name} has that address already"
         elif not member.voting:
             problem = f"one change at a time: {member.name} is still joining; start or remove it"
-    if problem:
-        raise fail(errors.INVALID_REQUEST, problem)
+    return problem
 
 
 def _not_yet() -> Failure:

@@ -8,7 +8,7 @@ import grpc
 
 from fencepost_model.identity import Identity, Role
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.lanes_pb2 import Method
+from fencepost_proto.lanes_pb2 import AWAIT_TURN, WATCH, Method
 from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
 from fencepost_service.calls import NOT_LEADER, OUTCOME_UNKNOWN, OVERLOADED
 from fencepost_service.lanes import CALLER_ROLES, TOTAL_BACKLOG_BYTES
@@ -60,7 +60,8 @@ class Unary:
         self.calls: Counter[Identity] = Counter()
         self.unread_bytes = 0
         self._tls, self._replica, self._links, self._wake = tls, replica, links, wake
-        self._forwarding = asyncio.Semaphore(FORWARDS_IN_FLIGHT)
+        # By whether the call may wait at the leader, so that those hold up no write.
+        self._forwarding = {waits: asyncio.Semaphore(FORWARDS_IN_FLIGHT) for waits in (True, False)}
 
     async def serve(self, method: Method, request: bytes, context: RpcContext) -> bytes:
         visitor = await self._tls.admit(context, CALLER_ROLES, self._replica.state.head.revoked)
@@ -93,16 +94,18 @@ class Unary:
         return await caller.answer
 
     async def _forward(self, identity: Identity, method: Method, request: bytes) -> bytes:
-        channel = self._links.channel(self._replica.raft.leader)
-        if channel is None:
-            return NOT_LEADER
-        forward = channel.unary_unary(
-            "/fencepost.peer.Peer/Forward", Forwarded.SerializeToString, ForwardedReply.FromString
-        )
-        try:
+        async with self._forwarding[method in (WATCH, AWAIT_TURN)]:
+            channel = self._links.channel(self._replica.raft.leader)
+            if channel is None:
+                return NOT_LEADER
+            forward = channel.unary_unary(
+                "/fencepost.peer.Peer/Forward",
+                Forwarded.SerializeToString,
+                ForwardedReply.FromString,
+            )
             call = Forwarded(identity=identity.uri, method=method, request=request)
-            async with self._forwarding:
-                answer: ForwardedReply = await forward(call, timeout=FORWARD_TIMEOUT_S)
-        except grpc.aio.AioRpcError:
-            return OUTCOME_UNKNOWN
-        return answer.reply
+            # Gathered, because a link that closes cancels its calls, and we must still answer.
+            (answer,) = await asyncio.gather(
+                forward(call, timeout=FORWARD_TIMEOUT_S), return_exceptions=True
+            )
+        return answer.reply if isinstance(answer, ForwardedReply) else OUTCOME_UNKNOWN

@@ -21,7 +21,7 @@ async def test_init_sizes_history_for_a_rate_and_keeps_keys_private(tmp_path):
     done = await cli(
         "init", tmp_path / "c", "--rate", 5000, "--hosts", "a.example, b.example,10.0.0.3"
     )
-    assert "sustains 5,000" in done.out and "b.example: move" in done.out and "7404" in done.out
+    assert "sustains 5,000" in done.out and "b.example: copy" in done.out and "7404" in done.out
     secret = [file for file in tmp_path.rglob("*.*") if b"PRIVATE KEY" in file.read_bytes()]
     assert len(secret) == 6 and {stat.S_IMODE(file.stat().st_mode) for file in secret} == {0o600}
     assert "not empty" in (await cli("init", tmp_path / "c", status=1)).err

@@ -149,3 +149,9 @@ def test_a_blocking_bulk_call_may_draw_on_the_same_client(config):
         client.transition(create("old/1"))
         client.transition_many(create(f"new/{record.key}") for record in client.list("old/"))
         assert client.get("new/old/1")
+
+
+async def test_a_ttl_too_short_to_use_is_an_error_not_a_loop(client):
+    with pytest.raises(fp.Unavailable, match="TTL"):
+        async with client.hold("k", "o", ttl=0.001):
+            pass

@@ -105,9 +105,11 @@ async def test_a_journal_outlives_a_full_disk_and_a_crash_that_left_it_unread(
             for key in "ab":
                 with pytest.raises(fp.OutcomeUnknown, match="No space"):
                     await client.transition(create(key))
+            results = await client.transition_many([create("x"), create("y")])
+            assert [type(result) for result in results] == [fp.OutcomeUnknown] * 2
         await client.transition(create("c"))
     with pytest.raises(ZeroDivisionError):
         async with fp.connect(config, journal=tmp_path / "j"):
             raise ZeroDivisionError
     async with fp.connect(config, journal=tmp_path / "j") as client:
-        assert [each.request.steps[0].key for each in client.recovered] == ["a", "b"]
+        assert [each.request.steps[0].key for each in client.recovered] == ["a", "b", "x", "y"]

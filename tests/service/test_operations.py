@@ -69,6 +69,8 @@ async def test_an_expired_or_revoked_certificate_loses_its_open_lanes(shared, is
         await until(lambda: not expiring.ready and not unwanted.ready)
         with pytest.raises(fp.PermissionDenied, match="revoked"):
             await unwanted.get("k")
+        with pytest.raises(fp.PermissionDenied, match="expired"):
+            await expiring.get("k")
     with pytest.raises(fp.PermissionDenied, match="revoked"):
         await fp.connect(revoked)
     assert await client.get("k") is None
