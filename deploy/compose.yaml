@@ -35,6 +35,15 @@ services:
       - voter-3:/voter-3
       - ${FENCEPOST_ACCESS:-./access}:/access
 
+  admin:  # an operator's commands: docker compose run --rm admin status
+    <<: *image
+    profiles: [admin]
+    user: root
+    network_mode: host
+    working_dir: /authority
+    environment: {FENCEPOST_CONFIG: cluster/admin.toml}
+    volumes: [authority:/authority]
+
   voter-1:
     <<: *voter
     command: [serve, /voter/voter-1.toml]

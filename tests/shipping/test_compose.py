@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from tests.support import ROOT, checked_load, cli, cli_json, run, until
+from tests.support import ROOT, checked_load, cli_json, run, until
 
 VOTERS = ("voter-1", "voter-2", "voter-3")
 
@@ -83,4 +83,4 @@ async def test_the_compose_cluster_loses_nothing_when_killed_cut_off_and_recreat
         await compose("down")
         await compose("up", "--detach")
         await leader()
-    await cli("verify", config=compose.access / "admin.toml")
+    assert "All equal" in await compose("run", "--rm", "-T", "admin", "verify")
