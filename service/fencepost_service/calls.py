@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Hashable, Iterator
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from fencepost_model.errors import fail
 from fencepost_model.identity import Identity
@@ -34,8 +34,16 @@ class Caller(Protocol):
     def reply(self, tag: int, data: bytes) -> None: ...
 
 
-Call = tuple[Caller, int, int, bytes, Any]
-"""Its caller, tag and method, and its request as bytes and (for a read) as a message."""
+class Call(NamedTuple):
+    caller: Caller
+    tag: int
+    method: int
+    data: bytes
+    request: Any = None
+    """The parsed data. A write does without, as it may wait a while and the log takes bytes."""
+
+    def reply(self, data: bytes) -> None:
+        self.caller.reply(self.tag, data)
 
 
 class _Queue(deque[Call]):
@@ -79,7 +87,7 @@ class FairQueue:
             before = room
             for _ in range(min(share, len(queue))):
                 taken.append(call := queue.popleft())
-                room -= len(call[3]) + _CALL_OVERHEAD_BYTES
+                room -= len(call.data) + _CALL_OVERHEAD_BYTES
                 if room <= 0:
                     break
             queue.size -= before - room

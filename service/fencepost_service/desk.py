@@ -37,9 +37,9 @@ class Desk:
 
     def accept(self, route: Route, call: Call) -> None:
         if route is Route.LEADER:
-            call[0].reply(call[1], self._act(call))
+            call.reply(self._act(call))
         elif not (self._writes if route is Route.LOG else self._reads).queue.offer(call):
-            call[0].reply(call[1], OVERLOADED)
+            call.reply(OVERLOADED)
 
     def applied(self, index: int, replies: list[bytes], events: list[Change]) -> None:
         self._writes.applied(index, replies)
@@ -66,10 +66,9 @@ class Desk:
         self._reads.abandon()
 
     def _act(self, call: Call) -> bytes:
-        _, _, method, _, request = call
-        act = self.roster.change if method == CHANGE_MEMBERS else self.roster.move
+        act = self.roster.change if call.method == CHANGE_MEMBERS else self.roster.move
         try:
-            reply: Message = act(request, self._now)
+            reply: Message = act(call.request, self._now)
         except Failure as failure:
             return failure.reply()
         return reply.SerializeToString()

@@ -10,7 +10,7 @@ from fencepost_proto.admin_pb2 import AdvanceRequest, Capabilities
 from fencepost_proto.history_pb2 import Profile
 from fencepost_proto.lanes_pb2 import ACTIVATE, ADVANCE, EXPIRE
 from fencepost_proto.state_pb2 import Activation, Expiry
-from fencepost_service.calls import FairQueue
+from fencepost_service.calls import Call, FairQueue
 from fencepost_storage.state import State
 
 EXPIRY_BATCH = 256
@@ -72,5 +72,5 @@ class Janitor:
             self._propose(ACTIVATE, activation)
 
     def _propose(self, method: int, request: Message) -> None:
-        if self._writes.offer((self, method, method, request.SerializeToString(), None)):
+        if self._writes.offer(Call(self, method, method, request.SerializeToString())):
             self._on_its_way.add(method)

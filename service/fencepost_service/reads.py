@@ -58,8 +58,8 @@ class Reads:
 
     def abandon(self) -> None:
         grouped = [call for group in self._groups for call in group.calls]
-        for caller, tag, *_ in (*self.queue, *grouped, *self.watchers, *self.turns):
-            caller.reply(tag, NOT_LEADER)
+        for call in (*self.queue, *grouped, *self.watchers, *self.turns):
+            call.reply(NOT_LEADER)
 
     def _is_confirmed(self, group: _Group) -> bool:
         applied = self._state.head.index >= group.index

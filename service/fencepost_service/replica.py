@@ -16,7 +16,7 @@ from fencepost_proto.admin_pb2 import Capabilities, CheckpointRequest
 from fencepost_proto.history_pb2 import Profile
 from fencepost_proto.lanes_pb2 import ACTIVATE, CHECKPOINT
 from fencepost_proto.state_pb2 import Batch, Head
-from fencepost_service.calls import NOT_LEADER, Caller
+from fencepost_service.calls import NOT_LEADER, Call, Caller
 from fencepost_service.desk import Desk
 from fencepost_storage import audit, images
 from fencepost_storage.database import StateDamaged, StorageError
@@ -82,7 +82,7 @@ class Replica:
             return
         if self.desk and serving:
             kept = None if route is methods.Route.LOG else request
-            self.desk.accept(route, (caller, tag, method, data, kept))
+            self.desk.accept(route, Call(caller, tag, method, data, kept))
         else:
             caller.reply(tag, NOT_LEADER)
 

@@ -25,15 +25,15 @@ class _Places:
 
     def take(self, call: Call) -> bool:
         """If there is none, the caller is told."""
-        caller, tag, *_ = call
-        if self._taken[caller.identity.tenant] >= MOST_WAITING - self._taken.total():
-            caller.reply(tag, OVERLOADED)
+        tenant = call.caller.identity.tenant
+        if self._taken[tenant] >= MOST_WAITING - self._taken.total():
+            call.reply(OVERLOADED)
             return False
-        self._taken[caller.identity.tenant] += 1
+        self._taken[tenant] += 1
         return True
 
     def give_back(self, call: Call) -> None:
-        self._taken[call[0].identity.tenant] -= 1
+        self._taken[call.caller.identity.tenant] -= 1
 
 
 class Watchers:
@@ -45,7 +45,7 @@ class Watchers:
 
     def park(self, call: Call, now: float) -> bool:
         """False if the watch has something to read already."""
-        caller, _, _, _, request = call
+        caller, request = call.caller, call.request
         head = self._state.head
         if not (
             request.HasField("after") and head.event_revision <= request.after <= head.revision
@@ -66,7 +66,7 @@ class Watchers:
             if at < len(paths) and paths[at].startswith(prefix):
                 self._woken.append(call)
             else:
-                call[4].after = self._state.head.revision
+                call.request.after = self._state.head.revision
                 self._parked.append(watcher)
 
     def take_due(self, now: float) -> list[Call]:
@@ -100,7 +100,7 @@ class Turns:
         self._places = _Places()
 
     def join(self, call: Call, now: float) -> None:
-        caller, _, _, _, request = call
+        caller, request = call.caller, call.request
         if not self._places.take(call):
             return
         contender = _Contender(call, f"{caller.identity.tenant}/{request.key}", now + WAIT_S)

@@ -38,25 +38,25 @@ class Writes:
         batch = Batch(
             format=format_,
             elapsed_us=min(now_us - self._stamped_us, ENTRY_TIME_US),
-            tenants=[call[0].identity.tenant for call in calls],
-            reconcilers=[call[0].identity.role is _RECONCILER for call in calls],
-            methods=[call[2] for call in calls],  # type: ignore[misc]
-            requests=[call[3] for call in calls],
+            tenants=[call.caller.identity.tenant for call in calls],
+            reconcilers=[call.caller.identity.role is _RECONCILER for call in calls],
+            methods=[call.method for call in calls],  # type: ignore[misc]
+            requests=[call.data for call in calls],
         )
         self._stamped_us = now_us
         self._in_flight[self._raft.propose(batch.SerializeToString())] = calls
 
     def applied(self, index: int, replies: list[bytes]) -> None:
         if calls := self._in_flight.pop(index, None):
-            for (caller, tag, _, _, _), reply in zip(calls, replies, strict=True):
-                caller.reply(tag, reply)
+            for call, reply in zip(calls, replies, strict=True):
+                call.caller.reply(call.tag, reply)
 
     def abandon(self) -> None:
         for calls in self._in_flight.values():
-            for caller, tag, *_ in calls:
-                caller.reply(tag, OUTCOME_UNKNOWN)
-        for caller, tag, *_ in self.queue:
-            caller.reply(tag, NOT_LEADER)
+            for call in calls:
+                call.reply(OUTCOME_UNKNOWN)
+        for call in self.queue:
+            call.reply(NOT_LEADER)
 
 
 def _microseconds(seconds: float) -> int:

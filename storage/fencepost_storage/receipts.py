@@ -8,12 +8,14 @@ from fencepost_storage.database import Connection, Value
 from fencepost_storage.tables import Reader
 
 _ROW_BYTES = 300  # in memory, roughly
-_ORDERED_BYTES = EPOCH_BYTES + 6
-"""A path starts with the epoch and the front of the nonce, where our client puts the time.
+_ORDERED = slice(EPOCH_BYTES - 2, EPOCH_BYTES + 6)
+"""A path starts with the epoch's end and the nonce's front, where our client puts the time.
 
 New rows then land at the end of the index, and most new IDs are known to be new without a query.
-A random nonce is as safe, only slower. The commitment stands for the rest of the ID.
+A random nonce is as safe, only slower.
 """
+_DISTINCT = slice(PREFIX_BYTES, PREFIX_BYTES + 20)
+"""160 bits of the commitment, which covers the whole ID and is verified before any look-up."""
 
 
 class ReceiptTable:
@@ -61,4 +63,4 @@ class ReceiptTable:
 
 
 def _path(tenant: str, request_id: bytes) -> bytes:
-    return request_id[:_ORDERED_BYTES] + request_id[PREFIX_BYTES:] + tenant.encode()
+    return request_id[_ORDERED] + request_id[_DISTINCT] + tenant.encode()

@@ -18,7 +18,7 @@ from tests.support import channel_to, checked_load, cli, create, until
 
 
 def call(queue, method=lanes.EXECUTE, data=b""):
-    return SimpleNamespace(queue=queue), 0, method, data, None
+    return calls.Call(SimpleNamespace(queue=queue), 0, method, data)
 
 
 def test_a_flood_fills_only_its_own_queue_and_takes_only_its_own_turn():
