@@ -17,7 +17,7 @@ from typing import Any
 import fencepost as fp
 
 PLAN = {"apn": "internet", "qos": "gold"}
-TTL_S = 1
+TTL_S = 2
 
 
 class Provider:

@@ -18,7 +18,7 @@ async def main(config: str, journal: str, goal: str) -> None:
     async with fp.connect(config, journal=journal) as client:
         for recovered in client.recovered:
             print(f"settled a request from before the crash: {recovered.state.name}", flush=True)
-        async with client.hold(KEY, "worker", ttl=1) as lease:
+        async with client.hold(KEY, "worker", ttl=2) as lease:
             record = await client.get(KEY)
             done = record.generation if record else 0
             for step in range(done + 1, int(goal) + 1):

@@ -17,6 +17,8 @@ from fencepost_bench import workload
 from fencepost_bench.cluster import PROGRAM, eventually
 
 ROOT = Path(__file__).parents[1]
+HOSTS = ("--hosts", "127.0.0.11,127.0.0.12,127.0.0.13")
+"""Each voter on an address of its own, as on three machines."""
 
 
 def create(key, payload=b"v1", owner="pod-a", ttl=60, **options):

@@ -10,7 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from fencepost_proto.state_pb2 import Head, StoredFact
-from fencepost_storage import database, schema
+from fencepost_storage import database, facts, schema
 from fencepost_storage.database import StateDamaged, blame
 from fencepost_storage.state import read_head
 from fencepost_storage.tables import Reader
@@ -50,16 +50,10 @@ def _audit(path: Path, with_digest: bool) -> tuple[Head, bytes]:
                 order = f"ORDER BY number DESC LIMIT {RECEIPTS_AT_START}"
             for key, value in reader.rows(f"SELECT path, crc, value FROM {table} {order}"):
                 if table == schema.FACTS.name:
-                    _check_fact(path, value)
+                    facts.checked(StoredFact.FromString(value))
                 if with_digest:
                     total.update(b"%d,%d,%b%b" % (len(key), len(value), key, value))
     return head, total.digest()
-
-
-def _check_fact(path: Path, value: bytes) -> None:
-    fact = StoredFact.FromString(value).fact
-    if sha256(fact.content).digest() != fact.digest:
-        raise StateDamaged(f"a fact in {path} does not match its digest")
 
 
 if __name__ == "__main__":

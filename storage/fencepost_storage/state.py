@@ -13,6 +13,7 @@ from fencepost_proto.obligations_pb2 import Obligation, ObligationId
 from fencepost_proto.state_pb2 import EventBlock, Head, Payload, Session, StoredFact, V1Receipt
 from fencepost_storage import database, schema, witness
 from fencepost_storage.database import Connection, StateDamaged, blame
+from fencepost_storage.facts import FactTable
 from fencepost_storage.receipts import ReceiptTable
 from fencepost_storage.tables import Reader, Table
 
@@ -57,6 +58,7 @@ class State:
         self._tables: dict[str, Table[Any]] = {
             shape.name: Table(shape, reader) for shape in schema.SHAPES
         }
+        self._tables["facts"] = FactTable(schema.FACTS, reader)
         self._receipts = ReceiptTable(reader, self.head.lifecycle.reclaimed)
         self._parts: list[Table[Any] | ReceiptTable] = [*self._tables.values(), self._receipts]
         self.receipts: Receipts = self._receipts

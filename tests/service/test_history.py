@@ -7,6 +7,7 @@ import pytest
 import fencepost as fp
 from fencepost import admin
 from tests.support import (
+    HOSTS,
     assert_equal_states,
     checked_load,
     cli,
@@ -76,7 +77,7 @@ async def test_a_voter_that_missed_a_reclaim_catches_up_by_snapshot(launch):
 
 
 async def test_a_resize_is_a_way_out_of_history_full(launch):
-    cluster = await launch("--epoch-capacity", 20, "--epochs", 2, "--retention", "1h")
+    cluster = await launch(*HOSTS, "--epoch-capacity", 20, "--epochs", 2, "--retention", "1h")
     async with checked_load(cluster.client_file), fp.connect(cluster.client_file) as client:
 
         async def is_full():

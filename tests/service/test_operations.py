@@ -14,6 +14,7 @@ import fencepost as fp
 from fencepost_service import authority
 from fencepost_service.cluster_folder import ClusterFolder
 from tests.support import (
+    HOSTS,
     ROOT,
     assert_equal_states,
     channel_to,
@@ -25,8 +26,6 @@ from tests.support import (
     lease_ends,
     until,
 )
-
-HOSTS = ("--hosts", "127.0.0.11,127.0.0.12,127.0.0.13")
 
 
 async def test_a_rolling_restart_fails_no_call_and_hands_over_the_lead(launch):

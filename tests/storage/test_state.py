@@ -7,8 +7,8 @@ import pytest
 
 import fencepost as fp
 from fencepost_proto import lanes_pb2 as methods
-from fencepost_proto.facts_pb2 import BindRequest
-from fencepost_proto.sessions_pb2 import Key
+from fencepost_proto.facts_pb2 import BindRequest, Name
+from fencepost_proto.sessions_pb2 import Key, ListRequest
 from fencepost_proto.state_pb2 import Session
 from fencepost_storage import audit, schema
 from fencepost_storage.database import StateDamaged
@@ -34,6 +34,15 @@ def test_a_damaged_row_is_never_served(rules):
     rules.state = State(rules.path)
     with pytest.raises(StateDamaged):
         rules.read(methods.GET_RECORD, Key(key="key-042"))
+
+
+def test_a_fact_that_does_not_match_its_digest_is_never_served(rules):
+    stored = rules.state.facts.get("t/op")
+    stored.fact.content = b"another plan"
+    rules.state.facts.put("t/op", stored)
+    for method, query in ((methods.GET_FACT, Name(name="op")), (methods.LIST_FACTS, ListRequest())):
+        with pytest.raises(StateDamaged, match="digest"):
+            rules.read(method, query)
 
 
 def test_any_flipped_byte_is_noticed_or_changes_nothing(rules):
