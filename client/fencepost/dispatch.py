@@ -25,8 +25,10 @@ from fencepost_proto.lanes_pb2 import Calls, Method, Replies
 TICK_S = 0.025
 """One timer serves every deadline: a timer per call could double the client's cost."""
 RESERVED_CALLS = 2048
+SMALL_FRAMES_IN_FLIGHT = 3
 
 _LEAST_SLICE = 32
+_LARGE_FRAME_CALLS = 64
 _ERROR_TAG = 0x0A  # an error reply starts with field 1
 _RETRIED = (codes.NOT_LEADER, codes.OVERLOADED, codes.OUTCOME_UNKNOWN)
 
@@ -83,6 +85,7 @@ class Dispatcher:
         self._sent: dict[int, Call] = {}
         self._answered: deque[tuple[Call, bytes]] = deque()
         self._is_delivering = False
+        self._frames: list[int] = []  # for each, the tag of a call that is answered without delay
         self._sent_on: Lane | None = None
         self._wanting_room: deque[asyncio.Future[None]] = deque()
         self._tags = count()
@@ -189,10 +192,10 @@ class Dispatcher:
         return otherwise(f"no answer before the deadline: {why}")
 
     def next_frame(self, lane: Lane) -> Calls | None:
-        if lane is not self.pool.leading:
+        if lane is not self.pool.leading or self._should_gather():
             return None
         tags: list[int] = []
-        methods, requests, size = [], [], 0
+        methods, requests, size, awaited = [], [], 0, None
         for queue in (self._urgent, self._waiting):
             while queue and size < FRAME_BYTES and len(tags) < FRAME_CALLS:
                 call = queue.popleft()
@@ -204,7 +207,11 @@ class Dispatcher:
                 requests.append(call.data)
                 size += len(call.data)
                 self._sent[tag] = call
+                if call.room is not Room.PARKED:
+                    awaited = tag
         self._reuses += len(tags)
+        if awaited is not None:
+            self._frames.append(awaited)
         return Calls(tags=tags, methods=methods, requests=requests) if tags else None
 
     def on_replies(self, lane: Lane, frame: Replies) -> None:
@@ -221,6 +228,8 @@ class Dispatcher:
                 self._answered.append((call, data))
         if self._answered and not self._is_delivering:
             self._deliver()
+        if self._waiting or self._urgent:
+            lane.wake()
 
     def on_leader(self, lane: Lane) -> None:
         if lane is not self._sent_on:
@@ -231,6 +240,16 @@ class Dispatcher:
     def on_closed(self, lane: Lane) -> None:
         if lane is self._sent_on:
             self._recall()
+
+    def _should_gather(self) -> bool:
+        """A write returns once it is buffered, so nothing else makes small frames grow.
+
+        The voter pays per frame, and would fall ever further behind a steady stream of them.
+        """
+        self._frames = [tag for tag in self._frames if tag in self._sent]
+        return (
+            len(self._frames) >= SMALL_FRAMES_IN_FLIGHT and len(self._waiting) < _LARGE_FRAME_CALLS
+        )
 
     def _deliver(self) -> None:
         """In slices, so that the voters work on some callers' next calls while we run the rest."""
@@ -264,7 +283,7 @@ class Dispatcher:
                 self._expire(math.inf)
             elif (now := time.monotonic()) >= self._soonest:
                 self._expire(now)
-            if self._later:
+            if self._later or self._waiting or self._urgent:
                 self._retry()
             self._offer_room()
             self.pool.tick(has_calls=any(self._taken))

@@ -4,6 +4,7 @@ import signal
 import pytest
 
 import fencepost as fp
+from fencepost.dispatch import SMALL_FRAMES_IN_FLIGHT
 from fencepost_bench import workload
 from fencepost_bench.measuring import Latencies
 from tests.support import create, followers_of, until
@@ -102,3 +103,16 @@ async def test_a_half_written_file_delays_a_new_lane_and_crashes_nothing(config,
             await client
     finally:
         file.write_bytes(whole)
+
+
+async def test_a_trickle_of_calls_gathers_into_one_frame_while_the_voter_is_behind(launch):
+    cluster = await launch("--voters", 1)
+    async with fp.connect(cluster.client_file, timeout=30) as client:
+        cluster.signal(signal.SIGSTOP)
+        calls = []
+        for number in range(20):
+            calls.append(asyncio.create_task(client.transition(create(f"k{number}"))))
+            await until(lambda: client.stats().queued == len(calls))
+        assert client.stats().reuses <= SMALL_FRAMES_IN_FLIGHT
+        cluster.signal(signal.SIGCONT)
+        assert [outcome.generation for outcome in await asyncio.gather(*calls)] == [1] * 20
