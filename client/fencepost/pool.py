@@ -75,7 +75,8 @@ class Pool:
             max(lanes, key=lambda lane: self._lanes_at(lane.voter)).close()
 
     async def _keep_open(self) -> None:
-        while True:
+        # A gRPC call that fails just as we are cancelled raises its own error instead.
+        while (task := asyncio.current_task()) and not task.cancelling():
             voter, self._wanted = self._wanted or self._least_used(), ""
             lane = Lane(voter, self._traffic.next_frame, self._on_frame)
             self._lanes.append(lane)

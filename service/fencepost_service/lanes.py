@@ -125,6 +125,8 @@ class Lanes:
         siblings = sum(lane.identity.name == visitor.identity.name for lane in self.open)
         if len(self.open) >= MOST_LANES or siblings >= LANES_PER_CERTIFICATE:
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "the voter has too many lanes")
+        # Not left to the first write: if that is cancelled, gRPC could no longer send a status.
+        await context.send_initial_metadata(())
         lane = Lane(self, visitor)
         self.open.add(lane)
         self.setups += 1

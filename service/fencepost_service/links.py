@@ -126,7 +126,8 @@ class Links:
         return self._links[peer][0]
 
     async def _keep_linked(self, peer: str, link: _Link) -> None:
-        while True:
+        # A gRPC call that fails just as we are cancelled raises its own error instead.
+        while (task := asyncio.current_task()) and not task.cancelling():
             certificates = self._tls.generation
             async with self._tls.channel_to(name_of(peer), self.address_of(peer)) as channel:
                 try:

@@ -36,7 +36,8 @@ class Transfers:
         """Fetch the leader's snapshot whenever it no longer has the entries that we lack."""
         replica = self._replica
         image = replica.folder.image_path("incoming")
-        while True:
+        # A gRPC call that fails just as we are cancelled raises its own error instead.
+        while (task := asyncio.current_task()) and not task.cancelling():
             await asyncio.sleep(_POLL_S)
             leader = replica.raft.leader
             if not (replica.raft.snapshot_wanted and leader):

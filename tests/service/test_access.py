@@ -16,7 +16,7 @@ from fencepost_proto.sessions_pb2 import Key, RecordReply
 from fencepost_service import config as voter_config
 from fencepost_service.tls import Tls
 from tests.service.wire import open_lane, request
-from tests.support import channel_to, create, followers_of
+from tests.support import channel_to, cli, create, followers_of
 
 
 async def exchange(lane, calls):
@@ -174,3 +174,17 @@ async def test_generated_malformed_frames_crash_nothing(launch):
 async def drain(call):
     while await call.read() is not grpc.aio.EOF:
         pass
+
+
+async def test_a_lane_that_fails_at_once_always_gets_its_status(shared, config):
+    async with channel_to(config, "voter-1") as channel:
+        for _ in range(300):
+            await (lane := open_lane(channel)).write(b"\xff\xff")
+            assert await code_of(drain(lane)) is grpc.StatusCode.INVALID_ARGUMENT
+
+
+async def test_a_client_closes_even_while_its_lanes_are_being_refused(shared, config):
+    await cli("cert", "revoke", config.stem, config=shared.admin_file)
+    for _ in range(60):
+        with pytest.raises(fp.PermissionDenied):
+            await fp.connect(config, lanes=8)
