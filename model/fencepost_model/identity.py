@@ -58,6 +58,12 @@ def check_address(address: str) -> None:
         raise InvalidRequest(f"{address!r} is not an address; write HOST:PORT")
 
 
+def split_address(address: str) -> tuple[str, int]:
+    """Of a checked address. An IPv6 host keeps its brackets."""
+    host, _, port = address.rpartition(":")
+    return host, int(port)
+
+
 def server_name(cluster: str, voter: str) -> str:
     """The DNS name in a voter's certificate. Callers check it whatever address they dial."""
     return f"{voter}.{cluster}.fencepost"

@@ -12,6 +12,7 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from fencepost_model.errors import InvalidRequest
+from fencepost_model.identity import split_address
 from fencepost_proto import admin_pb2, facts_pb2, peer_pb2, sessions_pb2
 from fencepost_proto.lanes_pb2 import Method
 from fencepost_service.lanes import MOST_LANES, Lanes
@@ -71,7 +72,7 @@ def for_peers(links: Links, unary: Unary, transfers: Transfers) -> grpc.aio.Serv
 
 
 def listen(server: grpc.aio.Server, address: str, tls: Tls) -> None:
-    host, _, port = address.rpartition(":")
+    host, port = split_address(address)
     try:  # first by hand, because gRPC does not say why it failed
         family, *_, found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
         socket.create_server(found, family=family).close()
