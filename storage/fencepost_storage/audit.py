@@ -36,7 +36,9 @@ def _audit(path: Path, with_digest: bool) -> tuple[Head, bytes]:
         with closing(database.open_reader(path)) as connection:
             if connection.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                 raise StateDamaged(f"{path} fails SQLite's integrity check")
-            numbers = connection.execute("SELECT count(*), max(number) FROM receipts").fetchone()
+            numbers = connection.execute(
+                "SELECT (SELECT count(*) FROM receipts), (SELECT max(number) FROM receipts)"
+            ).fetchone()
     with closing(Reader(path)) as reader:
         head = read_head(reader)
         bound = head.lifecycle.ever_bound - head.lifecycle.reclaimed

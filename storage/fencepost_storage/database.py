@@ -80,6 +80,12 @@ def open_reader(path: Path) -> Connection:
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
 
+def sync_earlier_commits(writer: Connection) -> None:
+    """A killed process can leave commits written but not synced, and only a real change syncs."""
+    (format_,) = writer.execute("PRAGMA user_version").fetchone()
+    writer.execute(f"PRAGMA user_version = {format_}")  # dirties a page, unlike an equal row
+
+
 def create(path: Path, schema: str) -> Connection:
     connection = open_writer(path)
     connection.executescript(f"BEGIN; {schema}; PRAGMA user_version = {formats.FORMAT}; COMMIT")

@@ -1,4 +1,4 @@
-"""The Raft log and vote. Changes are made in memory, then synced in groups off the event loop."""
+"""The Raft log and vote. Changes are made in memory, then synced in groups."""
 
 import struct
 from collections.abc import Callable
@@ -51,8 +51,8 @@ class Log:
             self._writer = database.open_writer(path)
         self.first_index = self.seat.first_index
         self.last_index = self.first_index + len(self._terms) - 1
-        self.synced_index = self._cached_from = self._staged_index = self.last_index
-        self._cached_from += 1
+        self.synced_index = self._staged_index = self.last_index
+        self._cached_from = self.last_index + 1
         self.changes = 0
         """Counts changes. A message may leave once `synced_changes` reaches its count."""
         self.synced_changes = self._staged_changes = 0

@@ -24,8 +24,7 @@ class ReceiptTable:
         self._bound: dict[bytes, tuple[int, bytes]] = {}
         self._flushing: dict[bytes, tuple[int, bytes]] = {}
         self._drop_through = self._flushing_drop = dropped_through
-        last = reader.rows("SELECT path, crc, value FROM receipts ORDER BY path DESC LIMIT 1")
-        self._highest_saved = max((path for path, _ in last), default=b"")
+        self._highest_saved = self._read_highest()
 
     @property
     def changed_bytes(self) -> int:
@@ -58,8 +57,12 @@ class ReceiptTable:
         writer.execute("DELETE FROM receipts WHERE number <= ?", (self._flushing_drop,))
 
     def end_flush(self) -> None:
-        self._highest_saved = max(self._highest_saved, max(self._flushing, default=b""))
-        self._flushing = {}
+        self._highest_saved, self._flushing = self._read_highest(), {}
+
+    def _read_highest(self) -> bytes:
+        """It falls too, once the epochs from before their two bytes wrapped are reclaimed."""
+        last = self._reader.rows("SELECT path, crc, value FROM receipts ORDER BY path DESC LIMIT 1")
+        return max((path for path, _ in last), default=b"")
 
 
 def _path(tenant: str, request_id: bytes) -> bytes:

@@ -51,14 +51,14 @@ class State:
             self.head = read_head(reader)
             self._witness = witness.Witness(path, StateDamaged, self.head.index)
             self._writer = database.open_writer(path, _WRITER_CACHE_MIB)
-        self.durable_index = 0
-        """The log may be trimmed up to here. What a killed process wrote may not be synced."""
-        self._flushing_index = 0
+            database.sync_earlier_commits(self._writer)
+        self.durable_index = self._flushing_index = self.head.index
+        """The log may be trimmed up to here."""
 
         self._tables: dict[str, Table[Any]] = {
-            shape.name: Table(shape, reader) for shape in schema.SHAPES
+            shape.name: (FactTable if shape is schema.FACTS else Table)(shape, reader)
+            for shape in schema.SHAPES
         }
-        self._tables["facts"] = FactTable(schema.FACTS, reader)
         self._receipts = ReceiptTable(reader, self.head.lifecycle.reclaimed)
         self._parts: list[Table[Any] | ReceiptTable] = [*self._tables.values(), self._receipts]
         self.receipts: Receipts = self._receipts

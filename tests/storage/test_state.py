@@ -74,6 +74,15 @@ def test_the_digest_does_not_depend_on_when_the_state_was_flushed(tmp_path_facto
     assert len(digests) == 1
 
 
+def test_opening_syncs_what_a_killed_process_may_only_have_written(rules):
+    """SQLite syncs its whole WAL with any commit that adds to it, and with no other."""
+    wal = rules.path.with_name(f"{rules.path.name}-wal")
+    before = wal.stat().st_size
+    with closing(State(rules.path)) as successor:
+        assert wal.stat().st_size > before
+        assert successor.durable_index == successor.head.index
+
+
 def test_a_small_cache_changes_no_answer(tmp_path, monkeypatch):
     small = replace(schema.SESSIONS, cache_bytes=2000)
     monkeypatch.setattr(schema, "SHAPES", (schema.HEAD, small, *schema.SHAPES[2:]))
