@@ -16,8 +16,7 @@ class Follower:
     """Rejections of anything sent up to this round are old news."""
     sent_round: int = 0
     sent_at: float = -math.inf
-    wants_snapshot_since: int = 0
-    """The leader's first index when the follower fell behind it; 0 while it has not."""
+    needs_snapshot: bool = False
     _unanswered: deque[tuple[int, int]] = field(default_factory=deque)
     _unanswered_bytes: int = 0
 

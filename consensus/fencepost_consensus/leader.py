@@ -75,7 +75,7 @@ class Leader:
                 follower.rewound_round = self._round
                 resume = max(answer.index, engine.match_index(peer)) + 1
                 engine.receive(peer, _next_index(resume, success=False))
-        elif follower.wants_snapshot_since and answer.index >= self._log.first_index:
+        elif follower.needs_snapshot and answer.index >= self._log.first_index:
             engine.set_next_index(peer, answer.index + 1)
 
     def commit(self) -> None:
@@ -122,17 +122,14 @@ class Leader:
     def _replicate(self, peer: str, follower: Follower, round_: int, must_send: bool) -> bool:
         """True if anything was sent."""
         engine, log, has_sent = self._engine, self._log, False
-        if engine.next_index(peer) > log.first_index:
-            follower.wants_snapshot_since = 0
+        follower.needs_snapshot = engine.next_index(peer) <= log.first_index
+        if not follower.needs_snapshot:
             while follower.has_room and (must_send or engine.next_index(peer) <= log.last_index):
                 engine.send_append(peer)
                 has_sent, must_send = True, False
-        elif not follower.wants_snapshot_since:
-            follower.wants_snapshot_since = log.first_index
         if must_send:
-            behind = bool(follower.wants_snapshot_since)
-            probe = Message(kind=Message.PROBE, term=self.term, round=round_, needs_snapshot=behind)
-            probe.index = log.first_index
+            probe = Message(kind=Message.PROBE, term=self.term, round=round_, index=log.first_index)
+            probe.needs_snapshot = follower.needs_snapshot
             self._outbox.at_once(peer, probe)
         return has_sent or must_send
 

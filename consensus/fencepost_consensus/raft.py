@@ -43,6 +43,7 @@ class Raft:
         self._clock: float | None = None
         self._now = 0.0
         self._postpone_election()
+        self._election_at /= 2  # all may have restarted; if not, a pre-vote disturbs nobody
         self.adopt_state(index, term, membership)
 
     @property
