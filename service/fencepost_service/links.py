@@ -29,6 +29,13 @@ class _Link:
         self.channel: grpc.aio.Channel | None = None
         self.complaint = ""
 
+    def take_frame(self) -> Frame:
+        messages, size = [], 0
+        while self.queue and size < _FRAME_BYTES:
+            messages.append(message := self.queue.popleft())
+            size += message.ByteSize()
+        return Frame(messages=messages)
+
 
 class Links:
     def __init__(
@@ -76,8 +83,11 @@ class Links:
             if gone in self._inbound:
                 self._inbound[gone][1].cancel()
         for visitor, task in self._inbound.values():
-            if self._tls.objection(visitor):
+            if self._tls.objection(visitor, self._shut_out()):
                 task.cancel()
+
+    async def admit(self, context: RpcContext) -> Visitor:
+        return await self._tls.admit(context, {Role.VOTER}, self._shut_out())
 
     def vet(self, theirs: Hello, name: str) -> Refusal | None:
         replica = self._replica
@@ -89,7 +99,7 @@ class Links:
         return refusal
 
     async def serve(self, frames: AsyncIterator[Frame], context: RpcContext) -> None:
-        visitor = await self._tls.admit(context, {Role.VOTER})
+        visitor = await self.admit(context)
         first = await anext(frames, Frame())
         peer = first.hello.id
         refusal = self.vet(first.hello, visitor.identity.name)
@@ -118,6 +128,11 @@ class Links:
         members = self._replica.raft.members.current.members
         recorded = {member.id: member.peer_address for member in members}
         return (self._heard_at | recorded | self._config.routes).get(peer, "")
+
+    def _shut_out(self) -> set[str]:
+        """Revoked names, but no member's: revocation is for good, and must not cost the quorum."""
+        members = self._replica.raft.members.current.members
+        return set(self._replica.state.head.revoked) - {member.name for member in members}
 
     def _link(self, peer: str) -> _Link:
         if peer not in self._links:
@@ -170,10 +185,7 @@ class Links:
                 await link.wake.wait()
                 link.wake.clear()
                 continue
-            frame = Frame(messages=[link.queue.popleft()])
-            while link.queue and frame.ByteSize() < _FRAME_BYTES:
-                frame.messages.append(link.queue.popleft())
-            await stream.write(frame)
+            await stream.write(link.take_frame())
         return "it hung up"
 
     def _heed(self, peer: str, answer: Frame) -> None:

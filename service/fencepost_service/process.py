@@ -125,9 +125,7 @@ def _prepare_process(name: str) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS reports a hard limit that it will not grant
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    sys.setswitchinterval(
-        0.0005
-    )  # a thread that has finished a sync should not wait 5 ms to say so
+    sys.setswitchinterval(0.0005)  # or a thread waits 5 ms to say that it has synced
     gc.freeze()
     gc.set_threshold(50_000)  # the hot path makes no cycles, and each collection stalls the loop
 

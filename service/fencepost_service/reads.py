@@ -51,8 +51,7 @@ class Reads:
             self._groups.popleft()
         if self.queue and len(self._groups) < GROUPS_IN_FLIGHT:
             calls = deque(self.queue.take(GROUP_CALLS, FRAME_BYTES))
-            index = max(commit, self._office.first_index)
-            self._groups.append(_Group(self._office.request_round(), index, calls))
+            self._groups.append(_Group(self._office.request_round(), commit, calls))
             return not self._office.followers
         return False
 

@@ -41,12 +41,6 @@ class Settings:
     flush_s: float = 4.0
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    index: int
-    wants_digest: bool
-
-
 class Replica:
     def __init__(self, folder: Folder, log: Log, settings: Settings, random: Random) -> None:
         self.folder, self.log, self.settings = folder, log, settings
@@ -62,7 +56,7 @@ class Replica:
         self.is_flushing = False
         self._random = random
         self._features = frozenset(head.features)
-        self._checkpoint: Checkpoint | None = None
+        self._wants_flush = self._wants_digest = False
         self._flush_at = self._synced_at = 0.0
         self._synced_changes = 0
 
@@ -100,18 +94,22 @@ class Replica:
             more |= self.desk.advance(now, self.log.last_index, self.adverts)
         return more
 
-    def begin_flush(self, now: float) -> tuple[Callable[[], None], Checkpoint | None] | None:
-        """The job that saves the state, if one is due. Call `end_flush` after it has run."""
+    def begin_flush(self, now: float) -> tuple[Callable[[], None], bool] | None:
+        """The job that saves the state, if one is due, and whether what it saves is to be digested.
+
+        Call `end_flush` after it has run.
+        """
         state = self.state
         if self.is_flushing or state.head.index == state.durable_index:
             return None
-        if not (self._checkpoint or now >= self._flush_at or state.changed_bytes >= FLUSH_BYTES):
+        if not (self._wants_flush or now >= self._flush_at or state.changed_bytes >= FLUSH_BYTES):
             return None
-        checkpoint, self._checkpoint = self._checkpoint, None
+        wants_digest = self._wants_digest
+        self._wants_flush = self._wants_digest = False
         # At uneven intervals, so that the voters are not all slow at the same moment.
         self._flush_at = now + self.settings.flush_s * self._random.uniform(0.5, 1)
         self.is_flushing = True
-        return state.begin_flush(), checkpoint
+        return state.begin_flush(), wants_digest
 
     def end_flush(self) -> None:
         self.is_flushing = False
@@ -133,7 +131,7 @@ class Replica:
         self.folder.install(image)
         self.state = State(self.folder.state_path)
         self.raft.adopt_state(head.index, head.term, head.membership)
-        self._features, self._checkpoint = frozenset(head.features), None
+        self._features, self._wants_digest = frozenset(head.features), False
         return True
 
     def _disk_keeps_up(self, now: float) -> bool:
@@ -148,7 +146,7 @@ class Replica:
     def _apply_slice(self) -> bool:
         head, commands = self.state.head, 0
         last = min(self.raft.commit, self.log.synced_index)
-        while head.index < last and not self._checkpoint:
+        while head.index < last and not self._wants_digest:  # a digest is of one exact index
             if commands >= APPLY_SLICE_COMMANDS:
                 return True
             if self.is_flushing and self.state.changed_bytes >= UNFLUSHED_BYTES:
@@ -171,7 +169,7 @@ class Replica:
             self._check_fits(head)
             self._features = frozenset(head.features)
         if CHECKPOINT in numbers:
-            self._checkpoint = Checkpoint(index, _wants_digest(batch))
+            self._wants_flush, self._wants_digest = True, _asks_for_digest(batch)
         if self.desk:
             self.desk.applied(index, replies, events)
         return len(replies)
@@ -195,7 +193,7 @@ class Replica:
             )
 
 
-def _wants_digest(batch: Batch) -> bool:
+def _asks_for_digest(batch: Batch) -> bool:
     return any(
         method == CHECKPOINT and CheckpointRequest.FromString(request).digest
         for method, request in zip(batch.methods, batch.requests, strict=True)

@@ -56,10 +56,11 @@ class Transfers:
             finally:
                 database.remove(image)
 
-    def start_digest(self, index: int, tasks: asyncio.TaskGroup) -> None:
-        """Call when the state on disk is at `index`, before the next flush begins."""
-        source = images.Source(self._replica.state.path)
-        self._digests[index] = tasks.create_task(self._digest(source))
+    def start_digest(self, tasks: asyncio.TaskGroup) -> None:
+        """Of the state on disk. Call between flushes."""
+        state = self._replica.state
+        source = images.Source(state.path)
+        self._digests[state.durable_index] = tasks.create_task(self._digest(source))
         if len(self._digests) > KEPT_DIGESTS:
             del self._digests[min(self._digests)]
 
@@ -76,7 +77,7 @@ class Transfers:
         await self._send(context)
 
     async def serve_snapshot(self, hello: Hello, context: RpcContext) -> None:
-        visitor = await self._tls.admit(context, {Role.VOTER})
+        visitor = await self._links.admit(context)
         if refusal := self._links.vet(hello, visitor.identity.name):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal.reason)
         await self._send(context)

@@ -74,7 +74,7 @@ class Unary:
         return reply
 
     async def serve_forwarded(self, call: Forwarded, context: RpcContext) -> ForwardedReply:
-        await self._tls.admit(context, {Role.VOTER})
+        await self._links.admit(context)
         identity = Identity.from_uri(call.identity)
         if identity is None or identity.name in self._replica.state.head.revoked:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "the caller is not admitted")

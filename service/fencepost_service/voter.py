@@ -20,7 +20,7 @@ from fencepost_service.config import VoterConfig, name_of
 from fencepost_service.lanes import Lanes
 from fencepost_service.links import Links
 from fencepost_service.metrics import Metrics
-from fencepost_service.replica import Checkpoint, Replica
+from fencepost_service.replica import Replica
 from fencepost_service.roster import HANDOVER_S
 from fencepost_service.status import Reporter
 from fencepost_service.tls import Tls
@@ -135,11 +135,11 @@ class Voter:
         if len(self._replica.raft.members.voters) == 1:
             self._wake.set()  # no follower's answer will come to do it
 
-    async def _flush(self, write: Callable[[], None], checkpoint: Checkpoint | None) -> None:
+    async def _flush(self, write: Callable[[], None], wants_digest: bool) -> None:
         await self._on_disk(write)
         self._replica.end_flush()
-        if checkpoint and checkpoint.wants_digest:
-            self._transfers.start_digest(checkpoint.index, self._tasks)
+        if wants_digest:
+            self._transfers.start_digest(self._tasks)
         self._wake.set()
 
     async def _on_disk(self, job: Callable[[], None]) -> float:

@@ -13,9 +13,7 @@ from fencepost_proto import lanes_pb2 as lanes
 from fencepost_proto import transitions_pb2 as pb
 from fencepost_proto.peer_pb2 import Frame, Hello
 from fencepost_proto.sessions_pb2 import Key, RecordReply
-from fencepost_service import config as voter_config
-from fencepost_service.tls import Tls
-from tests.service.wire import open_lane, request
+from tests.service.wire import as_voter, open_lane, request
 from tests.support import channel_to, cli, create, followers_of
 
 
@@ -34,11 +32,6 @@ async def code_of(call):
     with pytest.raises(grpc.aio.AioRpcError) as failure:
         await call
     return failure.value.code()
-
-
-def as_voter(cluster, name, target, side):
-    own, other = (voter_config.load(cluster.folder / f"{n}.toml") for n in (name, target))
-    return Tls(cluster.folder, own).channel_to(target, getattr(other, side).advertise)
 
 
 async def test_one_tenant_cannot_see_or_replay_anothers(client, issue):

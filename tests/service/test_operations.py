@@ -7,12 +7,14 @@ import urllib.error
 import urllib.request
 from datetime import timedelta
 
+import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import fencepost as fp
 from fencepost_service import authority
 from fencepost_service.cluster_folder import ClusterFolder
+from tests.service.wire import as_voter
 from tests.support import (
     HOSTS,
     ROOT,
@@ -110,6 +112,11 @@ async def test_growing_from_three_to_five_and_back(launch):
         for name in ("voter-1", "voter-2"):
             await member("remove", name)
             assert await cluster.exit_status(name) == 1 and "was removed" in cluster.log(name)
+        await cli("cert", "revoke", "voter-1", config=cluster.admin_file)
+        async with as_voter(cluster, "voter-1", await cluster.leader(), "peers") as channel:
+            for method in ("Link", "Snapshot", "Forward"):
+                with pytest.raises(grpc.aio.AioRpcError, match="revoked"):
+                    await channel.unary_unary(f"/fencepost.peer.Peer/{method}")(b"")
         await cli("leader", "move", "voter-5", config=cluster.admin_file)
         cluster.kill("voter-3")  # the last one in the clients' file
 

@@ -3,6 +3,8 @@
 from fencepost_model import request_id
 from fencepost_proto import lanes_pb2 as lanes
 from fencepost_proto import transitions_pb2 as pb
+from fencepost_service import config as voter_config
+from fencepost_service.tls import Tls
 
 
 def request(id_=None, extra=b"", **changes):
@@ -12,6 +14,11 @@ def request(id_=None, extra=b"", **changes):
     body = pb.Transition(steps=[step]).SerializeToString() + extra
     id_ = request_id.make(1, bytes(16), body) if id_ is None else id_
     return pb.Request(id=id_, body=body).SerializeToString()
+
+
+def as_voter(cluster, name, target, side):
+    own, other = (voter_config.load(cluster.folder / f"{n}.toml") for n in (name, target))
+    return Tls(cluster.folder, own).channel_to(target, getattr(other, side).advertise)
 
 
 def open_lane(channel):
