@@ -25,10 +25,9 @@ from fencepost_proto.lanes_pb2 import Calls, Method, Replies
 TICK_S = 0.025
 """One timer serves every deadline: a timer per call could double the client's cost."""
 RESERVED_CALLS = 2048
-SMALL_FRAMES_IN_FLIGHT = 3
 
 _LEAST_SLICE = 32
-_LARGE_FRAME_CALLS = 64
+_LARGE_FRAME_CALLS = 16
 _ERROR_TAG = 0x0A  # an error reply starts with field 1
 _RETRIED = (codes.NOT_LEADER, codes.OVERLOADED, codes.OUTCOME_UNKNOWN)
 
@@ -84,8 +83,7 @@ class Dispatcher:
         self._later: list[Call] = []
         self._sent: dict[int, Call] = {}
         self._answered: deque[tuple[Call, bytes]] = deque()
-        self._is_delivering = False
-        self._frames: list[int] = []  # for each, the tag of a call that is answered without delay
+        self._last_tag = -1  # of the last call sent that is answered without delay
         self._sent_on: Lane | None = None
         self._wanting_room: deque[asyncio.Future[None]] = deque()
         self._tags = count()
@@ -195,7 +193,7 @@ class Dispatcher:
         if lane is not self.pool.leading or self._should_gather():
             return None
         tags: list[int] = []
-        methods, requests, size, awaited = [], [], 0, None
+        methods, requests, size = [], [], 0
         for queue in (self._urgent, self._waiting):
             while queue and size < FRAME_BYTES and len(tags) < FRAME_CALLS:
                 call = queue.popleft()
@@ -208,13 +206,12 @@ class Dispatcher:
                 size += len(call.data)
                 self._sent[tag] = call
                 if call.room is not Room.PARKED:
-                    awaited = tag
+                    self._last_tag = tag
         self._reuses += len(tags)
-        if awaited is not None:
-            self._frames.append(awaited)
         return Calls(tags=tags, methods=methods, requests=requests) if tags else None
 
     def on_replies(self, lane: Lane, frame: Replies) -> None:
+        is_delivering = bool(self._answered)
         for tag, data in zip(frame.tags, frame.replies, strict=True):
             call = self._sent.pop(tag, None)
             if call is None:
@@ -226,7 +223,7 @@ class Dispatcher:
                 self._later.append(call)
             else:
                 self._answered.append((call, data))
-        if self._answered and not self._is_delivering:
+        if self._answered and not is_delivering:
             self._deliver()
         if self._waiting or self._urgent:
             lane.wake()
@@ -242,14 +239,12 @@ class Dispatcher:
             self._recall()
 
     def _should_gather(self) -> bool:
-        """A write returns once it is buffered, so nothing else makes small frames grow.
+        """A small frame waits for the last one's answer: a write returns once it is buffered.
 
         The voter pays per frame, and would fall ever further behind a steady stream of them.
         """
-        self._frames = [tag for tag in self._frames if tag in self._sent]
-        return (
-            len(self._frames) >= SMALL_FRAMES_IN_FLIGHT and len(self._waiting) < _LARGE_FRAME_CALLS
-        )
+        is_small = len(self._waiting) < _LARGE_FRAME_CALLS and not self._urgent
+        return is_small and self._last_tag in self._sent
 
     def _deliver(self) -> None:
         """In slices, so that the voters work on some callers' next calls while we run the rest."""
@@ -257,7 +252,6 @@ class Dispatcher:
         for _ in range(min(len(answered), max(_LEAST_SLICE, sum(self._taken) // 2))):
             self._finish(*answered.popleft())
         self._offer_room()
-        self._is_delivering = bool(answered)
         if answered:  # two passes: one for the callers, and one for the lane's writer
             self._loop.call_soon(self._loop.call_soon, self._deliver)
 

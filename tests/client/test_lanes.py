@@ -4,7 +4,6 @@ import signal
 import pytest
 
 import fencepost as fp
-from fencepost.dispatch import SMALL_FRAMES_IN_FLIGHT
 from fencepost_bench import workload
 from fencepost_bench.measuring import Latencies
 from tests.support import create, followers_of, until
@@ -105,14 +104,17 @@ async def test_a_half_written_file_delays_a_new_lane_and_crashes_nothing(config,
         file.write_bytes(whole)
 
 
-async def test_a_trickle_of_calls_gathers_into_one_frame_while_the_voter_is_behind(launch):
+async def test_a_trickle_of_calls_gathers_while_the_voter_is_behind_but_a_release_goes(launch):
     cluster = await launch("--voters", 1)
     async with fp.connect(cluster.client_file, timeout=30) as client:
         cluster.signal(signal.SIGSTOP)
         calls = []
-        for number in range(20):
+        for number in range(10):
             calls.append(asyncio.create_task(client.transition(create(f"k{number}"))))
             await until(lambda: client.stats().queued == len(calls))
-        assert client.stats().reuses <= SMALL_FRAMES_IN_FLIGHT
+        assert client.stats().reuses == 1
+        releasing = asyncio.create_task(client.release(fp.Guard("other", "pod", 1)))
+        await until(lambda: client.stats().reuses == 11 and not client.stats().retries)
         cluster.signal(signal.SIGCONT)
-        assert [outcome.generation for outcome in await asyncio.gather(*calls)] == [1] * 20
+        await releasing
+        assert [outcome.generation for outcome in await asyncio.gather(*calls)] == [1] * 10
