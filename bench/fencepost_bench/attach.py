@@ -71,8 +71,10 @@ async def run(scale: float, parent: Path | None) -> Counts:
             await cluster.settled()
             async with admin.connect(cluster.admin_file) as operator:
                 expect((await operator.verify()).is_equal, "the voters' states are equal")
+        settings = cluster.settings()
     total = Latencies.merged([share.latencies for share in shares])
     return {
+        "settings": settings,
         "sessions": count,
         "actors": min(ACTORS, count),
         "processes": PROCESSES,

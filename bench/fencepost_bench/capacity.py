@@ -52,7 +52,9 @@ async def run(scale: float, parent: Path | None) -> Counts:
             for request, _ in delayed:
                 await _expect_retired(client, request)
             await workload.read_back(client, "ue/", sessions)
+        settings = cluster.settings()
     return {
+        "settings": settings,
         "transitions": latencies.count,
         "callers": CALLERS,
         "seconds": seconds,

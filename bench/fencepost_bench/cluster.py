@@ -136,14 +136,22 @@ class Cluster:
         newest = (await self.survey()).newest
         return newest.term if newest else 0
 
+    def settings(self) -> dict[str, Any]:
+        """What a report records of the voters' file: all that is not a name or an address."""
+        file = msgspec.toml.decode((self.folder / f"{self.names[0]}.toml").read_bytes())
+        kept = {key: file[key] for key in ("history", "log_keep_bytes")}
+        return {"voters": len(self.names), **kept}
+
     def memory_bytes(self, name: str) -> int:
         """Resident, with any helper process that the voter has started."""
-        with suppress(psutil.Error):
+        total = 0
+        with suppress(psutil.NoSuchProcess):
             process = psutil.Process(self.processes[name].pid)
+            total += process.memory_info().rss
             # Looking for children is slow, and there are some only while there is an image.
-            helpers = process.children() if any(self.data(name).glob("*.image")) else []
-            return sum(each.memory_info().rss for each in (process, *helpers))
-        return 0
+            for helper in process.children() if any(self.data(name).glob("*.image")) else []:
+                total += helper.memory_info().rss
+        return total
 
     def disk_bytes(self, name: str) -> int:
         total = 0

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import psutil
 from rich.console import Console
 from rich.progress import track
 
@@ -27,12 +28,12 @@ JOBS = {
 
 
 class _Fencepost:
-    def __init__(self, client: fp.Client) -> None:
-        self._client = client
+    def __init__(self, client: fp.Client, pids: list[int]) -> None:
+        self._client, self.pids = client, pids
 
     async def write(self, sessions: Sequence[Session]) -> None:
         if len(sessions) > 1:
-            await workload.write_each(self._client, sessions)
+            await workload.write_each(self._client, sessions, renew=False)
         else:
             sessions[0].took(await self._client.transition(sessions[0].next_step(renew=False)))
 
@@ -52,7 +53,7 @@ async def run(scale: float, parent: Path | None, etcd_program: Path) -> Counts:
             etcd.running(etcd_program, cluster) as rival,
         ):
             stores: dict[str, _Fencepost | etcd.Etcd] = {
-                "fencepost": _Fencepost(client),
+                "fencepost": _Fencepost(client, [each.pid for each in cluster.processes.values()]),
                 "etcd": rival,
             }
             sessions = {name: workload.make_sessions(SESSIONS) for name in stores}
@@ -66,14 +67,14 @@ async def run(scale: float, parent: Path | None, etcd_program: Path) -> Counts:
                     sample = await _measure(stores[name], job, sessions[name], SECONDS * scale)
                     samples[job].setdefault(name, []).append(sample)
                     await asyncio.sleep(2 * scale)  # what a store has put off is not the next one's
-    return {"etcd_version": rival.version, "samples": samples}
+        return {"settings": cluster.settings(), "etcd_version": rival.version, "samples": samples}
 
 
 async def _measure(
     store: _Fencepost | etcd.Etcd, job: str, sessions: list[Session], seconds: float
 ) -> Counts:
     callers, size = JOBS[job]
-    latencies, cpu_before = Latencies(), time.process_time()
+    latencies, driver_before, store_before = Latencies(), time.process_time(), _cpu_seconds(store)
 
     async def call(own: list[Session]) -> None:
         at = 0
@@ -87,6 +88,12 @@ async def _measure(
     return {
         "operations": latencies.count * size,
         "seconds": time.monotonic() - latencies.began,
-        "driver_cpu_seconds": time.process_time() - cpu_before,
+        "driver_cpu_seconds": time.process_time() - driver_before,
+        "store_cpu_seconds": _cpu_seconds(store) - store_before,
         "median_ms": percentile_ms(latencies.histogram(), 0.5),
     }
+
+
+def _cpu_seconds(store: _Fencepost | etcd.Etcd) -> float:
+    times = [psutil.Process(pid).cpu_times() for pid in store.pids]
+    return sum(each.user + each.system for each in times)

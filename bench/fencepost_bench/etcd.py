@@ -16,8 +16,8 @@ from fencepost_bench.workload import Session, payload
 class Etcd:
     """A client of the leader."""
 
-    def __init__(self, channel: grpc.aio.Channel, version: str) -> None:
-        self.version = version
+    def __init__(self, channel: grpc.aio.Channel, version: str, pids: list[int]) -> None:
+        self.version, self.pids = version, pids
         self._txn = channel.unary_unary(
             "/etcdserverpb.KV/Txn", pb.Txn.SerializeToString, pb.TxnReply.FromString
         )
@@ -51,7 +51,7 @@ async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
         base = stack.enter_context(free_ports())
         ports = {name: base + 2 * at for at, name in enumerate(beside.names)}
         peers = {name: f"https://127.0.0.1:{port + 1}" for name, port in ports.items()}
-        channels = []
+        channels, pids = [], []
         for name, port in ports.items():
             own, url = beside.folder / name, f"https://127.0.0.1:{port}"
             flags = {
@@ -72,6 +72,7 @@ async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
             command = [str(program), *(f"--{flag}={value}" for flag, value in flags.items())]
             member = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             stack.callback(member.kill)
+            pids.append(member.pid)
             pems = [beside.folder / "client" / f"{part}.pem" for part in ("ca", "key", "cert")]
             credentials = grpc.ssl_channel_credentials(*(pem.read_bytes() for pem in pems))
             options = [("grpc.enable_http_proxy", 0), ("grpc.initial_reconnect_backoff_ms", 100)]
@@ -86,7 +87,7 @@ async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
                     )
                     status = await ask(b"", timeout=1)
                     if status.leader == status.header.member_id:
-                        return Etcd(channel, status.version)
+                        return Etcd(channel, status.version, pids)
             return None
 
         yield await eventually(etcd_has_a_leader)

@@ -56,9 +56,11 @@ async def run(scale: float, parent: Path | None, seed: int) -> Counts:
             async with admin.connect(cluster.admin_file) as operator:
                 expect((await operator.verify()).is_equal, "the voters' states are equal")
             epoch = (await prober.history()).active_epoch
+        settings = cluster.settings()
     recorder.check()
     calls = [call for history in recorder.histories.values() for call in history]
     return {
+        "settings": settings,
         "seed": seed,
         "seconds": seconds,
         "faults": saboteur.faults,

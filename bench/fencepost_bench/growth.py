@@ -46,7 +46,8 @@ async def run(scale: float, parent: Path | None) -> Counts:
                 )
             expect((await client.history()).bound_entries == written.count, "each has a receipt")
             await workload.read_back(client, "ue/", everyone)
-        return {"sizes": sizes, "elections": await cluster.term() - term}
+        elections = await cluster.term() - term
+        return {"settings": cluster.settings(), "sizes": sizes, "elections": elections}
 
 
 async def _fill(

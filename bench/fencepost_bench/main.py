@@ -7,6 +7,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Annotated
 
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # read at import
@@ -104,7 +105,7 @@ def check(file: Annotated[Path, typer.Argument(metavar="REPORT")]) -> None:
 
 
 def _perform(name: str, run: Run, scale: float, out: Path, data: Path | None) -> None:
-    result, file = report.begin(name, scale), out / f"{name}.json"
+    result, file = report.begin(name, scale, data or Path(gettempdir())), out / f"{name}.json"
     result.save(file)  # without counts, so that a run that is cut short leaves no older pass
     gc.freeze()
     gc.set_threshold(50_000)  # a collection would stall the driver, and count as latency

@@ -90,6 +90,8 @@ async def watching(cluster: Cluster) -> AsyncIterator[Peaks]:
     sampler = asyncio.create_task(keep_sampling())
     try:
         yield peaks
+        if sampler.done():
+            sampler.result()  # it has failed, so the peaks are too low
         sample()
     finally:
         sampler.cancel()

@@ -1,9 +1,10 @@
 """A picture of each report."""
 
+from itertools import accumulate
 from pathlib import Path
 from statistics import median
 
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 
 from fencepost_bench.report import Counts, Report
 
@@ -11,18 +12,19 @@ from fencepost_bench.report import Counts, Report
 def draw(report: Report, path: Path) -> None:
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     figure.suptitle(f"fencepost-bench {report.run}")
-    {"compare": _comparison, "growth": _growth}.get(report.run, _timeline)(figure, report.counts)
+    special = {"compare": _comparison, "growth": _growth, "leases": _takeover}
+    special.get(report.run, _timeline)(figure, report.counts)
     figure.savefig(path, dpi=90)
 
 
-def _timeline(figure: Figure, counts: Counts) -> None:
+def _timeline(figure: FigureBase, counts: Counts) -> None:
     rate, latency = figure.subplots(2, sharex=True)
     timeline = counts["timeline"][:-1] or counts["timeline"]  # the last second is cut short
     rate.plot([calls for calls, _ in timeline], linewidth=0.8)
     rate.set(ylabel="calls a second", ylim=(0, None))
     latency.plot([p99 or None for _, p99 in timeline], linewidth=0.8)
     latency.set(ylabel="p99, ms", yscale="log", xlabel="seconds")
-    faults = counts.get("faults", [])
+    faults = counts.get("faults", []) + [("snapshot", *at) for at in counts.get("snapshots", [])]
     for number, kind in enumerate(sorted({kind for kind, _, _ in faults})):
         spans = [(began, ended) for each, began, ended in faults if each == kind]
         for span in spans:
@@ -32,7 +34,15 @@ def _timeline(figure: Figure, counts: Counts) -> None:
         figure.legend(loc="outside right upper", fontsize="small")
 
 
-def _comparison(figure: Figure, counts: Counts) -> None:
+def _takeover(figure: FigureBase, counts: Counts) -> None:
+    halves = figure.add_gridspec(1, 2)
+    _timeline(figure.add_subfigure(halves[0]), counts)
+    axes = figure.add_subfigure(halves[1]).subplots()
+    axes.plot([0, *accumulate(taken for taken, _ in counts["takeover_timeline"])])
+    axes.set(ylabel="leases that the standby holds", xlabel="seconds since the kill")
+
+
+def _comparison(figure: FigureBase, counts: Counts) -> None:
     axes, jobs = figure.subplots(), counts["samples"]
     for offset, store in ((-0.2, "fencepost"), (0.2, "etcd")):
         rates = [[s["operations"] / s["seconds"] for s in job[store]] for job in jobs.values()]
@@ -47,7 +57,7 @@ def _comparison(figure: Figure, counts: Counts) -> None:
     axes.legend()
 
 
-def _growth(figure: Figure, counts: Counts) -> None:
+def _growth(figure: FigureBase, counts: Counts) -> None:
     rate, memory = figure.subplots(1, 2)
     sizes = counts["sizes"]
     labels = [f"{size['sessions']:,} sessions\n{size['receipts']:,} receipts" for size in sizes]

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections import Counter
 from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
@@ -19,7 +20,8 @@ CAPACITY, EPOCHS, RECLAIM_BATCH, RETENTION_S = 131_072, 8, 1024, 900
 SESSIONS = 50_000
 PHASES = ((500, 1800), (1000, 60))
 """Transitions a second, and seconds."""
-SNAPSHOT_EVERY = 300_000
+SNAPSHOTS, SNAPSHOT_EVERY = 3, 300_000
+"""The last is of the most data, and starts just as the rate doubles."""
 
 
 class _Driver:
@@ -97,6 +99,7 @@ async def run(scale: float, parent: Path | None) -> Counts:
     with founded(*flags, *retention, "--maintenance", "manual", parent=parent) as cluster:
         cluster.start()
         await cluster.settled()
+        term = await cluster.term()
         async with (
             fp.connect(cluster.client_file, timeout=30) as client,
             admin.connect(cluster.admin_file, timeout=30) as operator,
@@ -110,40 +113,44 @@ async def run(scale: float, parent: Path | None) -> Counts:
             counts["receipts"] = (await client.history()).bound_entries
 
             await _check_every_epoch(driver)
+            counts["elections"] = await cluster.term() - term
             cluster.kill()
             began = time.monotonic()
             cluster.start()
             await driver.write_many(1)
             counts["restart_seconds"] = time.monotonic() - began
             await cluster.settled()
+            term = await cluster.term()
             await _check_every_epoch(driver)
             await _reach_the_ninth_epoch(driver, capacity)
             counts["read_back"] = await workload.read_back(client, "ue/", driver.sessions)
             expect((await operator.verify()).is_equal, "the voters' states are equal")
-    return counts | {"all_voters_bytes": peaks.all_voters_bytes}
+            counts["elections"] += await cluster.term() - term
+            counts["retries_in_all"] = client.stats().retries
+        return counts | {"settings": cluster.settings(), "all_voters_bytes": peaks.all_voters_bytes}
 
 
 async def _load(cluster: Cluster, driver: _Driver, scale: float) -> Counts:
-    term = await cluster.term()
     await driver.write_many(len(driver.sessions))
-    latencies, phases, snapshots = Latencies(), [], 0
+    latencies, phases = Latencies(), []
+    snapshots: list[tuple[float, float]] = []
 
     async def take_snapshots() -> None:
-        nonlocal snapshots
-        while True:
-            await asyncio.sleep(0.5)
-            if latencies.count >= (snapshots + 1) * SNAPSHOT_EVERY * scale:
-                await _snapshot(cluster, driver.operator)
-                snapshots += 1
+        for number in range(1, SNAPSHOTS + 1):
+            while latencies.count < round(number * SNAPSHOT_EVERY * scale):
+                await asyncio.sleep(0.1)
+            began = time.monotonic()
+            await _snapshot(cluster, driver.operator)
+            snapshots.append((began - latencies.began, time.monotonic() - latencies.began))
 
     async with asyncio.TaskGroup() as tasks:
-        snapshotter = tasks.create_task(take_snapshots())
+        tasks.create_task(take_snapshots())
         for rate, seconds in PHASES:
-            count = round(rate * seconds * scale)
+            count, before = round(rate * seconds * scale), Counter(latencies.histogram())
             async with showing(f"{rate} a second", count, latencies):
                 taken = await driver.offer(rate, count, latencies)
-            phases.append({"offered_rate": rate, "transitions": count, "seconds": taken})
-        snapshotter.cancel()
+            own = Counter(latencies.histogram()) - before
+            phases.append({"transitions": count, "seconds": taken, "latency_us": dict(own)})
     return {
         "creates": len(driver.sessions),
         "phases": phases,
@@ -151,14 +158,13 @@ async def _load(cluster: Cluster, driver: _Driver, scale: float) -> Counts:
         "timeline": latencies.timeline(),
         "rotations": driver.rotations,
         "snapshots": snapshots,
-        "elections": await cluster.term() - term,
-        "same_id_retries": driver.client.stats().retries,
+        "retries_under_load": driver.client.stats().retries,
         "prepared_again": driver.prepared_again,
     }
 
 
 async def _snapshot(cluster: Cluster, operator: admin.Admin) -> int:
-    """Has a voter copy, check and stream its whole state, as it would for a peer."""
+    """A backup: a voter copies, checks and streams its whole state, as it would for a peer."""
     file = cluster.folder / "backup"
     await operator.backup(file)
     return file.stat().st_size

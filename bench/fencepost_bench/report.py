@@ -23,7 +23,7 @@ class Report(msgspec.Struct, forbid_unknown_fields=True):
     commit: str
     hardware: dict[str, Any]
     counts: Counts = {}
-    """Empty if the run was cut short."""
+    """With the run's settings. Empty if it was cut short."""
     digest: str = ""
     """Catches an edit or damage. It is no signature."""
 
@@ -37,11 +37,12 @@ class Report(msgspec.Struct, forbid_unknown_fields=True):
         path.write_bytes(msgspec.json.encode(self) + b"\n")
 
 
-def begin(run: str, scale: float) -> Report:
+def begin(run: str, scale: float, data: Path) -> Report:
     hardware = {
         "cpu": _cpu(),
         "cores": os.cpu_count(),
         "memory_bytes": psutil.virtual_memory().total,
+        "filesystem": _filesystem(data.resolve()),
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
         "grpcio": metadata.version("grpcio"),
@@ -62,6 +63,11 @@ def _commit() -> str:
         return metadata.version("fencepost")
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()
+
+
+def _filesystem(folder: Path) -> str:
+    mounts = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
+    return next(mounts[above] for above in (folder, *folder.parents) if above in mounts)
 
 
 def _cpu() -> str:

@@ -48,7 +48,15 @@ def objections(report: Report) -> list[str]:
         missed = [f"missed: {figure.name}" for figure in figures(report) if not figure.is_met]
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         return [f"its counts are not those of a {report.run} run ({error!r})"]
-    return [f"the run was scaled to {report.scale:g}"] if report.scale != 1 else missed
+    if report.scale != 1:
+        return [f"the run was scaled to {report.scale:g}"]
+    if not report.commit or report.commit.endswith("-dirty"):
+        missed.append("it is not of a commit: the checkout had changes")
+    if report.hardware.get("filesystem") in ("tmpfs", "ramfs"):
+        missed.append(
+            "its data was in memory, where a sync does nothing; choose a disk with --data"
+        )
+    return missed
 
 
 def _exactly(name: str, value: float, target: float) -> Figure:
@@ -60,6 +68,7 @@ def _latency(
 ) -> Iterator[Figure]:
     histogram = counts["latency_us"]
     yield _exactly("calls without a latency", calls - sum(histogram.values()), 0)
+    yield _exactly("calls off the timeline", calls - sum(n for n, _ in counts["timeline"]), 0)
     yield Figure("median latency, ms", percentile_ms(histogram, 0.5))
     yield Figure("p99, ms", percentile_ms(histogram, 0.99), most=p99)
     yield Figure("p99.9, ms", percentile_ms(histogram, 0.999), most=p999)
@@ -84,13 +93,18 @@ def _release(counts: Counts) -> Iterator[Figure]:
     yield _exactly("transitions", counts["creates"] + updates, 1_010_000)
     yield _exactly("receipts", counts["receipts"], 1_010_000)
     yield _exactly("sessions read back", counts["read_back"], 50_000)
-    for phase, offered in zip(counts["phases"], (500, 1000), strict=True):
-        yield Figure(f"% of {offered} a second", 100 * _rate(phase) / offered, least=99.9)
+    for phase, (rate, seconds) in zip(counts["phases"], ((500, 1800), (1000, 60)), strict=True):
+        histogram = phase["latency_us"]
+        yield _exactly(f"at {rate} a second: calls", sum(histogram.values()), rate * seconds)
+        yield Figure(f"at {rate} a second: % of the rate", 100 * _rate(phase) / rate, least=99.9)
+        yield Figure(f"at {rate} a second: p99, ms", percentile_ms(histogram, 0.99))
+        yield Figure(f"at {rate} a second: p99.9, ms", percentile_ms(histogram, 0.999))
     yield from _latency(counts, updates, p99=25, p999=100)
     yield _exactly("rotations", counts["rotations"], 7)
-    yield Figure("snapshots under load", counts["snapshots"], least=1)
+    yield _exactly("snapshots under load", len(counts["snapshots"]), 3)
     yield _exactly("unplanned elections", counts["elections"], 0)
-    yield Figure("retries of the same ID", counts["same_id_retries"])
+    yield Figure("retries of the same ID under load", counts["retries_under_load"])
+    yield Figure("the same in all, the restart included", counts["retries_in_all"])
     yield Figure("prepared again at a rotation", counts["prepared_again"])
     yield Figure("peak memory of all voters, MB", counts["all_voters_bytes"] / MB, most=600)
     yield Figure("data folder, MB", counts["database_bytes"] / MB)
@@ -119,13 +133,18 @@ def _compare(counts: Counts) -> Iterator[Figure]:
         for store, samples in stores.items():
             each = [_rate(sample, "operations") for sample in samples]
             driver = median(_rate(sample, "driver_cpu_seconds") for sample in samples)
+            own = median(_rate(sample, "store_cpu_seconds") for sample in samples)
             rates[job, store] = median(each)
-            note = f"{min(each):,.0f} to {max(each):,.0f}; driver {driver:.0%} of a core"
+            note = (
+                f"{min(each):,.0f} to {max(each):,.0f}; cores: driver {driver:.2f}, store {own:.2f}"
+            )
             yield Figure(f"{job}, {store}, a second", median(each), note=note)
             if job == "write-1":
                 lone[store] = median(sample["median_ms"] for sample in samples)
                 yield Figure(f"{job}, {store}, median ms", lone[store])
-    yield Figure("rounds", len(counts["samples"]["write-1"]["etcd"]), least=5)
+    series = [samples for stores in counts["samples"].values() for samples in stores.values()]
+    yield Figure("rounds", min(map(len, series)), least=5)
+    yield Figure("shortest turn, s", min(s["seconds"] for each in series for s in each), least=3)
     for ours, theirs, least in (
         ("write-64", "write-64", 3),
         ("write-1024", "write-1024", 5),
@@ -141,6 +160,8 @@ def _growth(counts: Counts) -> Iterator[Figure]:
     small, large = counts["sizes"]
     yield _exactly("sessions", large["sessions"], 500_000)
     yield _exactly("receipts", large["receipts"], 10_000_000)
+    yield _exactly("sessions at a tenth", small["sessions"], 50_000)
+    yield _exactly("receipts at a tenth", small["receipts"], 1_000_000)
     for name, size in (("a tenth", small), ("full size", large)):
         yield Figure(f"a second at {name}", _rate(size))
         yield Figure(f"peak memory of a voter at {name}, MB", size["voter_bytes"] / MB)
@@ -153,11 +174,12 @@ def _growth(counts: Counts) -> Iterator[Figure]:
 def _leases(counts: Counts) -> Iterator[Figure]:
     yield _exactly("leases kept", counts["leases"], 50_000)
     yield _exactly("lost", counts["lost"], 0)
+    yield _exactly("TTL, s", counts["ttl"], 30)
+    yield _exactly("updates", counts["transitions"], 60_000)
+    yield _exactly("records read back", counts["read_back"], 50_000)
     yield Figure("updates a second", _rate(counts), least=990)
     yield from _latency(counts, counts["transitions"])
-    yield Figure(
-        f"from the kill to holding all, s (TTL {counts['ttl']:g})", counts["takeover_seconds"]
-    )
+    yield Figure("from the kill to holding all, s", counts["takeover_seconds"])
     yield _exactly("elections", counts["elections"], 0)
     yield Figure("peak memory of a voter, MB", counts["voter_bytes"] / MB)
 

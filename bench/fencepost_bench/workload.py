@@ -62,8 +62,8 @@ async def write_closed_loop(
     return time.monotonic() - began
 
 
-async def write_each(client: fp.Client, sessions: Sequence[Session]) -> None:
-    outcomes = await client.transition_many(session.next_step() for session in sessions)
+async def write_each(client: fp.Client, sessions: Sequence[Session], renew: bool = True) -> None:
+    outcomes = await client.transition_many(session.next_step(renew) for session in sessions)
     for session, outcome in zip(sessions, outcomes, strict=True):
         session.took(outcome)
 

@@ -12,15 +12,16 @@ COUNTS = {
     "callers": 256,
     "seconds": 20,
     "latency_us": {"30000": 131_072},
+    "timeline": [[131_072, 30]],
     "reclaim_batches": 128,
     "voter_bytes": 150e6,
     "disk_bytes": 50e6,
 }
 
 
-def objections(path, scale=1, counts=COUNTS, edit=("", "")):
-    made = report.begin("capacity", scale)
-    made.counts = counts
+def objections(path, scale=1, counts=COUNTS, edit=("", ""), commit="c0ffee", filesystem="ext4"):
+    made = report.begin("capacity", scale, path)
+    made.counts, made.commit, made.hardware["filesystem"] = counts, commit, filesystem
     made.save(path / "report.json")
     (path / "report.json").write_text((path / "report.json").read_text().replace(*edit))
     return "; ".join(verdicts.objections(report.load(path / "report.json")))
@@ -31,6 +32,9 @@ def objections(path, scale=1, counts=COUNTS, edit=("", "")):
     [
         ({"edit": ('"seconds":20', '"seconds":10')}, "digest"),
         ({"scale": 0.5}, "scaled"),
+        ({"commit": "c0ffee-dirty"}, "not of a commit"),
+        ({"filesystem": "tmpfs"}, "in memory"),
+        ({"counts": COUNTS | {"timeline": [[5, 30]]}}, "off the timeline"),
         ({"counts": {}}, "cut short"),
         ({"counts": COUNTS | {"seconds": 30}}, "missed: a second"),
         ({"counts": COUNTS | {"latency_us": {"30000": 5}}}, "without a latency"),
