@@ -109,15 +109,17 @@ async def test_growing_from_three_to_five_and_back(launch):
         assert [each["voting"] for each in members] == [True] * 5
 
         await cli("leader", "move", "voter-1", config=cluster.admin_file)
+        kept_by_a_thief = as_voter(cluster, "voter-1", "voter-5", "peers")
         for name in ("voter-1", "voter-2"):
             await member("remove", name)
             assert await cluster.exit_status(name) == 1 and "was removed" in cluster.log(name)
         await cli("cert", "revoke", "voter-1", config=cluster.admin_file)
-        async with as_voter(cluster, "voter-1", await cluster.leader(), "peers") as channel:
+        await cli("leader", "move", "voter-5", config=cluster.admin_file)
+        await assert_equal_states(cluster)
+        async with kept_by_a_thief as channel:
             for method in ("Link", "Snapshot", "Forward"):
                 with pytest.raises(grpc.aio.AioRpcError, match="revoked"):
                     await channel.unary_unary(f"/fencepost.peer.Peer/{method}")(b"")
-        await cli("leader", "move", "voter-5", config=cluster.admin_file)
         cluster.kill("voter-3")  # the last one in the clients' file
 
     with cluster.editing("admin") as settings:
