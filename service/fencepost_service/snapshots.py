@@ -38,7 +38,7 @@ async def checked_image(folder: Folder, source: images.Source) -> AsyncIterator[
         await asyncio.to_thread(source.copy_to, image)
         yield image, await _audit(image)
     finally:
-        await asyncio.to_thread(database.remove, image)
+        await asyncio.to_thread(images.discard, image)
 
 
 async def send(image: Path, context: RpcContext) -> None:

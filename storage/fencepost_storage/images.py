@@ -1,7 +1,8 @@
 """Images: whole copies of the state at one log index, for snapshots, digests and backups."""
 
+import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from fencepost_storage.database import StateDamaged, blame
 from fencepost_storage.tables import Reader, Table
 
 _REWRITE_ROWS = 10_000
+_STEP_PAGES, _STEP_BYTES = 256, 1024 * 1024
+"""A copy is written and freed in steps, because the log's syncs would queue behind one burst."""
 
 
 class Source:
@@ -30,11 +33,19 @@ class Source:
         with (
             blame(self._path, StateDamaged),
             closing(self._connection),
+            image.open("wb") as file,
             closing(sqlite3.connect(image)) as target,
         ):
             target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-            self._connection.backup(target)
+            self._connection.backup(target, pages=_STEP_PAGES, progress=lambda *_: os.fsync(file))
             target.execute("PRAGMA journal_mode = DELETE")  # one file, readable where it lies
+
+
+def discard(image: Path) -> None:
+    with suppress(FileNotFoundError):
+        for size in reversed(range(0, image.stat().st_size, _STEP_BYTES)):
+            os.truncate(image, size)
+    database.remove(image)
 
 
 def head_of(image: Path) -> Head:
