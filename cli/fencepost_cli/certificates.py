@@ -8,15 +8,16 @@ from typing import Annotated
 
 import typer
 
-from fencepost import admin
+from fencepost import InvalidRequest, admin
 from fencepost_cli.terminal import ClusterDir, ConfigFile, Timeout, asynchronous, duration, say
+from fencepost_service.authority import LEAF_LIFE
 from fencepost_service.cluster_folder import ClusterFolder, read_authority
 
 app = typer.Typer(help="Issue, renew and revoke certificates.")
 
 RELOAD_S = 2.0
 """Long enough for a running voter to notice new files."""
-YEAR_S = 365 * 86400
+LIFE_S = int(LEAF_LIFE.total_seconds())
 
 ValidFor = Annotated[float, duration("The life of each new certificate.")]
 
@@ -40,10 +41,10 @@ def issue(
     name: str,
     role: Annotated[CallerRole, typer.Option(case_sensitive=False)] = CallerRole.CLIENT,
     tenant: Annotated[str, typer.Option(help="Not used for an admin.")] = "default",
-    valid_for: ValidFor = YEAR_S,
+    valid_for: ValidFor = LIFE_S,
 ) -> None:
     """Write DIR/NAME.toml, and its certificate in DIR/NAME/."""
-    file = ClusterFolder(folder).issue_caller(name, role, tenant, _life(valid_for))
+    file = ClusterFolder(folder).issue_caller(name, role, tenant, life_of(valid_for))
     say(f"Wrote {file}. It goes with the folder {folder / name}.")
 
 
@@ -51,10 +52,10 @@ def issue(
 def renew(
     folder: ClusterDir,
     names: Annotated[list[str] | None, typer.Argument(help="[default: all]")] = None,
-    valid_for: ValidFor = YEAR_S,
+    valid_for: ValidFor = LIFE_S,
 ) -> None:
     """Replace keys and certificates. Running voters and clients pick them up."""
-    renewed = ClusterFolder(folder).renew(names or [], _life(valid_for))
+    renewed = ClusterFolder(folder).renew(names or [], life_of(valid_for))
     say(f"Renewed {', '.join(renewed)}. Copy each one's .pem files to wherever it runs.")
 
 
@@ -67,16 +68,18 @@ def rotate_ca(
     ] = None,
     ca_cert: Annotated[Path | None, typer.Option(help="Your own CA, then its chain.")] = None,
     ca_key: Annotated[Path | None, typer.Option(help="That CA's key.")] = None,
-    valid_for: ValidFor = YEAR_S,
+    valid_for: ValidFor = LIFE_S,
 ) -> None:
     """Move to a new CA: trust it, reissue every certificate, and withdraw the old one."""
+    if (ca_cert or ca_key) and step not in (None, RotationStep.TRUST):
+        raise InvalidRequest("--ca-cert and --ca-key go with `--step trust` only")
     cluster, own = ClusterFolder(folder), read_authority(ca_cert, ca_key)
     for each in [step] if step else RotationStep:
         if each is RotationStep.TRUST:
             cluster.trust_next_authority(own)
             say("Both authorities are trusted.")
         elif each is RotationStep.REISSUE:
-            cluster.switch_authority(_life(valid_for))
+            cluster.switch_authority(life_of(valid_for))
             say("Every certificate is from the new authority.")
         else:
             cluster.withdraw_old_authorities()
@@ -94,5 +97,5 @@ async def revoke(config: ConfigFile, name: str, timeout: Timeout = 10) -> None:
     say(f"Revoked {name}. Give its successor another name.")
 
 
-def _life(seconds: float) -> timedelta:
+def life_of(seconds: float) -> timedelta:
     return timedelta(seconds=min(seconds, 1e10))

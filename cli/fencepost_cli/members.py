@@ -18,8 +18,7 @@ from fencepost_cli.terminal import (
     print_table,
     say,
 )
-from fencepost_cli.voters import describe_placement
-from fencepost_service import joining
+from fencepost_service import founding, joining
 from fencepost_service.cluster_folder import ClusterFolder
 
 app = typer.Typer(help="Change who votes, one voter at a time.")
@@ -134,4 +133,4 @@ async def _admit(
     assert status
     joining.equip(files, status, voter)
     say(f"Admitted {name}. It votes once it has caught up.")
-    describe_placement(files.path, voter)
+    say(founding.placement(files.path, voter))

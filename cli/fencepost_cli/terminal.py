@@ -21,6 +21,9 @@ from fencepost_service.config import parse_duration
 
 Arguments = ParamSpec("Arguments")
 
+MOST_INPUT_BYTES = 1 << 21
+"""Above any value's limit, so that endless input is refused, never cut to fit."""
+
 
 def _duration(text: str | float) -> float:
     try:
@@ -29,8 +32,8 @@ def _duration(text: str | float) -> float:
         raise typer.BadParameter(str(error)) from None
 
 
-def duration(help_: str, *names: str) -> Any:
-    return typer.Option(*names, parser=_duration, metavar="DURATION", help=help_)
+def duration(help_: str) -> Any:
+    return typer.Option(parser=_duration, metavar="DURATION", help=help_)
 
 
 ConfigFile = Annotated[
@@ -77,12 +80,10 @@ def write_value(data: bytes) -> None:
         sys.stdout.buffer.write(data)
 
 
-def read_value(argument: str | None, most_bytes: int = 1 << 21) -> bytes:
-    return (
-        sys.stdin.buffer.read(most_bytes)
-        if argument in (None, "-")
-        else os.fsencode(argument or "")
-    )
+def read_value(argument: str | None) -> bytes:
+    if argument is None or argument == "-":
+        return sys.stdin.buffer.read(MOST_INPUT_BYTES)
+    return os.fsencode(argument)
 
 
 def print_json(value: object) -> None:

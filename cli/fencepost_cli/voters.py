@@ -1,31 +1,31 @@
 """Founding a cluster and running its voters."""
 
 import asyncio
-import math
 import signal
 import sys
-from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import fencepost as fp
-from fencepost_cli.terminal import ClusterDir, asynchronous, complain, duration, say
+from fencepost_cli.certificates import LIFE_S, ValidFor, life_of
+from fencepost_cli.terminal import asynchronous, complain, say
 from fencepost_service import founding, process
 from fencepost_service.cluster_folder import ClusterFolder, read_authority
-from fencepost_service.config import HistorySettings, VoterConfig
+from fencepost_service.config import HistorySettings
 
 app = typer.Typer()
 
+VOTERS = 3
 DEFAULTS = HistorySettings()
 BasePort = Annotated[int, typer.Option(help="The first of 20 ports.")]
 
 
 @app.command()
 def init(
-    folder: ClusterDir,
-    voters: Annotated[int | None, typer.Option(help="1, 3 or 5.  [default: 3]")] = None,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    voters: Annotated[int | None, typer.Option(help=f"1, 3 or 5.  [default: {VOTERS}]")] = None,
     base_port: BasePort = 7400,
     hosts: Annotated[str | None, typer.Option(help="One per voter: A,B,C.")] = None,
     client_hosts: Annotated[
@@ -44,11 +44,11 @@ def init(
     ] = DEFAULTS.retention,
     maintenance: Annotated[str, typer.Option(help="auto or manual.")] = DEFAULTS.maintenance,
     tenant_share: Annotated[
-        int, typer.Option(help="The percentage of history open to one tenant.")
+        int, typer.Option(help="The percentage of each epoch open to one tenant.")
     ] = DEFAULTS.tenant_share,
     ca_cert: Annotated[Path | None, typer.Option(help="Your own CA, then its chain.")] = None,
     ca_key: Annotated[Path | None, typer.Option(help="That CA's key.")] = None,
-    valid_for: Annotated[float, duration("The life of each certificate.")] = 365 * 86400,
+    valid_for: ValidFor = LIFE_S,
 ) -> None:
     """Make a new cluster's certificates, files and data folders."""
     history = HistorySettings(
@@ -59,43 +59,32 @@ def init(
         maintenance=maintenance,
         tenant_share=tenant_share,
     )
-    retention_s = history.profile().retention_ms / 1000
     if rate is not None:
-        if epoch_capacity is not None or not 0 < rate < math.inf:
+        if epoch_capacity is not None or not rate > 0:
             raise fp.InvalidRequest("--rate is above 0, and takes the place of --epoch-capacity")
-        history.epoch_capacity = math.ceil(rate * retention_s / (epochs - 1))
-    where = _split(hosts) or [founding.LOOPBACK] * min(3 if voters is None else voters, 99)
-    if hosts and voters not in (None, len(where)):
+        history.epoch_capacity = founding.capacity_for(rate, history)
+    if voters is not None:
+        founding.check_size(voters)
+    where = _split(hosts) or [founding.LOOPBACK] * (voters or VOTERS)
+    if voters not in (None, len(where)):
         raise fp.InvalidRequest(f"--hosts names {len(where)} hosts for {voters} voters")
-    own = read_authority(ca_cert, ca_key)
-    life = timedelta(seconds=min(valid_for, 1e10))
+    own, life = read_authority(ca_cert, ca_key), life_of(valid_for)
     made = founding.found(
         folder, where, _split(client_hosts) or where, base_port, history, own, life
     )
 
-    sustained = (epochs - 1) * history.epoch_capacity / retention_s
     say(f"Founded a cluster of {len(made)} in {folder}.")
     say(
         f"History: {epochs} epochs of {history.epoch_capacity:,} receipts, each kept {retention}."
-        f" It sustains {sustained:,.0f} transitions a second, after a burst of"
-        f" {epochs * history.epoch_capacity:,}."
+        f" It sustains {founding.sustained_rate(history):,.0f} transitions a second, after a burst"
+        f" of {epochs * history.epoch_capacity:,}."
     )
     if hosts:
         for voter in made:
-            describe_placement(folder, voter)
+            say(founding.placement(folder, voter))
         say(f"Give applications client.toml and client/. Keep {folder / 'ca'} off the voters.")
     else:
         say(f"Run it with `fencepost dev {folder}`; connect with {folder / 'client.toml'}.")
-
-
-def describe_placement(folder: Path, voter: VoterConfig) -> None:
-    host, _, peer_port = voter.peers.advertise.rpartition(":")
-    say(
-        f"{host}: copy {folder / voter.name}.toml and {folder / voter.name}/*.pem there, and move"
-        f" {folder / voter.data}; open port"
-        f" {voter.clients.advertise.rpartition(':')[2]} to clients and {peer_port} to voters;"
-        f" run `fencepost serve {voter.name}.toml`."
-    )
 
 
 @app.command()
@@ -106,10 +95,17 @@ def serve(file: Annotated[Path, typer.Argument(help="The voter's file.")]) -> No
 
 @app.command()
 @asynchronous
-async def dev(folder: ClusterDir, base_port: BasePort = 7400) -> None:
+async def dev(
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A cluster's folder, or a new one.")
+    ],
+    base_port: BasePort = 7400,
+) -> None:
     """Found a cluster if there is none, and run all its voters here."""
     if not (folder.is_dir() and any(folder.iterdir())):
-        init(folder, base_port=base_port)
+        hosts = [founding.LOOPBACK] * VOTERS
+        founding.found(folder, hosts, hosts, base_port, DEFAULTS, None, life_of(LIFE_S))
+        say(f"Founded a cluster of {VOTERS} in {folder}.")
     cluster, stop = ClusterFolder(folder), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -92,22 +92,25 @@ class ClusterFolder:
         return list(names or identities)
 
     def trust(self, pems: bytes) -> None:
-        replace_file(self._trusted_path, pems)
         for file in self.path.glob("*/ca.pem"):
             replace_file(file, pems)
+        replace_file(self._trusted_path, pems)  # last: it says how far a rotation has come
 
     def trust_next_authority(self, given: KeyPair | None) -> None:
         """The first step of a rotation: everyone trusts both."""
-        if given or not (self.path / NEXT_AUTHORITY / "cert.pem").exists():
-            self.write_pair(NEXT_AUTHORITY, given or authority.new_authority(self.cluster))
         trusted = self._trusted_path.read_bytes()
+        if given and given.certificate_pem() == trusted:
+            raise InvalidRequest("that is the cluster's authority already; give a new one")
+        if given or not self._has_next_authority():
+            self.write_pair(NEXT_AUTHORITY, given or authority.new_authority(self.cluster))
         coming = self.read_pair(NEXT_AUTHORITY).certificate_pem()
         self.trust(trusted if coming in trusted else trusted + coming)
 
     def switch_authority(self, life: timedelta) -> None:
         """The second: every certificate is from the new one."""
-        coming = self.path / NEXT_AUTHORITY
-        if (coming / "cert.pem").exists():
+        self._check_rotating()
+        if self._has_next_authority():
+            coming = self.path / NEXT_AUTHORITY
             self.write_pair(AUTHORITY, self.read_pair(NEXT_AUTHORITY))
             (coming / "cert.pem").unlink()
             (coming / "key.pem").unlink()
@@ -115,6 +118,9 @@ class ClusterFolder:
 
     def withdraw_old_authorities(self) -> None:
         """The last: only the new one is trusted."""
+        self._check_rotating()
+        if self._has_next_authority():
+            raise InvalidRequest("the old authority still issues; run `--step reissue`")
         current = self.read_pair(AUTHORITY)
         for name, (_, certificate) in self.identities().items():
             if not authority.issuer_among(certificate, current.chain):
@@ -132,6 +138,16 @@ class ClusterFolder:
         folder.mkdir(parents=True, exist_ok=True)
         replace_file(folder / "key.pem", pair.key_pem(), mode=0o600)
         replace_file(folder / "cert.pem", pair.certificate_pem())
+
+    def _has_next_authority(self) -> bool:
+        return (self.path / NEXT_AUTHORITY / "cert.pem").exists()
+
+    def _check_rotating(self) -> None:
+        """From the end of the first step to the end of the last, the newest is one of several."""
+        newest = self.read_pair(NEXT_AUTHORITY if self._has_next_authority() else AUTHORITY)
+        pem, trusted = newest.certificate_pem(), self._trusted_path.read_bytes()
+        if pem == trusted or pem not in trusted:
+            raise InvalidRequest("no rotation is under way; start one with `--step trust`")
 
     @property
     def _trusted_path(self) -> Path:

@@ -1,6 +1,7 @@
 """Making the files of a new cluster."""
 
 import ipaddress
+import math
 import secrets
 from collections.abc import Sequence
 from contextlib import closing
@@ -9,14 +10,14 @@ from pathlib import Path
 
 import msgspec
 
-from fencepost_model import cluster
+from fencepost_model import cluster, lifecycle, limits
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.identity import Identity, Role, check_address, check_label
+from fencepost_model.identity import Identity, Role, check_address, check_label, split_address
 from fencepost_proto.admin_pb2 import Membership
 from fencepost_proto.state_pb2 import Seat
 from fencepost_service import authority
 from fencepost_service.cluster_folder import AUTHORITY, ClusterFolder, check_life, tls_files
-from fencepost_service.config import Endpoint, HistorySettings, VoterConfig
+from fencepost_service.config import Endpoint, HistorySettings, VoterConfig, name_of
 from fencepost_storage.folder import Folder
 
 PORTS_PER_VOTER = 3
@@ -34,8 +35,7 @@ def found(
     life: timedelta,
 ) -> list[VoterConfig]:
     history.profile()
-    if len(hosts) not in (1, 3, 5):
-        raise InvalidRequest(f"a cluster is founded with 1, 3 or 5 voters, not {len(hosts)}")
+    check_size(len(hosts))
     if len(client_hosts) != len(hosts):
         raise InvalidRequest("--client-hosts needs one host for each voter")
     if path.exists() and any(path.iterdir()):
@@ -57,6 +57,37 @@ def found(
     return voters
 
 
+def check_size(voters: int) -> None:
+    if voters not in (1, 3, 5):
+        raise InvalidRequest(f"a cluster is founded with 1, 3 or 5 voters, not {voters}")
+
+
+def sustained_rate(history: HistorySettings) -> float:
+    return lifecycle.sustained_rate(history.profile())
+
+
+def capacity_for(rate: float, history: HistorySettings) -> int:
+    """The epoch capacity with which the other settings sustain this rate."""
+    capacity = rate * history.profile().retention_ms / 1000 / (history.epochs - 1)
+    if capacity > limits.EPOCH_CAPACITY:
+        raise InvalidRequest(
+            f"that rate needs epochs of over {limits.EPOCH_CAPACITY:,} receipts;"
+            " lower --rate or --retention, or raise --epochs"
+        )
+    return math.ceil(capacity)
+
+
+def placement(path: Path, voter: VoterConfig) -> str:
+    """What an operator does to run this voter on its host."""
+    host, peer_port = split_address(voter.peers.advertise)
+    _, client_port = split_address(voter.clients.advertise)
+    return (
+        f"{host}: copy {path / voter.name}.toml and {path / voter.name}/*.pem there, and move"
+        f" {path / voter.data}; open port {client_port} to clients and {peer_port} to voters;"
+        f" run `fencepost serve {voter.name}.toml`."
+    )
+
+
 def plan_voter(
     id_: str, host: str, client_host: str, port: int, history: HistorySettings
 ) -> VoterConfig:
@@ -65,7 +96,7 @@ def plan_voter(
         check_address(address)
     # A public name may be a NAT's or a container's, which cannot be bound.
     bound = host if is_loopback(host) else "0.0.0.0"
-    name = id_.partition("#")[0]
+    name = name_of(id_)
     check_label("name", name)
     return VoterConfig(
         id=id_,
@@ -90,7 +121,7 @@ def equip(
     membership: Membership,
     life: timedelta,
 ) -> None:
-    hosts = [endpoint.advertise.rpartition(":")[0] for endpoint in (voter.clients, voter.peers)]
+    hosts = [split_address(endpoint.advertise)[0] for endpoint in (voter.clients, voter.peers)]
     folder.issue(Identity(name, Role.VOTER, "", voter.name), hosts, life)
     data = folder.path / voter.data
     data.mkdir(mode=0o700)

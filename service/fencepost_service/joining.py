@@ -6,7 +6,7 @@ from contextlib import closing
 import msgspec
 
 from fencepost_model.errors import InvalidRequest, Unavailable
-from fencepost_model.identity import Role
+from fencepost_model.identity import Role, split_address
 from fencepost_proto.admin_pb2 import Member, Membership, VoterStatus
 from fencepost_service import authority, config, founding, roster
 from fencepost_service.cluster_folder import AUTHORITY, ClusterFolder
@@ -31,16 +31,16 @@ def plan(
         voter = msgspec.structs.replace(before, id=founding.new_id(name), history=history)
     else:
         if before:
-            old_host, _, old_port = before.clients.advertise.rpartition(":")
-            host, port = host or old_host, port or int(old_port)
-        ports = [int(each.client_address.rpartition(":")[2]) for each in status.membership.members]
+            old_host, old_port = split_address(before.clients.advertise)
+            host, port = host or old_host, port or old_port
+        ports = [split_address(each.client_address)[1] for each in status.membership.members]
         host, port = host or founding.LOOPBACK, port or max(ports) + founding.PORTS_PER_VOTER
         voter = founding.plan_voter(founding.new_id(name), host, host, port, history)
     others = [member for member in status.membership.members if member.name != name]
     if problem := roster.objection_to(voter.member(), Membership(members=others)):
         raise InvalidRequest(problem)
-    if founding.is_loopback(voter.peers.advertise.rpartition(":")[0]) and not any(
-        founding.is_loopback(member.peer_address.rpartition(":")[0])
+    if founding.is_loopback(split_address(voter.peers.advertise)[0]) and not any(
+        founding.is_loopback(split_address(member.peer_address)[0])
         for member in status.membership.members
     ):
         raise InvalidRequest("the other voters cannot reach a loopback address; give --host")

@@ -13,6 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from fencepost_model import lifecycle
 from fencepost_model.errors import InvalidRequest
+from fencepost_model.identity import split_address
 from fencepost_proto.admin_pb2 import VoterStatus
 
 STALE_S = 5.0
@@ -73,9 +74,9 @@ class Metrics:
 
     @contextmanager
     def served_at(self, address: str) -> Iterator[None]:
-        host, _, port = address.rpartition(":")
+        host, port = split_address(address)
         try:
-            server = make_server(host, int(port), self._respond, _Server, _QuietHandler)
+            server = make_server(host, port, self._respond, _Server, _QuietHandler)
         except OSError as error:
             raise InvalidRequest(
                 f"cannot listen for metrics on {address}: {error.strerror}; change `metrics`"

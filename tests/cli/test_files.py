@@ -2,12 +2,14 @@
 
 import socket
 import stat
+from functools import partial
 
 import pytest
 
 import fencepost as fp
 from fencepost_consensus import engine
-from fencepost_service import config, probes, process
+from fencepost_service import cluster_folder, config, probes, process
+from fencepost_service.authority import LEAF_LIFE
 from fencepost_storage.database import StorageError
 from tests.support import cli
 
@@ -33,7 +35,8 @@ async def test_init_sizes_history_for_a_rate_and_keeps_keys_private(tmp_path):
         (("--epochs", 1), "epochs is 2 to"),
         (("--epoch-capacity", -1), "negative"),
         (("--retention", "soon"), "not a duration"),
-        (("--voters", 2), "1, 3 or 5"),
+        (("--voters", 200), "1, 3 or 5 voters, not 200"),
+        (("--rate", "1e308"), "lower --rate"),
         (("--base-port", 70_000), "not an address"),
         (("--valid-for", 0), "valid for"),
         (("--hosts", "bücher,b,c"), "not an address"),
@@ -43,6 +46,42 @@ async def test_a_mistaken_flag_gets_one_line_and_leaves_nothing(tmp_path, flags,
     done = await cli("init", tmp_path / "c", *flags, status=1)
     assert cause in done.err and len(done.err.splitlines()) == 1
     assert not (tmp_path / "c").exists()
+
+
+def test_a_rotation_keeps_its_order_and_goes_on_after_an_interruption(found, monkeypatch):
+    files = cluster_folder.ClusterFolder(found("--voters", 1).folder)
+    old, replace_file = files.read_pair("ca"), cluster_folder.replace_file
+    trust = partial(files.trust_next_authority, None)
+    reissue, withdraw = partial(files.switch_authority, LEAF_LIFE), files.withdraw_old_authorities
+
+    def fail_at_the_client(path, *arguments, **options):
+        if path.parent.name == "client":
+            raise InterruptedError
+        replace_file(path, *arguments, **options)
+
+    def refused(mend, *steps):
+        for step in steps:
+            with pytest.raises(fp.InvalidRequest, match=mend):
+                step()
+
+    def interrupted(step):
+        with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+            patch.setattr(cluster_folder, "replace_file", fail_at_the_client)
+            step()
+
+    refused("give a new one", partial(files.trust_next_authority, old))
+    refused("--step trust", reissue, withdraw)
+    interrupted(trust)
+    refused("--step trust", reissue, withdraw)
+    trust()
+    refused("--step reissue", withdraw)
+    interrupted(reissue)
+    refused("--step reissue", withdraw)
+    reissue()
+    interrupted(withdraw)
+    withdraw()
+    trusted = {file.read_bytes() for file in files.path.glob("*/ca.pem")}
+    assert trusted == {files.read_pair("ca").certificate_pem()} != {old.certificate_pem()}
 
 
 def test_a_file_as_windows_saves_it_reads_like_a_clean_one(folder, tmp_path):
@@ -82,6 +121,7 @@ async def test_the_wrong_file_or_role_is_named(folder):
         (("serve", folder / "client.toml"), "", "not a valid voter's file"),
         (("cert", "issue", folder, "../x"), "", "lower-case"),
         (("cert", "issue", folder, "voter-1"), "", "taken"),
+        (("cert", "rotate-ca", folder, "--step", "reissue", "--ca-cert", "x"), "", "trust` only"),
     ):
         assert cause in (await cli(*arguments, config=folder / file, status=1)).err
 
