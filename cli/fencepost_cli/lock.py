@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import psutil
@@ -58,7 +59,7 @@ async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
         complain(f"cannot run {command[0]}: {error.strerror}")
         return NOT_RUN_EXIT
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, _signal_tree, child.pid, number)
+        asyncio.get_running_loop().add_signal_handler(number, _forward, child.pid, number)
     ended = asyncio.create_task(child.wait())
     while not ended.done() and held.lost.time_left() > notice_s:
         await asyncio.wait([ended], timeout=notice_s / 10)
@@ -72,6 +73,18 @@ async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
             survivor.kill()
     await ended
     return LOST_EXIT
+
+
+def _forward(pid: int, number: int) -> None:
+    """A terminal sends Ctrl-C to its whole foreground group, so the command has had it."""
+    if number != signal.SIGINT or not _is_in_foreground():
+        _signal_tree(pid, number)
+
+
+def _is_in_foreground() -> bool:
+    with suppress(OSError), Path(os.ctermid()).open("rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
 
 
 def _signal_tree(pid: int, number: int) -> list[psutil.Process]:

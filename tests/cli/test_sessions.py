@@ -1,8 +1,11 @@
 import asyncio
 import json
 import os
+import re
+import signal
 import subprocess
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import psutil
 
@@ -12,10 +15,12 @@ from tests.support import cli, cli_json, create, until
 
 
 @asynccontextmanager
-async def running(*arguments, config):
+async def running(*arguments, config, terminal=None):
     process = await asyncio.create_subprocess_exec(
+        *(("setsid", "--ctty") if terminal else ()),
         *PROGRAM,
         *arguments,
+        stdin=terminal,
         stdout=subprocess.PIPE,
         env=os.environ | {"FENCEPOST_CONFIG": str(config)},
     )
@@ -65,6 +70,24 @@ async def test_lock_ends_its_command_when_the_lease_is_lost(client, config):
         await client.release(fp.Guard("k", "o", fence))
         assert await lock.wait() == 76
     await until(lambda: not grandchild.is_running() or grandchild.status() == psutil.STATUS_ZOMBIE)
+
+
+async def test_ctrl_c_reaches_locks_command_once(config):
+    script = "trap 'echo INT' INT; trap 'exit 5' TERM; echo up; while :; do sleep 0.02; done"
+    keyboard, terminal = os.openpty()
+    async with running(
+        "lock", "k", "--", "sh", "-c", script, config=config, terminal=terminal
+    ) as lock:
+        await lock.stdout.readline()
+        status = Path(f"/proc/{lock.pid}/status")  # SIGHUP, the lowest bit, is caught last
+        await until(lambda: re.search(r"SigCgt:\s\w+[13579bdf]\n", status.read_text()))
+        os.write(keyboard, b"\x03")
+        assert await lock.stdout.readline() == b"INT\n"
+        lock.send_signal(signal.SIGINT)  # a copy of the first might have merged with it
+        lock.terminate()
+        assert (await lock.stdout.read(), await lock.wait()) == (b"", 5)
+    os.close(keyboard)
+    os.close(terminal)
 
 
 async def test_facts_and_obligations_from_a_shell(client, issue):
