@@ -1,4 +1,4 @@
-# Prometheus rules for a scrape job named "fencepost". docs/operations.md has each mend.
+# Prometheus rules for a scrape job named "fencepost".
 groups:
   - name: fencepost
     rules:
@@ -31,6 +31,14 @@ groups:
         for: 30s
         labels: {severity: critical}
         annotations: {summary: "Transitions are refused. Add slots with `history resize`."}
+      - alert: FencepostEpochFull
+        # The room left is whole free slots. Unlike entries >= capacity, this holds after a resize.
+        expr: >-
+          fencepost_history_room > 0 and fencepost_epoch_entries > 0
+          and fencepost_history_room % fencepost_epoch_capacity == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations: {summary: "Transitions are refused. Open a free slot with `history advance`."}
       - alert: FencepostDiskLow
         expr: fencepost_disk_free_bytes < 2 * fencepost_disk_bytes + 1e9
         for: 5m
@@ -49,7 +57,10 @@ groups:
         expr: fencepost_fact_quota_ratio > 0.8
         labels: {severity: warning}
         annotations: {summary: "A tenant's facts are near their quota."}
-      - alert: FencepostObligationsBlocking
+      - alert: FencepostObligationsNeverDrain
         expr: min_over_time(fencepost_blocking_obligations[30m]) > 0
-        labels: {severity: warning}
-        annotations: {summary: "Keys have been blocked for half an hour. Is a reconciler running?"}
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            Every sample for half an hour had some obligation open, which is normal under steady
+            load. `obligation list --older-than 30m` shows any that are stuck.

@@ -41,7 +41,9 @@ async def resize(
     epochs: Annotated[int | None, typer.Option(help="Slots, one of them active.")] = None,
     retention: Annotated[float | None, duration("The least time to replay an outcome.")] = None,
     reclaim_batch: Annotated[int | None, typer.Option(help="Rows per step.")] = None,
-    tenant_share: Annotated[int | None, typer.Option(help="Percent open to one tenant.")] = None,
+    tenant_share: Annotated[
+        int | None, typer.Option(help="The percentage of each epoch open to one tenant.")
+    ] = None,
     maintenance: Annotated[str | None, typer.Option(help="auto or manual.")] = None,
     timeout: Timeout = 10,
     as_json: AsJson = False,

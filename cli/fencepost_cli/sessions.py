@@ -40,7 +40,9 @@ async def put(
     config: ConfigFile,
     key: str,
     value: Annotated[str | None, typer.Argument(help="Standard input if absent or '-'.")] = None,
-    ttl: Annotated[float | None, duration("The record's TTL.")] = None,
+    ttl: Annotated[
+        float | None, duration("The record's TTL. Without it, an existing expiry stays.")
+    ] = None,
     owner: Owner = None,
     wait: Wait = 2,
     timeout: Timeout = 10,

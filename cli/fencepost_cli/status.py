@@ -144,7 +144,7 @@ def _warnings(found: Survey, settings: Config) -> list[str]:
     expiries[settings.identity.name] = int(settings.expires.timestamp())
     warnings = [
         f"{name}'s certificate or its authority expires in {(when - time.time()) / 86400:.1f} days;"
-        " run `fencepost cert renew`"
+        " run `fencepost cert renew`, or for the authority `fencepost cert rotate-ca`"
         for name, when in expiries.items()
         if when < time.time() + WARN_BEFORE_EXPIRY_S
     ]
