@@ -1,10 +1,12 @@
 """Changing an outside system so that a worker's death at any step is safe.
 
+    fencepost cert issue cluster fixer --role reconciler
+    fencepost fact bind approval/SUBSCRIBER granted --config cluster/client.toml
     python examples/provisioning.py work      cluster/client.toml ADDRESS SUBSCRIBER
     python examples/provisioning.py reconcile cluster/fixer.toml  ADDRESS SUBSCRIBER
 
-ADDRESS is what `provider.py` printed. The fact `approval/SUBSCRIBER` must be bound first. The
-worker waits for a line of input (or its end) after each step, so that you can kill it there.
+ADDRESS is what `provider.py` printed. The worker waits for a line of input (or its end) after each
+step, so that you can kill it there.
 """
 
 import json
