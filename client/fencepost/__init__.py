@@ -1,6 +1,12 @@
 """The fencepost client: fenced leases, records, and writes that take effect exactly once."""
 
-from fencepost.blocking import BlockingClient, BlockingHeld, connect_sync
+from fencepost.blocking import (
+    BlockingClient,
+    BlockingHeld,
+    BlockingListing,
+    BlockingLost,
+    connect_sync,
+)
 from fencepost.client import Client, Recovered, connect
 from fencepost.dispatch import Stats
 from fencepost.errors import Blocked, BrokenSeal, OutcomeUnknown
@@ -56,6 +62,8 @@ __all__ = [
     "Blocked",
     "BlockingClient",
     "BlockingHeld",
+    "BlockingListing",
+    "BlockingLost",
     "BrokenSeal",
     "Client",
     "Create",

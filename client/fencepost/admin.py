@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from fencepost.arguments import Duration, build, seconds
+from fencepost.arguments import Duration, build, path_of, seconds
 from fencepost.config import Config
 from fencepost.dispatch import Dispatcher, Stats
+from fencepost.journal import sync_folder
 from fencepost.results import History, history_from_wire
 from fencepost.survey import Survey, Voter, channel_to, survey
 from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
@@ -44,7 +45,8 @@ async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> Asy
     settings = Config(config)
     if settings.identity.role is not Role.ADMIN:
         raise PermissionDenied(
-            f"this needs the admin role, not {settings.identity.role}: admin.toml"
+            f"this needs the admin role, not {settings.identity.role};"
+            " use `--config DIR/admin.toml`"
         )
     dispatcher = Dispatcher(settings, lanes=3, queue=64, timeout=seconds(timeout, "timeout"))
     try:
@@ -81,14 +83,15 @@ class Admin:
         wanted = replace(history.limits, **changes)
         if wanted.maintenance not in ("auto", "manual"):
             raise InvalidRequest("maintenance is 'auto' or 'manual'")
-        limits = {
-            "epoch_capacity": wanted.epoch_capacity,
-            "epochs": wanted.epochs,
-            "reclaim_batch": wanted.reclaim_batch,
-            "retention_ms": round(seconds(wanted.retention, "the retention") * 1000),
-            "manual_maintenance": wanted.maintenance == "manual",
-            "tenant_share": wanted.tenant_share,
-        }
+        limits = build(
+            history_pb2.Profile,
+            epoch_capacity=wanted.epoch_capacity,
+            epochs=wanted.epochs,
+            reclaim_batch=wanted.reclaim_batch,
+            retention_ms=round(seconds(wanted.retention, "the retention") * 1000),
+            manual_maintenance=wanted.maintenance == "manual",
+            tenant_share=wanted.tenant_share,
+        )
         while time.monotonic() < deadline:
             change = build(pb.ResizeRequest, generation=history.generation, limits=limits)
             reply = await self._ask(methods.RESIZE, change, history_pb2.History)
@@ -111,7 +114,8 @@ class Admin:
 
     async def add_member(self, member: pb.Member) -> None:
         """It votes once it has been started and has caught up."""
-        await self._ask(methods.CHANGE_MEMBERS, pb.MemberChange(add=member), pb.MembershipReply)
+        change = build(pb.MemberChange, add=member)
+        await self._ask(methods.CHANGE_MEMBERS, change, pb.MembershipReply)
 
     async def remove_member(self, member_id: str) -> None:
         change = build(pb.MemberChange, remove=member_id)
@@ -145,7 +149,7 @@ class Admin:
         self, path: str | os.PathLike[str], progress: Callable[[int, int], object] | None = None
     ) -> str:
         """Save all that was committed before this call. Returns the image's SHA-256."""
-        path, position = Path(path), await self._checkpoint(digest=False)
+        path, position = path_of(path, "a backup"), await self._checkpoint(digest=False)
         reached = [voter for voter in (await self.survey()).voters if voter.status]
         if not reached:
             raise Unavailable("no voter answers")
@@ -173,6 +177,7 @@ class Admin:
                 file.flush()
                 await asyncio.to_thread(os.fsync, file.fileno())
             await asyncio.to_thread(partial.replace, path)
+        await asyncio.to_thread(sync_folder, path.parent)
         return promised.hex()
 
     async def _checkpoint(self, digest: bool) -> pb.Position:

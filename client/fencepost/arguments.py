@@ -1,8 +1,10 @@
 """Turning callers' values into the protocol's, or saying what is wrong with them."""
 
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
+from pathlib import Path
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
@@ -14,6 +16,7 @@ Duration = float | timedelta
 """Seconds, or a timedelta."""
 
 Built = TypeVar("Built", bound=Message)
+Item = TypeVar("Item")
 
 
 def seconds(duration: Duration, what: str) -> float:
@@ -32,11 +35,34 @@ def ttl_ms(ttl: Duration) -> int:
     return math.ceil(milliseconds - 1e-6) or 1
 
 
+def path_of(path: str | os.PathLike[str], what: str) -> Path:
+    try:
+        return Path(path)
+    except TypeError:
+        raise InvalidRequest(f"{what} is a path, not a {type(path).__name__}") from None
+
+
+def each_of(items: Iterable[Item]) -> Iterator[Item]:
+    try:
+        return iter(items)
+    except TypeError:
+        kind = type(items).__name__
+        raise InvalidRequest(f"a `_many` call takes an iterable, not a {kind}") from None
+
+
 def build(kind: Callable[..., Built], **fields: Any) -> Built:
+    """Refuses None, which protobuf would take for empty or 0. Give it no nested dicts."""
+    if None in fields.values():
+        raise wrong_type()
     try:
         return kind(**fields)
     except (TypeError, ValueError):
         raise wrong_type() from None
+
+
+def optional(**fields: Any) -> dict[str, Any]:
+    """For `build`: fields where None does mean "not given"."""
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def wrong_type() -> InvalidRequest:

@@ -12,20 +12,22 @@ from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from fencepost.arguments import Duration, seconds
+from fencepost.arguments import Duration, each_of, seconds
 from fencepost.client import Client, Recovered, connect
 from fencepost.dispatch import Stats
+from fencepost.execution import unknown
 from fencepost.facts import Fact, ObligationRecord, ObligationState
 from fencepost.holding import Held, Lost
 from fencepost.listing import Listing
-from fencepost.request import Request
+from fencepost.request import Request, wire_of
 from fencepost.results import Event, Outcome, Record
 from fencepost.sealing import Keyring
 from fencepost.steps import Guard, Step
-from fencepost_model.errors import FencepostError, InvalidRequest
+from fencepost_model.errors import FencepostError, InvalidRequest, NotTransmitted, Unavailable
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Refusal = Callable[[str], FencepostError]
 
 
 class _Loop:
@@ -36,7 +38,9 @@ class _Loop:
         self.is_closed = False
         self._thread.start()
 
-    def run(self, start: Callable[[], Awaitable[Result]]) -> Result:
+    def run(
+        self, start: Callable[[], Awaitable[Result]], if_closed: Refusal = Unavailable
+    ) -> Result:
         async def call() -> Result:
             return await start()
 
@@ -44,7 +48,7 @@ class _Loop:
             raise InvalidRequest("a blocking call cannot be made from the client's own thread")
         with self._lock:
             if self.is_closed:
-                raise InvalidRequest("the client is closed")
+                raise if_closed("the client is closed")
             future = asyncio.run_coroutine_threadsafe(call(), self._loop)
         try:
             return future.result()
@@ -77,10 +81,11 @@ class _Loop:
 
 def _blocking(
     method: Callable[Concatenate[Client, Arguments], Coroutine[Any, Any, Result]],
+    if_closed: Refusal = Unavailable,
 ) -> Callable[Concatenate[BlockingClient, Arguments], Result]:
     @wraps(method)
     def call(self: BlockingClient, /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return self._loop.run(lambda: method(self._client, *args, **kwargs))
+        return self._loop.run(lambda: method(self._client, *args, **kwargs), if_closed)
 
     return call
 
@@ -91,6 +96,9 @@ class BlockingLost:
 
     def is_set(self) -> bool:
         return self._lost.is_set()
+
+    def time_left(self) -> float:
+        return self._lost.time_left()
 
     def wait(self, timeout: Duration | None = None) -> bool:
         """As `threading.Event.wait`."""
@@ -139,8 +147,7 @@ class BlockingClient:
     def close(self) -> None:
         self._loop.close(self._client.close)
 
-    execute = _blocking(Client.execute)
-    transition = _blocking(Client.transition)
+    transition = _blocking(Client.transition, NotTransmitted)
     status = _blocking(Client.status)
     void = _blocking(Client.void)
     history = _blocking(Client.history)
@@ -151,9 +158,9 @@ class BlockingClient:
     bind = _blocking(Client.bind)
     fact = _blocking(Client.fact)
     progress = _blocking(Client.progress)
-    set_progress = _blocking(Client.set_progress)
-    observe = _blocking(Client.observe)
-    settle = _blocking(Client.settle)
+    set_progress = _blocking(Client.set_progress, NotTransmitted)
+    observe = _blocking(Client.observe, NotTransmitted)
+    settle = _blocking(Client.settle, NotTransmitted)
 
     @property
     def ready(self) -> bool:
@@ -173,17 +180,26 @@ class BlockingClient:
     def prepare(self, *steps: Step, version: int = 2) -> Request:
         return self._client.prepare(*steps, version=version)
 
+    def execute(self, request: Request, timeout: Duration | None = None) -> Outcome:
+        def if_closed(why: str) -> FencepostError:
+            error = NotTransmitted(why)
+            return unknown(request, error) if wire_of(request).doubts else error
+
+        return self._loop.run(lambda: self._client.execute(request, timeout), if_closed)
+
     def execute_many(
         self, requests: Iterable[Request], timeout: Duration | None = None
     ) -> builtins.list[Outcome | FencepostError]:
-        listed = list(requests)  # here, since a generator may be slow or may use this client
+        listed = list(each_of(requests))  # here: a generator may be slow, or use this client
         return self._loop.run(lambda: self._client.execute_many(listed, timeout))
 
     def transition_many(
         self, transitions: Iterable[Step | Iterable[Step]], timeout: Duration | None = None
     ) -> builtins.list[Outcome | FencepostError]:
-        listed = [list(each) if isinstance(each, Iterable) else each for each in transitions]
-        return self._loop.run(lambda: self._client.transition_many(listed, timeout))
+        listed = [
+            list(each) if isinstance(each, Iterable) else each for each in each_of(transitions)
+        ]
+        return self._loop.run(lambda: self._client.transition_many(listed, timeout), NotTransmitted)
 
     def list(self, prefix: str = "") -> BlockingListing[Record]:
         return BlockingListing(self._loop, self._client.list(prefix))
@@ -194,6 +210,7 @@ class BlockingClient:
     def obligations(
         self, state: ObligationState | None = None, older_than: Duration | None = None
     ) -> builtins.list[ObligationRecord]:
+        """A whole list, as awaiting `Client.obligations` gives."""
         return self._loop.run(lambda: self._client.obligations(state, older_than))
 
     def watch(self, prefix: str = "", after: int | None = None) -> Iterator[Event]:
@@ -213,6 +230,8 @@ class BlockingClient:
         async def off_the_loop(payload: bytes | None) -> bytes | None:
             return await asyncio.to_thread(change, payload)
 
+        if not callable(change):
+            raise InvalidRequest(f"change is a function, not a {type(change).__name__}")
         return self._loop.run(
             lambda: self._client.modify(key, off_the_loop, owner=owner, ttl=ttl, wait=wait)
         )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Generic, TypeVar
 
-from fencepost.arguments import Duration
+from fencepost.arguments import Duration, each_of
 from fencepost.dispatch import Call, Room
 from fencepost.execution import KEPT_CANCELLED, Executor, unknown, waits_for_epoch
 from fencepost.request import Request
@@ -37,7 +37,7 @@ class Bulk(Generic[Item]):
         self._has_given_up = False
 
     async def run(self, items: Iterable[Item]) -> list[Outcome | FencepostError]:
-        executor, source = self._executor, enumerate(items)
+        executor, source = self._executor, enumerate(each_of(items))
         executor.running += 1
         try:
             while self._take(source) or self._started or self._turned_away:

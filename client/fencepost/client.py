@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from fencepost import facts, request, results
-from fencepost.arguments import Duration, build, seconds, ttl_ms, wrong_type
+from fencepost.arguments import Duration, build, optional, path_of, seconds, ttl_ms, wrong_type
 from fencepost.bulk import Bulk
 from fencepost.config import Config
 from fencepost.contention import POLL_S, POLLS_IN_FLIGHT, Contender
@@ -61,9 +61,12 @@ def connect(
         raise InvalidRequest(f"lanes is 1 to {MOST_LANES}")
     if not (isinstance(queue, int) and queue >= 1):
         raise InvalidRequest("queue is 1 or more")
+    if not isinstance(keyring, Keyring | None):
+        raise InvalidRequest(f"keyring is a Keyring, not a {type(keyring).__name__}")
+    journal_path = None if journal is None else path_of(journal, "journal")
     settings = Config(config)
     dispatcher = Dispatcher(settings, lanes, queue, seconds(timeout, "timeout"))
-    return Client(settings, dispatcher, None if journal is None else Path(journal), keyring)
+    return Client(settings, dispatcher, journal_path, keyring)
 
 
 class Client:
@@ -175,7 +178,11 @@ class Client:
         return await self._receipt(methods.GET_RECEIPT, request, timeout)
 
     async def void(self, request: Request, timeout: Duration | None = None) -> Receipt:
-        """The same, but a request that has not run now never will."""
+        """The same, after barring the request if it could run now.
+
+        Only `never_ran` proves that it did not run and never will. A RETIRED request may have
+        run, and one whose epoch has not opened is not barred.
+        """
         receipt = await self._receipt(methods.VOID, request, timeout)
         if journal := self._executor.journal:
             journal.remove(request)
@@ -208,7 +215,7 @@ class Client:
         """Every change after a revision, or from now on, once and in order; or WatchGap."""
         timeout = self._dispatcher.timeout + POLL_S
         while True:
-            query = build(sessions_pb2.WatchRequest, prefix=prefix, after=after)
+            query = build(sessions_pb2.WatchRequest, prefix=prefix, **optional(after=after))
             async with self._watch_polls:
                 page = await self._ask(
                     methods.WATCH, query, sessions_pb2.EventPage, timeout, Room.PARKED
@@ -232,6 +239,8 @@ class Client:
 
         None stands for no record, both ways.
         """
+        if not callable(change):
+            raise InvalidRequest(f"change is a function, not a {type(change).__name__}")
         async with self.hold(key, owner, ttl, wait) as held:
             record = await self.get(key)
             payload = change(record.payload if record else None)
@@ -301,16 +310,16 @@ class Client:
     ) -> Binding:
         """Bind a name for good. With a guard, only that lease's live holder may."""
         try:
-            required = [{"name": n, "digest": d} for n, d in sorted(dict(requires or {}).items())]
+            required = sorted(dict(requires or {}).items())
         except (TypeError, ValueError):
             raise wrong_type() from None
         binding = build(
             facts_pb2.BindRequest,
             name=name,
             content=content,
-            requires=required,
-            guard=None if guard is None else guard_to_wire(guard),
+            requires=[build(facts_pb2.Requirement, name=n, digest=d) for n, d in required],
             attempt=os.urandom(16),
+            **optional(guard=None if guard is None else guard_to_wire(guard)),
         )
         reply = await self._ask(methods.BIND, binding, facts_pb2.Binding, timeout)
         return Binding(reply.created, reply.digest)
@@ -336,7 +345,12 @@ class Client:
     async def set_progress(
         self, operation: str, value: bytes, expected_version: int, timeout: Duration | None = None
     ) -> Progress:
-        action = {"operation": operation, "value": value, "expected_version": expected_version}
+        action = build(
+            transitions_pb2.SetProgress,
+            operation=operation,
+            value=value,
+            expected_version=expected_version,
+        )
         return Progress(value, (await self._act(timeout, set_progress=action)).version)
 
     def obligations(
@@ -345,9 +359,9 @@ class Client:
         async def fetch(after: str) -> Page[ObligationRecord]:
             query = build(
                 facts_pb2.ObligationQuery,
-                state=None if state is None else facts.state_to_wire(state),
                 older_than_ms=round(min(seconds(older_than or 0, "older_than"), 1e12) * 1000),
                 after=after,
+                **optional(state=None if state is None else facts.state_to_wire(state)),
             )
             page = await self._ask(methods.LIST_OBLIGATIONS, query, facts_pb2.ObligationPage)
             found = [facts.record_from_wire(each, page.now_us) for each in page.obligations]
@@ -359,7 +373,11 @@ class Client:
         self, obligation: Obligation, evidence: bytes, timeout: Duration | None = None
     ) -> ObligationRecord:
         """Count one look at the outside system."""
-        action = {"obligation": facts.obligation_to_wire(obligation), "evidence": evidence}
+        action = build(
+            transitions_pb2.Observe,
+            obligation=facts.obligation_to_wire(obligation),
+            evidence=evidence,
+        )
         return facts.record_from_wire((await self._act(timeout, observe=action)).obligation)
 
     async def settle(
@@ -373,16 +391,15 @@ class Client:
     ) -> ObligationRecord:
         """The declaring holder settles as APPLIED, with its guard; the rest is for reconcilers."""
         proof = None if guard is None else guard_to_wire(guard)
-        action = {
-            "obligation": facts.obligation_to_wire(obligation, proof.key if proof else ""),
-            "state": facts.state_to_wire(state),
-            "evidence": evidence,
-            "successor": None if successor is None else facts.obligation_to_wire(successor),
-            "guard": proof,
-            "expected_version": obligation.version
-            if isinstance(obligation, ObligationRecord)
-            else 0,
-        }
+        heir = None if successor is None else facts.obligation_to_wire(successor)
+        action = build(
+            transitions_pb2.Settle,
+            obligation=facts.obligation_to_wire(obligation, proof.key if proof else ""),
+            state=facts.state_to_wire(state),
+            evidence=evidence,
+            expected_version=obligation.version if isinstance(obligation, ObligationRecord) else 0,
+            **optional(successor=heir, guard=proof),
+        )
         return facts.record_from_wire((await self._act(timeout, settle=action)).obligation)
 
     async def _act(self, timeout: Duration | None, **action: object) -> transitions_pb2.Outcome:

@@ -9,6 +9,7 @@ import msgspec
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from fencepost.arguments import path_of
 from fencepost_model.errors import InvalidRequest, PermissionDenied
 from fencepost_model.identity import Identity, Role, check_address, check_label, server_name
 
@@ -39,7 +40,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 class Config:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        path = Path(path).absolute()
+        path = path_of(path, "config").absolute()
         try:
             file = msgspec.toml.decode(_read(path).decode("utf-8-sig"), type=_File)
         except UnicodeDecodeError:

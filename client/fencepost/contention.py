@@ -76,7 +76,7 @@ class Contender:
         executor, deadline = self._executor, self._dispatcher.deadline(None)
         try:
             outcome = await executor.execute(prepared, deadline, Room.PACED, may_renumber=True)
-        except asyncio.CancelledError:
+        except asyncio.CancelledError:  # `execute` has just listed it, perhaps under a new ID
             self._in_the_background(self._undo(executor.cancelled.pop()))
             raise
         except OutcomeUnknown as doubt:

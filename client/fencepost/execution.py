@@ -11,7 +11,7 @@ from fencepost.errors import OutcomeUnknown
 from fencepost.journal import Journal
 from fencepost.request import Request
 from fencepost.steps import Step
-from fencepost_model import request_id
+from fencepost_model import lifecycle, request_id
 from fencepost_model.errors import (
     EpochNotActive,
     FencepostError,
@@ -109,7 +109,7 @@ class Executor:
             pause = min(2 * pause, TICK_S * 4)
         if isinstance(error, HistoryFull):
             error.time_left = max(0.0, error.time_left - (time.monotonic() - began))
-            error.args = (f"history is full; a slot can be freed in {error.time_left:.1f} s",)
+            error.args = (f"history is full; {lifecycle.mend_when_full(error.time_left)}",)
         return False
 
     def follow_up(self, prepared: Request, error: FencepostError) -> Request:

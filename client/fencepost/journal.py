@@ -98,9 +98,7 @@ class Journal:
         old, self._file = self._file, fresh
         with suppress(OSError):
             old.close()
-        folder = os.open(self._path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        sync_folder(self._path.parent)
         self._rewrite_at = REWRITE_BYTES + 2 * self._file.tell()
 
     def _read(self) -> list[Request]:
@@ -125,6 +123,15 @@ class Journal:
         return list(requests.values())
 
 
+def sync_folder(path: Path) -> None:
+    """Until this, a power cut can undo a rename in the folder."""
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
 def _append(file: IO[bytes], lines: list[bytes]) -> None:
     file.write(b"".join(lines))
     file.flush()
@@ -140,6 +147,8 @@ def _open_locked(path: Path, mode: str) -> IO[bytes]:
     file = open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if not os.path.samestat(os.fstat(file.fileno()), path.stat()):
+            raise BlockingIOError  # its owner replaced it after our open, and holds the new one
     except OSError:
         file.close()
         raise

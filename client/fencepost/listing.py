@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 class Page(NamedTuple, Generic[Item]):
     items: Sequence[Item]
     resume_after: str
-    revision: int = 0
+    revision: int | None = None
 
 
 class Listing(Generic[Item]):
@@ -23,9 +23,12 @@ class Listing(Generic[Item]):
 
     @property
     def revision(self) -> int:
-        """The first page's. A watch after it misses nothing that the listing lacks."""
+        """The first page's. A watch after it misses nothing that the listing lacks.
+
+        Facts and obligations cannot be watched, so their listings have none.
+        """
         if self._revision is None:
-            raise InvalidRequest("a listing has a revision once its first page has been read")
+            raise InvalidRequest("only a listing of records has a revision, once a page is read")
         return self._revision
 
     async def __aiter__(self) -> AsyncIterator[Item]:

@@ -21,12 +21,14 @@ class Keyring:
     """Seals with the `active` key, and opens with any. To rotate, add a key and make it active."""
 
     def __init__(self, keys: Mapping[str, bytes], active: str) -> None:
+        if not isinstance(keys, Mapping):
+            raise InvalidRequest(f"keys is a mapping of IDs to keys, not a {type(keys).__name__}")
         for key_id, key in keys.items():
             if not (isinstance(key_id, str) and 0 < len(key_id.encode()) < 256):
                 raise InvalidRequest("a key ID is 1 to 255 bytes of text")
             if not (isinstance(key, bytes) and len(key) == _KEY_BYTES):
                 raise InvalidRequest(f"a sealing key is {_KEY_BYTES} bytes")
-        if active not in keys:
+        if not (isinstance(active, str) and active in keys):
             raise InvalidRequest("the active key's ID is not in the keyring")
         self._ciphers = {_header(key_id): AESGCMSIV(key) for key_id, key in keys.items()}
         self._active = _header(active)

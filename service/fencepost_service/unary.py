@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 
 import grpc
 
-from fencepost_model.identity import Identity, Role
+from fencepost_model.identity import Identity
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.lanes_pb2 import AWAIT_TURN, WATCH, Method
 from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply

@@ -57,10 +57,15 @@ async def test_a_bind_that_does_not_fit_changes_nothing(client, issue):
         (fp.MissingDependency, ("new", b"", {"foreign": foreign.digest})),
         (fp.StaleFence, ("new", b"", None, fp.Guard("k", "nobody", 1))),
         (fp.InvalidRequest, ("new", bytes(65_537))),
+        (fp.InvalidRequest, ("new", None)),
+        (fp.InvalidRequest, ("new", b"", {"base": None})),
     ):
         with pytest.raises(error):
             await client.bind(*arguments)
-    assert await client.facts() == before
+    listing = client.facts()
+    assert await listing == before
+    with pytest.raises(fp.InvalidRequest, match="only a listing of records"):
+        _ = listing.revision
     await client.bind(
         "new", b"2", {"base": base.digest}, (await client.transition(create("k"))).guard
     )
@@ -85,6 +90,9 @@ async def test_progress_needs_its_operation_and_its_version(client):
     with pytest.raises(fp.MissingDependency):
         await client.transition(create("k", oblige=PUSH))
     await client.bind("op", b"plan")
+    for value, version in ((None, 0), (b"1", None)):
+        with pytest.raises(fp.InvalidRequest, match="wrong type"):
+            await client.set_progress("op", value, version)
     assert await client.set_progress("op", b"1", 0) == fp.Progress(b"1", 1)
     with pytest.raises(fp.StaleVersion):
         await client.set_progress("op", b"1", 0)

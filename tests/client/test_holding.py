@@ -121,9 +121,18 @@ def test_many_threads_share_a_blocking_client_and_each_change_is_applied_once(co
         client.modify("n", lambda _: None, owner="t")
         assert client.get("n") is None
         with client.hold("k", "o", 30) as held:
-            assert not held.lost.wait(0.01)
-    with pytest.raises(fp.InvalidRequest, match="closed"):
-        client.get("n")
+            assert not held.lost.wait(0.01) and 0 < held.lost.time_left() < 30
+        with pytest.raises(fp.InvalidRequest, match="iterable"):
+            client.transition_many(create("a"))
+        client.execute(sent := client.prepare(create("a")))
+    for error, call, argument in (
+        (fp.Unavailable, client.get, "n"),
+        (fp.NotTransmitted, client.transition, create("b")),
+        (fp.NotTransmitted, client.execute, client.prepare(create("b"))),
+        (fp.OutcomeUnknown, client.execute, sent),
+    ):
+        with pytest.raises(error, match="closed"):
+            call(argument)
 
 
 async def test_lost_is_set_before_a_release_of_our_own_is_sent(client):

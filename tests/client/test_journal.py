@@ -5,7 +5,8 @@ import signal
 import pytest
 
 import fencepost as fp
-from fencepost import journal
+from fencepost import admin, journal
+from fencepost.config import Config
 from tests.support import create, program, until
 
 WRITER = """
@@ -54,6 +55,31 @@ async def test_a_journal_stays_small_and_keeps_no_settled_request(config, tmp_pa
         file.write(b"0badf00d +half a li")
     async with fp.connect(config, journal=tmp_path / "j") as client:
         assert client.recovered == []
+
+
+async def test_a_journal_rewritten_as_a_rival_opens_it_keeps_one_owner(
+    config, tmp_path, monkeypatch
+):
+    path, identity = tmp_path / "j", Config(config).identity
+    owner = journal.Journal(path, identity)
+
+    def rewrite_first(*arguments):
+        monkeypatch.undo()
+        owner._rewrite([])
+        journal.fcntl.flock(*arguments)
+
+    monkeypatch.setattr(journal.fcntl, "flock", rewrite_first)
+    with pytest.raises(fp.InvalidRequest, match="another client"):
+        journal.Journal(path, identity)
+    await owner.close()
+
+
+async def test_a_backups_folder_is_synced_after_the_rename(shared, tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(admin, "sync_folder", lambda folder: synced.extend(folder.iterdir()))
+    async with admin.connect(shared.admin_file) as operator:
+        await operator.backup(tmp_path / "backup")
+    assert tmp_path / "backup" in synced
 
 
 async def test_a_file_that_is_not_this_tenants_sound_journal_is_left_alone(issue, tmp_path):

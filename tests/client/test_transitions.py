@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 
 import fencepost as fp
+from fencepost import admin
 from fencepost_model import limits
 from tests.support import create, lease_ends
 
@@ -136,6 +137,23 @@ async def test_a_request_survives_its_process_and_shows_nothing(client):
 async def test_bad_arguments_name_their_cause(client, steps, cause):
     with pytest.raises(fp.InvalidRequest, match=cause):
         client.prepare(*steps)
+
+
+async def test_an_argument_of_the_wrong_kind_is_named(client, config):
+    for call, cause in (
+        (lambda: client.transition_many(create("k")), "iterable, not a Step"),
+        (lambda: client.execute_many(client.prepare(create("k"))), "iterable, not a Request"),
+        (lambda: client.modify("k", b"new", owner="o"), "change is a function"),
+        (lambda: client.release(fp.Guard("k", "o", None)), "wrong type"),
+        (lambda: fp.connect(None), "config is a path"),
+        (lambda: fp.connect(config, journal=True), "journal is a path"),
+        (lambda: fp.connect(config, keyring={}), "keyring is a Keyring"),
+        (lambda: fp.Keyring(None, "a"), "keys is a mapping"),
+    ):
+        with pytest.raises(fp.InvalidRequest, match=cause):
+            await call()
+    with pytest.raises(fp.PermissionDenied, match=r"--config DIR/admin\.toml"):
+        await admin.connect(config).__aenter__()
 
 
 async def test_sealed_payloads_are_bound_to_their_key_and_survive_a_rotation(client, config):
