@@ -165,7 +165,7 @@ async def _load(cluster: Cluster, driver: _Driver, scale: float) -> Counts:
 
 async def _snapshot(cluster: Cluster, operator: admin.Admin) -> int:
     """A backup: a voter copies, checks and streams its whole state, as it would for a peer."""
-    file = cluster.folder / "backup"
+    file = cluster.folder / f"{time.monotonic_ns()}.backup"
     await operator.backup(file)
     return file.stat().st_size
 

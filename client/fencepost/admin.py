@@ -14,9 +14,9 @@ from typing import Any
 from fencepost.arguments import Duration, build, path_of, seconds
 from fencepost.config import Config
 from fencepost.dispatch import Dispatcher, Stats
-from fencepost.journal import sync_folder
 from fencepost.results import History, history_from_wire
 from fencepost.survey import Survey, Voter, channel_to, survey
+from fencepost.syncing import append, sync_folder
 from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
 from fencepost_model.formats import BACKUP_MARK
 from fencepost_model.identity import Role
@@ -150,10 +150,9 @@ class Admin:
     ) -> str:
         """Save all that was committed before this call. Returns the image's SHA-256."""
         path, position = path_of(path, "a backup"), await self._checkpoint(digest=False)
-        reached = [voter for voter in (await self.survey()).voters if voter.status]
-        if not reached:
+        source = max((await self.survey()).voters, key=lambda voter: _fitness(voter, position))
+        if not source.status:
             raise Unavailable("no voter answers")
-        source = max(reached, key=lambda voter: voter.status.applied_index if voter.status else 0)
         digest, promised = hashlib.sha256(), b""
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             partial = Path(folder) / path.name
@@ -166,16 +165,15 @@ class Admin:
                         pb.Chunk.FromString,
                     )
                     async for chunk in download(position):
-                        await asyncio.to_thread(file.write, chunk.data)
+                        # One sync at the end would hold up any voter that shares the disk.
+                        await asyncio.to_thread(append, file, chunk.data)
                         digest.update(chunk.data)
                         promised = chunk.sha256
                         if progress:
                             progress(file.tell(), chunk.total_bytes)
                 if digest.digest() != promised:
                     raise Unavailable("the backup did not arrive whole; nothing was saved")
-                file.write(promised + BACKUP_MARK)
-                file.flush()
-                await asyncio.to_thread(os.fsync, file.fileno())
+                await asyncio.to_thread(append, file, promised + BACKUP_MARK)
             await asyncio.to_thread(partial.replace, path)
         await asyncio.to_thread(sync_folder, path.parent)
         return promised.hex()
@@ -197,3 +195,10 @@ class Admin:
         except Unavailable:
             return None
         return reply.sha256.hex()
+
+
+def _fitness(voter: Voter, position: pb.Position) -> tuple[int, bool]:
+    """As the source of a backup. An up-to-date follower is best, since no call waits for it."""
+    if voter.status is None:
+        return -1, False
+    return min(voter.status.applied_index, position.index), voter.status.role != "leader"

@@ -16,6 +16,7 @@ from typing import IO
 from zlib import crc32
 
 from fencepost.request import Request, wire_of
+from fencepost.syncing import append, sync_folder
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import Identity
 
@@ -78,7 +79,7 @@ class Journal:
             lines, self._unwritten = self._unwritten, []
             if not lines:
                 return
-            write = partial(_append, self._file, lines)
+            write = partial(append, self._file, b"".join(lines))
             if self._file.tell() >= self._rewrite_at:
                 write = partial(self._rewrite, list(self._open.values()))
             try:
@@ -92,7 +93,7 @@ class Journal:
         path = self._path.with_name(self._path.name + ".new")
         with ExitStack() as on_failure:
             fresh = on_failure.enter_context(_open_locked(path, "wb"))
-            _append(fresh, [self._header, *lines])
+            append(fresh, b"".join([self._header, *lines]))
             path.replace(self._path)
             on_failure.pop_all()
         old, self._file = self._file, fresh
@@ -121,21 +122,6 @@ class Journal:
             elif requests.pop(data, None):
                 del self._open[data]
         return list(requests.values())
-
-
-def sync_folder(path: Path) -> None:
-    """Until this, a power cut can undo a rename in the folder."""
-    folder = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
-
-
-def _append(file: IO[bytes], lines: list[bytes]) -> None:
-    file.write(b"".join(lines))
-    file.flush()
-    os.fsync(file.fileno())
 
 
 def _line(sign: bytes, data: bytes) -> bytes:
