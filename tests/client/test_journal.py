@@ -127,7 +127,7 @@ async def test_a_journal_outlives_a_full_disk_and_a_crash_that_left_it_unread(
 
     async with fp.connect(config, journal=tmp_path / "j") as client:
         with monkeypatch.context() as full:
-            full.setattr(journal, "_append", no_space)
+            full.setattr(journal, "append", no_space)
             for key in "ab":
                 with pytest.raises(fp.OutcomeUnknown, match="No space"):
                     await client.transition(create(key))

@@ -15,7 +15,7 @@ from fencepost_service.replica import Settings
 from tests.simulator.clients import Application, Operator
 from tests.simulator.world import World, member
 
-STORM_S = 3.0
+STORM_S = 4.0
 RECOVERY_S = 30.0
 MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
 
