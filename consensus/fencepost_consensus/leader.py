@@ -1,5 +1,7 @@
 """One term in office: replication, flow control, and proof of still being the leader."""
 
+import math
+
 from fencepost_consensus import guards
 from fencepost_consensus.engine import Engine, Envelope
 from fencepost_consensus.followers import Follower
@@ -9,8 +11,10 @@ from fencepost_consensus.outbox import Outbox
 from fencepost_proto.peer_pb2 import Message
 
 HEARTBEAT_S = 0.1
-STRAGGLE_S = 0.01
+STRAGGLE_S = 0.05
 """Followers beyond a majority are sent to at most this often: Python pays per message."""
+HEDGE_S = 0.01
+"""Or this often, while a learner catches up or the majority takes this long to answer."""
 SILENCE_S = 1.0
 """A follower that has not answered for this long no longer counts as reachable."""
 
@@ -28,6 +32,7 @@ class Leader:
         self._round, self._wanted_round = 0, 1
         self._now = now
         self._may_commit = True
+        self._awaited = self.first_index, self._wanted_round, -math.inf
         self.track_members()
 
     def track_members(self) -> None:
@@ -95,9 +100,10 @@ class Leader:
             return  # it needed no votes, so its term may not be synced, and could be used again
         self._round = round_ = self._round + 1
         first_in_line = self._quickest_majority()
+        pause = HEDGE_S if self._majority_is_late() or self._members.learners else STRAGGLE_S
         for peer, follower in self.followers.items():
             waited = now - follower.sent_at
-            if peer in first_in_line or waited >= STRAGGLE_S:
+            if peer in first_in_line or waited >= pause:
                 must_send = follower.sent_round < self._wanted_round or waited >= HEARTBEAT_S
                 if self._replicate(peer, follower, round_, must_send):
                     follower.sent_round, follower.sent_at = round_, now
@@ -132,6 +138,14 @@ class Leader:
             probe.needs_snapshot = follower.needs_snapshot
             self._outbox.at_once(peer, probe)
         return has_sent or must_send
+
+    def _majority_is_late(self) -> bool:
+        """Times one index and round at a time: the newest there were when the last was reached."""
+        index, round_, since = self._awaited
+        if self._engine.commit >= index and self.confirmed_round() >= round_:
+            self._awaited = self._log.last_index, self._wanted_round, self._now
+            return False
+        return self._now - since >= HEDGE_S
 
     def _quickest_majority(self) -> list[str]:
         """The followers that make a majority with us. One stays until another has overtaken it."""

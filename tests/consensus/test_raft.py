@@ -56,6 +56,26 @@ def test_what_is_in_flight_to_a_silent_follower_is_bounded(tmp_path):
     assert stage.logs["c"].last_index == stage.logs["a"].last_index
 
 
+def test_the_spare_follower_gets_fewer_messages_until_the_majority_is_late(tmp_path):
+    stage = Stage(tmp_path)
+    leader = stage.elect("a", "bc")
+
+    def sent_to_c(b_answers):
+        sent = 0
+        for _ in range(20):
+            leader.propose(b"command")
+            stage.now += 0.011
+            for peer, message in stage.says("a"):
+                sent += peer == "c"
+                if peer == "b" and b_answers:
+                    for answer in stage.hears("b", "a", message):
+                        leader.receive("b", answer)
+        return sent
+
+    assert 0 < sent_to_c(b_answers=True) <= 5
+    assert sent_to_c(b_answers=False) >= 19
+
+
 def test_one_change_of_members_at_a_time_and_an_uncommitted_one_is_undone(tmp_path):
     stage = Stage(tmp_path)
     leader = stage.elect("a", "bc")
