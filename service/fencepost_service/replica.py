@@ -129,7 +129,7 @@ class Replica:
             return False
         self.state.close()
         self.folder.install(image)
-        self.state = State(self.folder.state_path)
+        self.state = State(self.folder.state_path, is_checked=True)
         self.raft.adopt_state(head.index, head.term, head.membership)
         self._features, self._wants_digest = frozenset(head.features), False
         return True

@@ -183,7 +183,8 @@ class Voter:
             self._reporter.sample()
             raft = replica.raft
             lag = raft.commit - replica.state.head.index
-            is_ready = bool(raft.leader) and not raft.snapshot_wanted and lag < READY_LAG_ENTRIES
+            is_caught_up = not raft.snapshot_wanted and lag < READY_LAG_ENTRIES
+            is_ready = bool(raft.leader) and is_caught_up and replica.state.is_checked
             self._metrics.publish(self._reporter.status(), len(self._lanes.open), is_ready)
             await self._health.set(
                 "", HealthCheckResponse.SERVING if is_ready else HealthCheckResponse.NOT_SERVING

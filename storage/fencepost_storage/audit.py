@@ -21,7 +21,7 @@ RECEIPTS_AT_START = 100_000
 
 
 def check(path: Path) -> Head:
-    """The check at start. Raises StateDamaged unless the pages, indexes and rows are sound."""
+    """The check at start, which `State.finish_check` completes. Raises StateDamaged."""
     return _audit(path, with_digest=False)[0]
 
 
@@ -33,17 +33,14 @@ def digest(path: Path) -> bytes:
 def _audit(path: Path, with_digest: bool) -> tuple[Head, bytes]:
     with blame(path, StateDamaged):
         database.check_format(path, StateDamaged)
-        with closing(database.open_reader(path)) as connection:
-            if connection.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
-                raise StateDamaged(f"{path} fails SQLite's integrity check")
-            numbers = connection.execute(
-                "SELECT (SELECT count(*) FROM receipts), (SELECT max(number) FROM receipts)"
-            ).fetchone()
-    with closing(Reader(path)) as reader:
+    if with_digest:
+        database.check_integrity(path)
+    else:
+        for shape in schema.SHAPES:
+            database.check_integrity(path, shape.name)
+    with blame(path, StateDamaged), closing(Reader(path)) as reader:
         head = read_head(reader)
-        bound = head.lifecycle.ever_bound - head.lifecycle.reclaimed
-        if numbers != (bound, head.lifecycle.ever_bound if bound else None):
-            raise StateDamaged(f"{path} has lost receipts")
+        _count_receipts(path, head)
         total = sha256(head.SerializeToString(deterministic=True))
         for table in [shape.name for shape in schema.SHAPES[1:]] + ["receipts"]:
             total.update(table.encode())
@@ -56,6 +53,21 @@ def _audit(path: Path, with_digest: bool) -> tuple[Head, bytes]:
                 if with_digest:
                     total.update(b"%d,%d,%b%b" % (len(key), len(value), key, value))
     return head, total.digest()
+
+
+def _count_receipts(path: Path, head: Head) -> None:
+    """And check where their index ends, as an ID beyond that is taken for new without a query."""
+    with closing(database.open_reader(path)) as connection:
+        count, last, beyond_index = connection.execute(
+            """SELECT
+            (SELECT count(*) FROM receipts NOT INDEXED),
+            (SELECT max(number) FROM receipts),
+            (SELECT count(*) FROM receipts NOT INDEXED
+             WHERE path > (SELECT coalesce(max(path), x'') FROM receipts))"""
+        ).fetchone()
+    bound = head.lifecycle.ever_bound - head.lifecycle.reclaimed
+    if beyond_index or (count, last) != (bound, head.lifecycle.ever_bound if bound else None):
+        raise StateDamaged(f"{path} has lost receipts")
 
 
 if __name__ == "__main__":

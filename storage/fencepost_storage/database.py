@@ -103,6 +103,13 @@ def check_format(path: Path, damage: type[Damaged]) -> None:
     formats.require_format(found, str(path))
 
 
+def check_integrity(path: Path, table: str | None = None) -> None:
+    """Pages and indexes. It is one statement, so on a thread it leaves the GIL alone."""
+    with blame(path, StateDamaged), closing(open_reader(path)) as reader:
+        if reader.execute(f"PRAGMA integrity_check({table or 1})").fetchone() != ("ok",):
+            raise StateDamaged(f"{path} fails SQLite's integrity check")
+
+
 def insert(writer: Connection, sql: str, rows: Sequence[tuple[Value, ...]]) -> None:
     """Run `sql`, whose `{}` stands for the rows, in a few large statements.
 

@@ -1,5 +1,6 @@
 """V2 receipts: appended in binding order, found by ID, and deleted from the front."""
 
+from collections.abc import Callable
 from zlib import crc32
 
 from fencepost_model.request_id import EPOCH_BYTES, PREFIX_BYTES
@@ -19,8 +20,9 @@ _DISTINCT = slice(PREFIX_BYTES, PREFIX_BYTES + 20)
 
 
 class ReceiptTable:
-    def __init__(self, reader: Reader, dropped_through: int) -> None:
-        self._reader = reader
+    def __init__(self, reader: Reader, dropped_through: int, check: Callable[[], None]) -> None:
+        """`check` returns only if the index is sound."""
+        self._reader, self._check = reader, check
         self._bound: dict[bytes, tuple[int, bytes]] = {}
         self._flushing: dict[bytes, tuple[int, bytes]] = {}
         self._drop_through = self._flushing_drop = dropped_through
@@ -36,7 +38,10 @@ class ReceiptTable:
             return found[1]
         if path > self._highest_saved:
             return None
-        return self._reader.value("SELECT crc, value FROM receipts WHERE path = ?", path)
+        outcome = self._reader.value("SELECT crc, value FROM receipts WHERE path = ?", path)
+        if outcome is None:
+            self._check()  # a checksum vouches for a row, but not for the lack of one
+        return outcome
 
     def bind(self, number: int, tenant: str, request_id: bytes, outcome: bytes) -> None:
         self._bound[_path(tenant, request_id)] = number, outcome

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from fencepost_model import limits
@@ -43,8 +44,9 @@ def write_head(writer: Connection, reader: Reader, head: Head) -> None:
 class State:
     """The rules' `Store`. All of it runs on one thread, except the job from `begin_flush`."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, is_checked: bool = False) -> None:
+        self.path, self.is_checked = path, is_checked
+        self._checking = Lock()
         with blame(path, StateDamaged):
             database.check_format(path, StateDamaged)
             self._reader = reader = Reader(path)
@@ -59,7 +61,7 @@ class State:
             shape.name: (FactTable if shape is schema.FACTS else Table)(shape, reader)
             for shape in schema.SHAPES
         }
-        self._receipts = ReceiptTable(reader, self.head.lifecycle.reclaimed)
+        self._receipts = ReceiptTable(reader, self.head.lifecycle.reclaimed, self.finish_check)
         self._parts: list[Table[Any] | ReceiptTable] = [*self._tables.values(), self._receipts]
         self.receipts: Receipts = self._receipts
         self.sessions: Rows[Session] = self._tables["sessions"]
@@ -79,6 +81,17 @@ class State:
     def expired_paths(self, most: int) -> list[str]:
         return list(islice(self._tables["sessions"].derived_at_most(self.head.now_us), most))
 
+    def finish_check(self) -> None:
+        """The slow part of the check at start, above all the receipts' index.
+
+        The first flush runs it before writing, while the voter serves. Whatever depends on it
+        sooner waits here.
+        """
+        with self._checking:
+            if not self.is_checked:
+                database.check_integrity(self.path)
+                self.is_checked = True
+
     def begin_flush(self) -> Callable[[], None]:
         """Take what has changed. The job may run on any thread; call `end_flush` after it."""
         self._tables["head"].put("", self.head)
@@ -88,6 +101,7 @@ class State:
             part.begin_flush()
 
         def write() -> None:
+            self.finish_check()
             with blame(self.path, StateDamaged):
                 self._writer.execute("BEGIN")
                 for part in self._parts:

@@ -59,6 +59,48 @@ def test_any_flipped_byte_is_noticed_or_changes_nothing(rules):
     assert noticed  # the others fell on free space
 
 
+def hide_a_receipt(rules, number):
+    """From the index alone, by a change to the last byte that orders it."""
+    rules.state.close()
+    with closing(sqlite3.connect(rules.path)) as database:
+        (path,) = database.execute(
+            "SELECT path FROM receipts WHERE number = ?", [number]
+        ).fetchone()
+    sound, rowid = rules.path.read_bytes(), number.to_bytes()
+    assert path + rowid in sound
+    lower = path[:-1] + bytes([path[-1] - 1])
+    rules.path.write_bytes(sound.replace(path + rowid, lower + rowid))
+
+
+def test_a_receipt_that_the_index_hides_is_not_run_again_before_the_check_ends(rules):
+    hidden, whole = rules.request(create("hidden")), rules.request(create("whole"))
+    rules.execute(hidden)
+    outcome = rules.execute(whole)
+    rules.reopen()
+    hide_a_receipt(rules, 102)
+    audit.check(rules.path)
+    rules.state = State(rules.path)
+    assert rules.execute(whole) == outcome and not rules.state.is_checked
+    with pytest.raises(StateDamaged, match="integrity"):
+        rules.execute(hidden)
+
+
+def test_nothing_is_written_to_a_state_whose_index_is_damaged(rules):
+    hide_a_receipt(rules, 50)
+    index = audit.check(rules.path).index
+    rules.state = State(rules.path)
+    rules.run(create("new"))
+    with pytest.raises(StateDamaged, match="integrity"):
+        rules.flush()
+    assert audit.check(rules.path).index == index
+
+
+def test_an_index_that_ends_too_soon_is_noticed_at_start(rules):
+    hide_a_receipt(rules, 101)
+    with pytest.raises(StateDamaged, match="lost receipts"):
+        audit.check(rules.path)
+
+
 def test_the_digest_does_not_depend_on_when_the_state_was_flushed(tmp_path_factory):
     digests = set()
     for flush_every in (1, 7, 100):
