@@ -1,4 +1,4 @@
-"""Real clusters for the tests: one shared by each worker, and a fresh one for whoever breaks it."""
+"""Real clusters for the tests: one shared by each module, and a fresh one for whoever breaks it."""
 
 import os
 import signal
@@ -57,8 +57,9 @@ def launch(found):
     return launch
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_cluster():
+    """Not kept for the session: idle voters would take CPU from every later test."""
     with founded(run=run_here) as cluster:
         cluster.start()
         yield cluster
