@@ -42,6 +42,11 @@ def path_of(path: str | os.PathLike[str], what: str) -> Path:
         raise InvalidRequest(f"{what} is a path, not a {type(path).__name__}") from None
 
 
+def check_function(value: object, what: str) -> None:
+    if not callable(value):
+        raise InvalidRequest(f"{what} is a function, not a {type(value).__name__}")
+
+
 def each_of(items: Iterable[Item]) -> Iterator[Item]:
     try:
         return iter(items)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from fencepost.arguments import Duration, each_of, seconds
+from fencepost.arguments import Duration, check_function, each_of, seconds
 from fencepost.client import Client, Recovered, connect
 from fencepost.dispatch import Stats
 from fencepost.execution import unknown
@@ -230,8 +230,7 @@ class BlockingClient:
         async def off_the_loop(payload: bytes | None) -> bytes | None:
             return await asyncio.to_thread(change, payload)
 
-        if not callable(change):
-            raise InvalidRequest(f"change is a function, not a {type(change).__name__}")
+        check_function(change, "change")
         return self._loop.run(
             lambda: self._client.modify(key, off_the_loop, owner=owner, ttl=ttl, wait=wait)
         )

@@ -13,7 +13,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from fencepost import facts, request, results
-from fencepost.arguments import Duration, build, optional, path_of, seconds, ttl_ms, wrong_type
+from fencepost.arguments import (
+    Duration,
+    build,
+    check_function,
+    optional,
+    path_of,
+    seconds,
+    ttl_ms,
+    wrong_type,
+)
 from fencepost.bulk import Bulk
 from fencepost.config import Config
 from fencepost.contention import POLL_S, POLLS_IN_FLIGHT, Contender
@@ -239,8 +248,7 @@ class Client:
 
         None stands for no record, both ways.
         """
-        if not callable(change):
-            raise InvalidRequest(f"change is a function, not a {type(change).__name__}")
+        check_function(change, "change")
         async with self.hold(key, owner, ttl, wait) as held:
             record = await self.get(key)
             payload = change(record.payload if record else None)
