@@ -23,6 +23,8 @@ class Duty:
     state: str
     fence: int
     version: int
+    settled_as: tuple = ()
+    """Settling it the same way again changes nothing."""
 
 
 class Reference:
@@ -128,9 +130,12 @@ class Reference:
         self.progress[tenant, operation] = expected + 1
         return expected + 1
 
-    def settle(self, tenant, named, state, successor, guard):
+    def settle(self, tenant, named, state, evidence, successor, guard):
         duty = self.duties.get((tenant, named))
         require(duty, "MISSING_DEPENDENCY")
+        heir = replace(successor, key=named.key) if state == "SUPERSEDED" else None
+        if duty.settled_as == (state, evidence, heir):
+            return state
         require(duty.state in BLOCKING, "OBLIGATION_CONFLICT")
         if guard:
             is_declarer = (guard.key, guard.fence) == (named.key, duty.fence)
@@ -138,9 +143,11 @@ class Reference:
         if state in ("NOT_APPLIED", "SUPERSEDED"):
             lease = self.lease((tenant, named.key))
             require(not lease or lease[1] != duty.fence, "OBLIGATION_CONFLICT")
-        if state == "SUPERSEDED":
-            self._declare(tenant, replace(successor, key=named.key), 0)
-        self.duties[tenant, named] = Duty(state, duty.fence, duty.version + 1)
+        if heir:
+            self._declare(tenant, heir, 0)
+        self.duties[tenant, named] = Duty(
+            state, duty.fence, duty.version + 1, (state, evidence, heir)
+        )
         return state
 
     def _attempt(self, run):

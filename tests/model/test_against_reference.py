@@ -54,6 +54,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
     def teardown(self):
         self.restart()
         audit.check(self.rules.path)
+        self.rules.state.finish_check()
         self.rules.state.close()
         self.folder.cleanup()
 
@@ -199,6 +200,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             self.model.settle,
             named=named,
             state=state,
+            evidence=action.evidence,
             successor=successor,
             guard=as_holder and guard,
         )
@@ -248,6 +250,17 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             len(model.reclaiming),
         )
         assert (got.bound_entries, got.v1_entries) == (len(model.v2), len(model.v1))
+
+
+def test_the_same_settlement_twice_changes_nothing():
+    machine = RulesMatchTheReference()
+    machine.bind(content=b"1", needs=None, tenant="t")
+    machine.transition(random=Random(383), tenant="t", times=1)  # declares an obligation
+    for _ in range(2):
+        machine.settle(random=Random(0), state="QUARANTINED")
+        machine.reads_agree()
+    assert [duty.version for duty in machine.model.duties.values()] == [2]
+    machine.teardown()
 
 
 TestRulesMatchTheReference = RulesMatchTheReference.TestCase
