@@ -5,11 +5,13 @@ import signal
 import uuid
 from contextlib import ExitStack
 from datetime import timedelta
+from unittest import mock
 
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 import fencepost as fp
 from fencepost_bench.cluster import founded
@@ -19,6 +21,9 @@ from fencepost_service.cluster_folder import ClusterFolder
 pytest.register_assert_rewrite("tests.support", "tests.consensus.stage")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of whichever of our modules are imported, so its examples would
+# depend on the tests that ran before. It has no setting for that.
+mock.patch.object(providers, "_get_local_constants", providers.Constants).start()
 
 
 def run_here(arguments):
