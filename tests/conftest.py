@@ -24,6 +24,10 @@ settings.load_profile("seeded")
 # Hypothesis also draws the literals of whichever of our modules are imported, so its examples would
 # depend on the tests that ran before. It has no setting for that.
 mock.patch.object(providers, "_get_local_constants", providers.Constants).start()
+# Programs inherit ignored signals, as from nohup or a shell's background job, but not caught ones.
+for number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def run_here(arguments):

@@ -53,15 +53,16 @@ async def lock(
 
 async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
     environment = os.environ | {"FENCEPOST_FENCE": str(held.guard.fence)}
+    caught = _catch_signals()  # first, or one could end us and leave the command running
     try:
         child = await asyncio.create_subprocess_exec(*command, env=environment)
     except OSError as error:
         complain(f"cannot run {command[0]}: {error.strerror}")
         return NOT_RUN_EXIT
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, _forward, child.pid, number)
     ended = asyncio.create_task(child.wait())
     while not ended.done() and held.lost.time_left() > notice_s:
+        while caught:
+            _forward(child.pid, caught.pop(0))
         await asyncio.wait([ended], timeout=notice_s / 10)
     if ended.done() and not held.lost.is_set():
         return ended.result() if ended.result() >= 0 else 128 - ended.result()
@@ -73,6 +74,15 @@ async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
             survivor.kill()
     await ended
     return LOST_EXIT
+
+
+def _catch_signals() -> list[int]:
+    """A list that fills as they come. An ignored one, as under nohup, stays so for the command."""
+    caught: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, caught.append, number)
+    return caught
 
 
 def _forward(pid: int, number: int) -> None:

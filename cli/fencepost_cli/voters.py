@@ -107,7 +107,8 @@ async def dev(
         founding.found(folder, hosts, hosts, base_port, DEFAULTS, None, life_of(LIFE_S))
         say(f"Founded a cluster of {VOTERS} in {folder}.")
     cluster, stop = ClusterFolder(folder), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
+    for number in (signal.SIGTERM, signal.SIGINT, *([] if is_under_nohup else [signal.SIGHUP])):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     command = (sys.executable, "-P", "-m", "fencepost_cli", "serve")
     children = [

@@ -1,17 +1,15 @@
 import asyncio
 import json
 import os
-import re
 import signal
 import subprocess
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import psutil
 
 import fencepost as fp
 from fencepost_bench.cluster import PROGRAM
-from tests.support import cli, cli_json, create, until
+from tests.support import cli, cli_json, create, run, until
 
 
 @asynccontextmanager
@@ -72,6 +70,16 @@ async def test_lock_ends_its_command_when_the_lease_is_lost(client, config):
     await until(lambda: not grandchild.is_running() or grandchild.status() == psutil.STATUS_ZOMBIE)
 
 
+async def test_lock_passes_on_a_signal_that_comes_as_its_command_starts(config):
+    script = "trap 'exit 5' TERM; kill $PPID; for _ in $(seq 500); do sleep 0.02; done"
+    await cli("lock", "k", "--", "sh", "-c", script, config=config, status=5)
+
+
+async def test_lock_leaves_its_command_as_deaf_to_hangups_as_it_is(config):
+    lock = ("nohup", *PROGRAM, "lock", "k", "--config", config, "--")
+    assert (await run(*lock, "sh", "-c", "kill -HUP $PPID $$; echo alive")).out == "alive\n"
+
+
 async def test_ctrl_c_reaches_locks_command_once(config):
     script = "trap 'echo INT' INT; trap 'exit 5' TERM; echo up; while :; do sleep 0.02; done"
     keyboard, terminal = os.openpty()
@@ -79,8 +87,6 @@ async def test_ctrl_c_reaches_locks_command_once(config):
         "lock", "k", "--", "sh", "-c", script, config=config, terminal=terminal
     ) as lock:
         await lock.stdout.readline()
-        status = Path(f"/proc/{lock.pid}/status")  # SIGHUP, the lowest bit, is caught last
-        await until(lambda: re.search(r"SigCgt:\s\w+[13579bdf]\n", status.read_text()))
         os.write(keyboard, b"\x03")
         assert await lock.stdout.readline() == b"INT\n"
         lock.send_signal(signal.SIGINT)  # a copy of the first might have merged with it
