@@ -1,6 +1,8 @@
 """The compose cluster, on a base image built here so that nothing is pulled. It needs root."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -51,8 +53,16 @@ async def compose(tmp_path):
         await run("docker", "rmi", project, f"{project}-base", status=None)
 
 
+async def type_the_operations_page(compose, folder):
+    """Renews the certificates, opens the metrics and takes a backup into `folder`."""
+    page = (ROOT / "docs/operations.md").read_text().replace("$PWD", str(folder))
+    for line in re.findall(r"`docker compose (run [^`]+)`", page):
+        await compose(*shlex.split(line))
+    await compose("run", "--rm", "init")
+
+
 @pytest.mark.timeout(1800)
-async def test_the_compose_cluster_loses_nothing_when_killed_cut_off_and_recreated(compose):
+async def test_the_compose_cluster_loses_nothing_through_faults_and_upkeep(compose, tmp_path):
     async def all_are_healthy():
         containers = (await compose("ps", "-q", *VOTERS)).split()
         health = await run("docker", "inspect", "--format", "{{.State.Health.Status}}", *containers)
@@ -83,4 +93,12 @@ async def test_the_compose_cluster_loses_nothing_when_killed_cut_off_and_recreat
         await compose("down")
         await compose("up", "--detach")
         await leader()
+
+        await type_the_operations_page(compose, tmp_path)
+        await compose("restart", *VOTERS)
+        await leader()
+    assert (tmp_path / "fencepost.backup").stat().st_size
+    for address in ("voter-1:7402", "voter-2:7405", "voter-3:7408"):
+        scrape = f"import urllib.request as u; print(u.urlopen('http://{address}/metrics').read())"
+        assert "fencepost_term" in await compose("exec", "-T", "voter-1", "python", "-c", scrape)
     assert "All equal" in await compose("run", "--rm", "-T", "admin", "verify")
