@@ -9,6 +9,19 @@ import grpc
 
 from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
 
+CHANNEL_OPTIONS = (
+    ("grpc.use_local_subchannel_pool", 1),  # or every lane would share one connection
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.keepalive_time_ms", 5000),
+    ("grpc.keepalive_timeout_ms", 5000),
+    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1024 * 1024),
+)
+
 HELLO_TIMEOUT_S = 2.0
 ASK_AFTER_TICKS = 20
 CLOSE_AFTER_TICKS = 80

@@ -83,7 +83,7 @@ class Replies(_message.Message):
     def __init__(self, tags: _Optional[_Iterable[int]] = ..., replies: _Optional[_Iterable[bytes]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ...) -> None: ...
 
 class Notice(_message.Message):
-    __slots__ = ("leader", "leading", "term", "active_epoch", "voters")
+    __slots__ = ("leader", "leading", "term", "active_epoch", "voters", "lineage")
     class VotersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -96,9 +96,11 @@ class Notice(_message.Message):
     TERM_FIELD_NUMBER: _ClassVar[int]
     ACTIVE_EPOCH_FIELD_NUMBER: _ClassVar[int]
     VOTERS_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
     leader: str
     leading: bool
     term: int
     active_epoch: int
     voters: _containers.ScalarMap[str, str]
-    def __init__(self, leader: _Optional[str] = ..., leading: _Optional[bool] = ..., term: _Optional[int] = ..., active_epoch: _Optional[int] = ..., voters: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    lineage: int
+    def __init__(self, leader: _Optional[str] = ..., leading: _Optional[bool] = ..., term: _Optional[int] = ..., active_epoch: _Optional[int] = ..., voters: _Optional[_Mapping[str, str]] = ..., lineage: _Optional[int] = ...) -> None: ...

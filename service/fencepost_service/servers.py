@@ -18,7 +18,7 @@ from fencepost_proto.lanes_pb2 import Method
 from fencepost_service.lanes import MOST_LANES, Lanes
 from fencepost_service.links import Links
 from fencepost_service.status import Reporter
-from fencepost_service.tls import KEEPALIVE_OPTIONS, PEER_OPTIONS, RpcContext, Tls
+from fencepost_service.tls import CLIENT_OPTIONS, PEER_OPTIONS, RpcContext, Tls
 from fencepost_service.transfers import Transfers
 from fencepost_service.unary import MOST_UNARY_CALLS, Unary
 
@@ -31,7 +31,6 @@ _OPTIONS = (
     ("grpc.max_connection_idle_ms", 30_000),
     ("grpc.max_allowed_incoming_connections", MOST_CONNECTIONS),
 )
-_CLIENT_OPTIONS = (*KEEPALIVE_OPTIONS, ("grpc.keepalive_time_ms", 30_000))
 _UNARY_SERVICES = (
     sessions_pb2.DESCRIPTOR.services_by_name["Sessions"],
     facts_pb2.DESCRIPTOR.services_by_name["Facts"],
@@ -55,7 +54,7 @@ def for_clients(
         "Digest": _unary(transfers.serve_digest, admin_pb2.Position),
         "Backup": _download(transfers.serve_backup, admin_pb2.Position),
     }
-    server = _server(services, _CLIENT_OPTIONS)
+    server = _server(services, CLIENT_OPTIONS)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
     reflection.enable_server_reflection([*services, health.SERVICE_NAME], server)
     return server

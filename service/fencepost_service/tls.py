@@ -28,6 +28,7 @@ KEEPALIVE_OPTIONS = (
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 1024 * 1024),
 )
+CLIENT_OPTIONS = (*KEEPALIVE_OPTIONS, ("grpc.keepalive_time_ms", 30_000))
 PEER_OPTIONS = (
     *KEEPALIVE_OPTIONS,
     ("grpc.keepalive_time_ms", 1000),

@@ -166,6 +166,7 @@ class Voter:
                 term=replica.log.term,
                 active_epoch=epoch,
                 voters={member.name: member.client_address for member in members},
+                lineage=replica.state.head.lineage,
             )
         )
 
