@@ -5,78 +5,41 @@ from __future__ import annotations
 import asyncio
 import builtins
 import os
-import threading
-from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable, Iterator
+import sys
+from collections.abc import (
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Iterable,
+    Iterator,
+)
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from fencepost.arguments import Duration, check_function, each_of, seconds
-from fencepost.client import Client, Recovered, connect
+from fencepost.client import Client, Recovered, connect, replacing
 from fencepost.dispatch import Stats
 from fencepost.execution import unknown
 from fencepost.facts import Fact, ObligationRecord, ObligationState
 from fencepost.holding import Held, Lost
-from fencepost.listing import Listing
+from fencepost.listing import Cursor, Listing
+from fencepost.loop_thread import LoopThread, Refusal
 from fencepost.request import Request, wire_of
 from fencepost.results import Event, Outcome, Record
 from fencepost.sealing import Keyring
 from fencepost.steps import Guard, Step
-from fencepost_model.errors import FencepostError, InvalidRequest, NotTransmitted, Unavailable
+from fencepost_model.errors import FencepostError, NotTransmitted, Unavailable
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-Refusal = Callable[[str], FencepostError]
+Item = TypeVar("Item")
 
-
-class _Loop:
-    def __init__(self) -> None:
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._lock = threading.Lock()
-        self.is_closed = False
-        self._thread.start()
-
-    def run(
-        self, start: Callable[[], Awaitable[Result]], if_closed: Refusal = Unavailable
-    ) -> Result:
-        async def call() -> Result:
-            return await start()
-
-        if threading.current_thread() is self._thread:
-            raise InvalidRequest("a blocking call cannot be made from the client's own thread")
-        with self._lock:
-            if self.is_closed:
-                raise if_closed("the client is closed")
-            future = asyncio.run_coroutine_threadsafe(call(), self._loop)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # if the caller was interrupted
-
-    def iterate(self, source: AsyncIterable[Result]) -> Iterator[Result]:
-        items = aiter(source)
-        while (item := self.run(partial(anext, items, None))) is not None:
-            yield item
-
-    def close(self, last: Callable[[], Awaitable[None]]) -> None:
-        async def drain() -> None:
-            await last()
-            if callers := asyncio.all_tasks() - {asyncio.current_task()}:
-                await asyncio.wait(callers, timeout=1)  # each is told that the client is closed
-            for straggler in callers:
-                straggler.cancel()
-            await self._loop.shutdown_asyncgens()
-
-        with self._lock:
-            if self.is_closed:
-                return
-            self.is_closed = True
-        asyncio.run_coroutine_threadsafe(drain(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
-        self._loop.close()
+BULK_BYTES = 32 * 1024 * 1024
+"""A `_many` call draws this much from its iterable, runs that, and then draws more."""
+_STEP_BYTES = 400  # in memory, roughly
 
 
 def _blocking(
@@ -91,7 +54,7 @@ def _blocking(
 
 
 class BlockingLost:
-    def __init__(self, loop: _Loop, lost: Lost) -> None:
+    def __init__(self, loop: LoopThread, lost: Lost) -> None:
         self._loop, self._lost = loop, lost
 
     def is_set(self) -> bool:
@@ -115,8 +78,28 @@ class BlockingHeld:
     lost: BlockingLost
 
 
+class BlockingCursor(Generator[Result, None, None]):
+    """Like `Cursor`, it goes on after a read that failed, timed out or was interrupted."""
+
+    def __init__(self, loop: LoopThread, cursor: Cursor[Result]) -> None:
+        self._loop, self._cursor = loop, cursor
+        self._has_ended = False
+
+    def send(self, value: None) -> Result:
+        if not (self._has_ended or self._cursor.has_item):
+            self._loop.run(self._cursor.fill)
+        if self._has_ended or not self._cursor.has_item:
+            raise StopIteration
+        return self._cursor.take()
+
+    def throw(self, error: Any, *_: Any) -> Result:
+        """Ends it. `close` comes here."""
+        self._has_ended = True
+        raise error
+
+
 class BlockingListing(Generic[Result]):
-    def __init__(self, loop: _Loop, listing: Listing[Result]) -> None:
+    def __init__(self, loop: LoopThread, listing: Listing[Result]) -> None:
         self._loop, self._listing = loop, listing
 
     @property
@@ -124,14 +107,14 @@ class BlockingListing(Generic[Result]):
         return self._listing.revision
 
     def __iter__(self) -> Iterator[Result]:
-        return self._loop.iterate(self._listing)
+        return BlockingCursor(self._loop, self._listing.__aiter__())
 
 
 class BlockingClient:
     """Any number of threads may share it. See `Client` for each call."""
 
     def __init__(self, client: Client) -> None:
-        self._client, self._loop = client, _Loop()
+        self._client, self._loop = client, LoopThread()
         try:
             self._loop.run(client.__aenter__)
         except BaseException:
@@ -181,25 +164,24 @@ class BlockingClient:
         return self._client.prepare(*steps, version=version)
 
     def execute(self, request: Request, timeout: Duration | None = None) -> Outcome:
-        def if_closed(why: str) -> FencepostError:
-            error = NotTransmitted(why)
-            return unknown(request, error) if wire_of(request).doubts else error
-
-        return self._loop.run(lambda: self._client.execute(request, timeout), if_closed)
+        return self._loop.run(
+            lambda: self._client.execute(request, timeout), partial(_unsent, request)
+        )
 
     def execute_many(
         self, requests: Iterable[Request], timeout: Duration | None = None
     ) -> builtins.list[Outcome | FencepostError]:
-        listed = list(each_of(requests))  # here: a generator may be slow, or use this client
-        return self._loop.run(lambda: self._client.execute_many(listed, timeout))
+        run = partial(self._client.execute_many, timeout=timeout)
+        return self._in_batches(run, each_of(requests), Unavailable)
 
     def transition_many(
         self, transitions: Iterable[Step | Iterable[Step]], timeout: Duration | None = None
     ) -> builtins.list[Outcome | FencepostError]:
-        listed = [
+        listed = (
             list(each) if isinstance(each, Iterable) else each for each in each_of(transitions)
-        ]
-        return self._loop.run(lambda: self._client.transition_many(listed, timeout), NotTransmitted)
+        )
+        run = partial(self._client.transition_many, timeout=timeout)
+        return self._in_batches(run, listed, NotTransmitted)
 
     def list(self, prefix: str = "") -> BlockingListing[Record]:
         return BlockingListing(self._loop, self._client.list(prefix))
@@ -213,8 +195,10 @@ class BlockingClient:
         """A whole list, as awaiting `Client.obligations` gives."""
         return self._loop.run(lambda: self._client.obligations(state, older_than))
 
-    def watch(self, prefix: str = "", after: int | None = None) -> Iterator[Event]:
-        return self._loop.iterate(self._client.watch(prefix, after))
+    def watch(
+        self, prefix: str = "", after: int | None = None, timeout: Duration | None = None
+    ) -> BlockingCursor[Event]:
+        return BlockingCursor(self._loop, self._client.watch(prefix, after, timeout))
 
     def modify(
         self,
@@ -225,15 +209,12 @@ class BlockingClient:
         ttl: Duration = 10,
         wait: Duration | None = None,
     ) -> Outcome:
-        """`change` runs on a worker thread, so that renewals go on while it does."""
-
-        async def off_the_loop(payload: bytes | None) -> bytes | None:
-            return await asyncio.to_thread(change, payload)
-
+        """`change` runs on the caller's thread, and renewals go on while it does."""
         check_function(change, "change")
-        return self._loop.run(
-            lambda: self._client.modify(key, off_the_loop, owner=owner, ttl=ttl, wait=wait)
-        )
+        with self.hold(key, owner, ttl, wait) as held:
+            record = self.get(key)
+            payload = change(record.payload if record else None)
+            return self.transition(replacing(record, payload, held.guard))
 
     def hold(
         self, key: str, owner: str, ttl: Duration, wait: Duration | None = None
@@ -249,8 +230,42 @@ class BlockingClient:
         try:
             yield BlockingHeld(held.guard, BlockingLost(self._loop, held.lost))
         finally:
-            if not self._loop.is_closed:
-                self._loop.run(lambda: holding.__aexit__(None, None, None))
+            if self._loop.is_running:
+                with suppress(Unavailable):  # another thread has just closed the client
+                    self._loop.finish(lambda: holding.__aexit__(None, None, None))
+
+    def _in_batches(
+        self,
+        run: Callable[[builtins.list[Item]], Awaitable[builtins.list[Outcome | FencepostError]]],
+        items: Iterator[Item],
+        if_closed: Refusal,
+    ) -> builtins.list[Outcome | FencepostError]:
+        """Items are drawn on the caller's thread: a generator may be slow, or use this client."""
+        results = self._loop.run(partial(run, _draw(items)), if_closed)
+        while batch := _draw(items):
+            try:
+                results += self._loop.run(partial(run, batch))
+            except Unavailable as closed:  # one error for all would deny what has run
+                results += [_unsent(item, str(closed)) for item in batch]
+        return results
+
+
+def _draw(items: Iterator[Item]) -> list[Item]:
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        steps = item.steps if isinstance(item, Request) else item
+        for step in steps if isinstance(steps, list | tuple) else [steps]:
+            mutation = getattr(step, "mutation", None)  # it is not checked yet
+            size += _STEP_BYTES + sys.getsizeof(getattr(mutation, "payload", None))
+        if size >= BULK_BYTES:
+            break
+    return batch
+
+
+def _unsent(item: object, why: str) -> FencepostError:
+    error = NotTransmitted(why)
+    return unknown(item, error) if isinstance(item, Request) and wire_of(item).doubts else error
 
 
 def connect_sync(

@@ -26,13 +26,13 @@ from fencepost.arguments import (
 from fencepost.bulk import Bulk
 from fencepost.config import Config
 from fencepost.contention import POLL_S, POLLS_IN_FLIGHT, Contender
-from fencepost.dispatch import Dispatcher, Room, Stats
+from fencepost.dispatch import CLOSING_S, Dispatcher, Room, Stats
 from fencepost.errors import OutcomeUnknown
 from fencepost.execution import Executor
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
 from fencepost.holding import Held, Keeper
 from fencepost.journal import Journal
-from fencepost.listing import Listing, Page
+from fencepost.listing import Cursor, Listing, Page
 from fencepost.request import Request
 from fencepost.results import Event, EventKind, History, Lease, Outcome, Receipt, Record
 from fencepost.sealing import Keyring, seal_step
@@ -89,12 +89,14 @@ class Client:
         self._journal_path, self._keyring = journal, keyring
         self._ask = dispatcher.ask
         self._keeper = Keeper(dispatcher)
-        self._executor = Executor(dispatcher, self._keeper.on_release)
-        self._contender = Contender(dispatcher, self._executor)
+        self._executor = Executor(dispatcher, self._keeper)
+        self._contender = Contender(dispatcher, self._keeper)
+        self._holders: dict[Held, asyncio.Task[Any] | None] = {}
         self._watch_polls = asyncio.Semaphore(POLLS_IN_FLIGHT)
 
     async def __aenter__(self) -> Self:
         if self._dispatcher.is_open:
+            self._dispatcher.check_caller()
             return self
         try:
             await self._dispatcher.open()
@@ -114,20 +116,23 @@ class Client:
         return self.__aenter__().__await__()
 
     async def close(self) -> None:
-        self._keeper.close()
-        await self._contender.close()
-        await self._dispatcher.close()
-        if journal := self._executor.journal:
+        """Gives releases that have begun a moment to finish. Other leases run out by themselves."""
+        if self._dispatcher.is_inherited:
+            return  # the lanes and the journal are the parent process's
+        self._dispatcher.check_caller()
+        try:
+            await self._let_cancelled_holders_leave()
+        finally:
+            self._keeper.close()
+            await self._dispatcher.close()
             for recovered in self.recovered:  # kept until now, in case we crashed again
-                journal.remove(recovered.request)
-            while self._executor.running:
-                await asyncio.sleep(0.001)
-            await journal.close()
+                self._executor.settled(recovered.request)
+            await self._executor.close()
 
     @property
     def ready(self) -> bool:
         """A lane is open to a leader that serves."""
-        return self._dispatcher.pool.leading is not None
+        return self._dispatcher.pool.leading is not None and not self._dispatcher.is_inherited
 
     @property
     def cancelled(self) -> builtins.list[Request]:
@@ -193,7 +198,9 @@ class Client:
         run, and one whose epoch has not opened is not barred.
         """
         receipt = await self._receipt(methods.VOID, request, timeout)
-        if journal := self._executor.journal:
+        if receipt.never_ran or receipt.state is results.ReceiptState.RECORDED:
+            self._executor.settled(request)
+        elif journal := self._executor.journal:
             journal.remove(request)
         return receipt
 
@@ -212,28 +219,33 @@ class Client:
     def list(self, prefix: str = "") -> Listing[Record]:
         """Records in order of key. Each page is current when it is read."""
 
-        async def fetch(after: str) -> Page[Record]:
+        async def fetch(after: str) -> Page:
             query = build(sessions_pb2.ListRequest, prefix=prefix, after=after)
             page = await self._ask(methods.LIST_RECORDS, query, sessions_pb2.RecordPage)
-            records = [self._record(record.key, record) for record in page.records]
-            return Page(records, page.resume_after, page.revision)
+            return Page(page.records, page.resume_after or None, page.revision)
 
-        return Listing(fetch)
+        return Listing(fetch, lambda record: self._record(record.key, record))
 
-    async def watch(self, prefix: str = "", after: int | None = None) -> AsyncIterator[Event]:
-        """Every change after a revision, or from now on, once and in order; or WatchGap."""
-        timeout = self._dispatcher.timeout + POLL_S
-        while True:
+    def watch(
+        self, prefix: str = "", after: int | None = None, timeout: Duration | None = None
+    ) -> Cursor[Event]:
+        """Every change after a revision, or from now on, once and in order; or WatchGap.
+
+        A read that waits longer than `timeout` raises TimeoutError, and the watch goes on.
+        """
+
+        async def fetch(after: int | None) -> Page:
             query = build(sessions_pb2.WatchRequest, prefix=prefix, **optional(after=after))
+            poll_s = self._dispatcher.timeout + POLL_S
             async with self._watch_polls:
                 page = await self._ask(
-                    methods.WATCH, query, sessions_pb2.EventPage, timeout, Room.PARKED
+                    methods.WATCH, query, sessions_pb2.EventPage, poll_s, Room.PARKED
                 )
-            events, after = list(page.events), page.revision
-            for event, following in zip(events, [*events[1:], None], strict=False):
-                record = self._record(event.key, event.record) if event.HasField("record") else None
-                is_last = following is None or following.revision != event.revision
-                yield Event(EventKind(event.kind), event.key, record, event.revision, is_last)
+            events = page.events[:]
+            return Page(zip(events, [*events[1:], None], strict=False), page.revision)
+
+        limit = None if timeout is None else seconds(timeout, "timeout")
+        return Cursor(fetch, after, lambda pair: self._event(*pair), limit)
 
     async def modify(
         self,
@@ -254,12 +266,7 @@ class Client:
             payload = change(record.payload if record else None)
             if inspect.isawaitable(payload):
                 payload = await payload
-            mutation: Mutation | None
-            if payload is None:
-                mutation = Delete(record.generation) if record else None
-            else:
-                mutation = Update(payload, record.generation) if record else Create(payload)
-            return await self.transition(Step(key, held.guard, mutation))
+            return await self.transition(replacing(record, payload, held.guard))
 
     # Leases
 
@@ -281,30 +288,23 @@ class Client:
 
     async def release(self, guard: Guard, timeout: Duration | None = None) -> None:
         """End the guard's lease if it still lives. Safe to repeat; uses no history."""
-        wire = guard_to_wire(guard)
-        self._keeper.drop(guard)
-        await self._ask(methods.RELEASE, wire, Done, timeout, Room.RESERVED)
+        releasing = self._keeper.release(guard, timeout)
+        await asyncio.shield(releasing)
+        self._dispatcher.answer_to(releasing, Done)
 
     @asynccontextmanager
     async def hold(
         self, key: str, owner: str, ttl: Duration, wait: Duration | None = None
     ) -> AsyncIterator[Held]:
         """Wait for the key, keep its lease alive, and release it. LeaseHeld after `wait`."""
-        guard, sent_at = await self._contender.win(key, owner, ttl, wait)
-        held = self._keeper.keep(guard, ttl_ms(ttl), sent_at)
-        try:
+        async with self._holding(await self._contender.win(key, owner, ttl, wait), ttl) as held:
             yield held
-        finally:
-            await self._let_go(held, ttl)
 
     @asynccontextmanager
     async def keep(self, guard: Guard, ttl: Duration) -> AsyncIterator[Held]:
         """The same for a lease that is already won."""
-        held = self._keeper.keep(guard, ttl_ms(ttl), await self._contender.freshen(guard, ttl))
-        try:
+        async with self._holding(await self._keeper.keep(guard, ttl_ms(ttl)), ttl) as held:
             yield held
-        finally:
-            await self._let_go(held, ttl)
 
     # Facts and obligations
 
@@ -338,12 +338,12 @@ class Client:
         return facts.fact_from_wire(reply.fact) if reply.HasField("fact") else None
 
     def facts(self, prefix: str = "") -> Listing[Fact]:
-        async def fetch(after: str) -> Page[Fact]:
+        async def fetch(after: str) -> Page:
             query = build(sessions_pb2.ListRequest, prefix=prefix, after=after)
             page = await self._ask(methods.LIST_FACTS, query, facts_pb2.FactPage)
-            return Page([facts.fact_from_wire(fact) for fact in page.facts], page.resume_after)
+            return Page(page.facts, page.resume_after or None)
 
-        return Listing(fetch)
+        return Listing(fetch, facts.fact_from_wire)
 
     async def progress(self, operation: str, timeout: Duration | None = None) -> Progress:
         query = build(facts_pb2.Name, name=operation)
@@ -364,7 +364,7 @@ class Client:
     def obligations(
         self, state: ObligationState | None = None, older_than: Duration | None = None
     ) -> Listing[ObligationRecord]:
-        async def fetch(after: str) -> Page[ObligationRecord]:
+        async def fetch(after: str) -> Page:
             query = build(
                 facts_pb2.ObligationQuery,
                 older_than_ms=round(min(seconds(older_than or 0, "older_than"), 1e12) * 1000),
@@ -373,7 +373,7 @@ class Client:
             )
             page = await self._ask(methods.LIST_OBLIGATIONS, query, facts_pb2.ObligationPage)
             found = [facts.record_from_wire(each, page.now_us) for each in page.obligations]
-            return Page(found, page.resume_after)
+            return Page(found, page.resume_after or None)
 
         return Listing(fetch)
 
@@ -423,14 +423,26 @@ class Client:
         reply = await self._ask(method, query, transitions_pb2.Receipt, timeout)
         return results.receipt_from_wire(about, reply)
 
-    async def _let_go(self, held: Held, ttl: Duration) -> None:
-        with suppress(FencepostError):  # then it runs out by itself
-            await self.release(held.guard, min(seconds(ttl, "a TTL"), self._dispatcher.timeout))
+    @asynccontextmanager
+    async def _holding(self, held: Held, ttl: Duration) -> AsyncIterator[Held]:
+        self._holders[held] = asyncio.current_task()
+        try:
+            yield held
+        finally:
+            del self._holders[held]
+            with suppress(FencepostError):  # then it runs out by itself
+                await self.release(held.guard, min(seconds(ttl, "a TTL"), self._dispatcher.timeout))
+
+    async def _let_cancelled_holders_leave(self) -> None:
+        """At a program's end, the task that closes is cancelled together with those that hold."""
+        holders = set(self._holders.values()) - {asyncio.current_task()}
+        if leaving := [task for task in holders if task and task.cancelling()]:
+            await asyncio.wait(leaving, timeout=CLOSING_S)
 
     async def _recover(self, journal: Journal) -> None:
         """Finish what the last process began. Fences reject whatever has since gone stale."""
         self._executor.journal = journal
-        unjournalled, recovered = Executor(self._dispatcher, self._keeper.on_release), []
+        unjournalled, recovered = Executor(self._dispatcher, self._keeper), []
         for left in journal.left_over:
             try:
                 await unjournalled.execute(left, self._dispatcher.deadline(None), Room.SHARED)
@@ -442,8 +454,23 @@ class Client:
             recovered.append(Recovered(left, receipt.state, receipt.outcome))
         self.recovered = recovered
 
+    def _event(self, wire: sessions_pb2.Event, following: sessions_pb2.Event | None) -> Event:
+        record = self._record(wire.key, wire.record) if wire.HasField("record") else None
+        is_last = following is None or following.revision != wire.revision
+        return Event(EventKind(wire.kind), wire.key, record, wire.revision, is_last)
+
     def _record(self, key: str, wire: sessions_pb2.Record) -> Record:
         payload = wire.payload
         if self._keyring:
             payload = self._keyring.open(self._config.identity.tenant, key, payload)
         return Record(key, payload, wire.generation, wire.fence, wire.owner, wire.revision)
+
+
+def replacing(record: Record | None, payload: bytes | None, guard: Guard) -> Step:
+    """The step that puts a payload in a record's place. None stands for no record."""
+    mutation: Mutation | None
+    if payload is None:
+        mutation = Delete(record.generation) if record else None
+    else:
+        mutation = Update(payload, record.generation) if record else Create(payload)
+    return Step(guard.key, guard, mutation)

@@ -4,6 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import count
@@ -11,12 +12,19 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
-from fencepost import errors
+from fencepost import errors, forks
 from fencepost.arguments import Duration, seconds
 from fencepost.config import Config
 from fencepost.lane import Lane
 from fencepost.pool import Pool
-from fencepost_model.errors import FencepostError, Overloaded, PermissionDenied, Unavailable
+from fencepost.shutdown import Sentinel
+from fencepost_model.errors import (
+    FencepostError,
+    InvalidRequest,
+    Overloaded,
+    PermissionDenied,
+    Unavailable,
+)
 from fencepost_model.limits import FRAME_BYTES, FRAME_CALLS
 from fencepost_model.methods import METHODS
 from fencepost_proto import errors_pb2 as codes
@@ -25,6 +33,8 @@ from fencepost_proto.lanes_pb2 import Calls, Method, Replies
 TICK_S = 0.025
 """One timer serves every deadline: a timer per call could double the client's cost."""
 RESERVED_CALLS = 2048
+CLOSING_S = 3.0
+"""How long closing waits for releases that have begun. It covers a failover."""
 
 _LEAST_SLICE = 32
 _LARGE_FRAME_CALLS = 16
@@ -41,9 +51,14 @@ class Room(IntEnum):
     PACED = 1
     """At most half of the shared room, waited for, so that bulk work starves nobody."""
     RESERVED = 2
-    """For renewals and releases."""
-    PARKED = 3
+    """For callers' renewals and releases. Those that find it full wait, until their deadline."""
+    KEPT = 3
+    """For the renewals of kept leases, which their keeper bounds."""
+    PARKED = 4
     """For long polls, which their callers bound."""
+
+
+_URGENT = (Room.RESERVED, Room.KEPT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +76,15 @@ class Stats:
 class Call(asyncio.Future[bytes | None]):
     """Resolves to the reply, or to None if none came in time."""
 
-    __slots__ = ("data", "deadline", "in_doubt", "method", "room", "was_overloaded")
+    __slots__ = ("data", "deadline", "in_doubt", "is_out", "method", "room", "was_overloaded")
     method: Method
     data: bytes
     deadline: float
     room: Room
     in_doubt: bool
     """An attempt was written and no answer says that it stayed out of the log."""
+    is_out: bool
+    """An attempt was written, and has not been sent back for a retry."""
     was_overloaded: bool
 
 
@@ -81,21 +98,43 @@ class Dispatcher:
         self._urgent: deque[Call] = deque()
         self._waiting: deque[Call] = deque()
         self._later: list[Call] = []
+        self._overflow: deque[Call] = deque()  # of the reserved room
         self._sent: dict[int, Call] = {}
         self._answered: deque[tuple[Call, bytes]] = deque()
         self._last_tag = -1  # of the last call sent that is answered without delay
         self._sent_on: Lane | None = None
-        self._wanting_room: deque[asyncio.Future[None]] = deque()
+        self._wanting_room: deque[tuple[float, asyncio.Future[None]]] = deque()
+        self._seen_through: set[asyncio.Future[Any]] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._fork_generation = forks.generation
+        self._sentinel = Sentinel(self._wind_down)
         self._tags = count()
         self._soonest = math.inf
         self._reuses = self._overloads = self._retries = 0
 
+    @property
+    def is_inherited(self) -> bool:
+        """It was opened by the process that this one is a fork of."""
+        return self._loop is not None and self._fork_generation != forks.generation
+
+    def check_caller(self) -> None:
+        """A call from another process or event loop would wait for ever."""
+        if self._fork_generation != forks.generation and self.is_open:
+            raise forks.refusal()
+        if self.is_open and asyncio.get_running_loop() is not self._loop:
+            raise InvalidRequest(
+                "the client belongs to the event loop that it connected on; connect on each loop,"
+                " or share one from `connect_sync`"
+            )
+
     async def open(self) -> None:
+        forks.before_connecting()
         pool, deadline = self.pool, self.deadline(None)
-        self._loop = asyncio.get_running_loop()
-        self._ticker = asyncio.create_task(self._tick())
+        self._loop, self._fork_generation = asyncio.get_running_loop(), forks.generation
         self.is_open = True
-        pool.start()
+        forks.opened(self)
+        self._ticker = self._loop.call_later(TICK_S, self._tick)
+        self._keep_running()
         while not (pool.leading and len(pool.open_lanes) == self._lanes):
             if pool.denial:
                 raise PermissionDenied(pool.denial)
@@ -104,11 +143,23 @@ class Dispatcher:
             await asyncio.sleep(TICK_S / 5)
 
     async def close(self) -> None:
-        if self.is_open:
+        if not self.is_open:
+            return
+        try:
+            await self._wait_until(lambda: not self._seen_through, CLOSING_S)
+        finally:
             self.is_open = False
+            forks.closed(self)
             self._ticker.cancel()
             self._expire(math.inf)
+            self._sentinel.stop()
             await self.pool.close()
+
+    def see_through(self, work: asyncio.Future[Any]) -> None:
+        """Neither closing nor the end of the program cuts it short, within reason."""
+        if work not in self._seen_through:
+            self._seen_through.add(work)
+            work.add_done_callback(self._seen_through.remove)
 
     def stats(self) -> Stats:
         queued = sum(self._taken[: Room.PARKED])
@@ -117,43 +168,45 @@ class Dispatcher:
     def deadline(self, timeout: Duration | None) -> float:
         return time.monotonic() + (self.timeout if timeout is None else seconds(timeout, "timeout"))
 
-    def has_room(self, room: Room) -> bool:
-        taken = self._taken
-        if room is Room.SHARED:
-            return taken[Room.SHARED] + taken[Room.PACED] < self._queue
-        if room is Room.PACED:
-            return self._paced_room() > 0
-        return room is Room.PARKED or taken[room] < RESERVED_CALLS
+    async def wait_for_room(self, deadline: float = math.inf) -> None:
+        """In the paced room; first come, first served. Submit before the next `await`.
 
-    async def wait_for_room(self, room: Room) -> None:
-        """First come, first served. Submit before the next `await`."""
-        if room is not Room.PACED:
-            while not self.has_room(room):
-                await asyncio.sleep(TICK_S / 5)
-            return
+        The deadline counts only in an outage, and the call is then refused like any that is late.
+        """
         join = self._wanting_room.append
-        while self.is_open and not self.has_room(room):
-            join(turn := self._loop.create_future())
+        while self.is_open and self._paced_room() <= 0 and not self._is_too_late(deadline):
+            join((deadline, turn := asyncio.Future[None]()))
             await turn
             join = self._wanting_room.appendleft
 
     def submit(self, method: Method, data: bytes, deadline: float, room: Room) -> Call:
-        if not self.has_room(room):
+        taken = self._taken
+        if room is Room.SHARED and taken[Room.SHARED] + taken[Room.PACED] >= self._queue:
             self._overloads += 1
             raise Overloaded(f"the client's queue of {self._queue} calls is full")
         call = Call()
         call.method, call.data, call.deadline, call.room = method, data, deadline, room
-        call.in_doubt = call.was_overloaded = False
+        call.in_doubt = call.is_out = call.was_overloaded = False
         if not self.is_open:
             call.set_result(None)
             return call
-        self._taken[room] += 1
+        taken[room] += 1
         if deadline < self._soonest:
             self._soonest = deadline
-        (self._urgent if room is Room.RESERVED else self._waiting).append(call)
+        if room is Room.RESERVED and (self._overflow or taken[room] > RESERVED_CALLS):
+            self._overflow.append(call)
+        else:
+            (self._urgent if room in _URGENT else self._waiting).append(call)
         if lane := self.pool.leading:
             lane.wake()
         return call
+
+    def withdraw(self, call: Call) -> bool:
+        """Stops sending it. True if no attempt can have reached a log."""
+        call.cancel()
+        if not call.is_out:  # give its room back at the next tick, even in an outage
+            call.deadline = self._soonest = -math.inf
+        return not (call.is_out or call.in_doubt)
 
     async def ask(
         self,
@@ -164,13 +217,24 @@ class Dispatcher:
         room: Room = Room.SHARED,
     ) -> Reply:
         """Make a call that is safe to repeat."""
+        call = self.begin(method, request, timeout, room)
+        try:
+            await call
+        except asyncio.CancelledError:
+            self.withdraw(call)
+            raise
+        return self.answer_to(call, reply)
+
+    def begin(self, method: Method, request: Message, timeout: Duration | None, room: Room) -> Call:
+        """The first half of `ask`."""
+        self.check_caller()
         if check := METHODS[method].check:
             check(request)
-        if room is not Room.SHARED:
-            await self.wait_for_room(room)
-        call = self.submit(method, request.SerializeToString(), self.deadline(timeout), room)
-        data = await call
-        if data is None:
+        return self.submit(method, request.SerializeToString(), self.deadline(timeout), room)
+
+    def answer_to(self, call: Call, reply: type[Reply]) -> Reply:
+        """The second half, once the call is done."""
+        if (data := call.result()) is None:
             raise self.explain(call, Unavailable)
         answer: Any = reply.FromString(data)
         if answer.HasField("error"):
@@ -205,6 +269,7 @@ class Dispatcher:
                 requests.append(call.data)
                 size += len(call.data)
                 self._sent[tag] = call
+                call.is_out = True
                 if call.room is not Room.PARKED:
                     self._last_tag = tag
         self._reuses += len(tags)
@@ -218,6 +283,7 @@ class Dispatcher:
                 continue
             is_error = data and data[0] == _ERROR_TAG
             if is_error and (code := codes.Done.FromString(data).error.code) in _RETRIED:
+                call.is_out = False
                 call.in_doubt |= code == codes.OUTCOME_UNKNOWN
                 call.was_overloaded = code == codes.OVERLOADED
                 self._later.append(call)
@@ -238,6 +304,9 @@ class Dispatcher:
         if lane is self._sent_on:
             self._recall()
 
+    def unanswered_bytes(self) -> int:
+        return sum(len(call.data) for call in self._sent.values())
+
     def _should_gather(self) -> bool:
         """A small frame waits for the last one's answer: a write returns once it is buffered.
 
@@ -253,7 +322,8 @@ class Dispatcher:
             self._finish(*answered.popleft())
         self._offer_room()
         if answered:  # two passes: one for the callers, and one for the lane's writer
-            self._loop.call_soon(self._loop.call_soon, self._deliver)
+            loop = asyncio.get_running_loop()
+            loop.call_soon(loop.call_soon, self._deliver)
 
     def _recall(self) -> None:
         """Give up on the answers from one lane. What went out on it may be in a log."""
@@ -265,22 +335,41 @@ class Dispatcher:
     def _retry(self) -> None:
         self._retries += len(self._later)
         for call in reversed(self._later):
-            (self._urgent if call.room is Room.RESERVED else self._waiting).appendleft(call)
+            (self._urgent if call.room in _URGENT else self._waiting).appendleft(call)
         self._later = []
         if self.pool.leading:
             self.pool.leading.wake()
 
-    async def _tick(self) -> None:
-        while True:
-            await asyncio.sleep(TICK_S)
-            if self.pool.denial and not self.pool.open_lanes:
-                self._expire(math.inf)
-            elif (now := time.monotonic()) >= self._soonest:
-                self._expire(now)
-            if self._later or self._waiting or self._urgent:
-                self._retry()
-            self._offer_room()
-            self.pool.tick(has_calls=any(self._taken))
+    def _tick(self) -> None:
+        """A timer and not a task, so that it outlives a program's cancelling of all its tasks."""
+        self._ticker = asyncio.get_running_loop().call_later(TICK_S, self._tick)
+        if self.pool.denial and not self.pool.open_lanes:
+            self._expire(math.inf)
+        elif (now := time.monotonic()) >= self._soonest:
+            self._expire(now)
+        if self._later or self._waiting or self._urgent:
+            self._retry()
+        self._offer_room()
+        if not self.pool.leading:
+            self._refuse_room()
+        if has_calls := any(self._taken):
+            self._keep_running()
+        self.pool.tick(has_calls)
+
+    def _keep_running(self) -> None:
+        self.pool.keep_open()
+        self._sentinel.start()
+
+    async def _wind_down(self, cancelled: list[asyncio.Task[Any]]) -> None:
+        """Serves the clean-up of the tasks that were cancelled with ours, then ends our lanes."""
+        await self._wait_until(lambda: all(task.done() for task in cancelled), self.timeout)
+        await self._wait_until(lambda: not self._seen_through, CLOSING_S)
+        await self.pool.close()
+
+    async def _wait_until(self, holds: Callable[[], bool], most_s: float) -> None:
+        deadline = time.monotonic() + most_s
+        while self.is_open and not holds() and time.monotonic() < deadline:
+            await asyncio.sleep(TICK_S / 5)
 
     def _expire(self, now: float) -> None:
         for tag in [tag for tag, call in self._sent.items() if call.deadline <= now]:
@@ -288,7 +377,7 @@ class Dispatcher:
             call.in_doubt = True
             self._finish(call, None)
         self._soonest = min((call.deadline for call in self._sent.values()), default=math.inf)
-        for queue in (self._urgent, self._waiting, self._later):
+        for queue in (self._urgent, self._waiting, self._later, self._overflow):
             calls = list(queue)
             queue.clear()
             for call in calls:
@@ -309,10 +398,22 @@ class Dispatcher:
         return min((self._queue + 1) // 2 - paced, self._queue - shared - paced)
 
     def _offer_room(self) -> None:
+        overflow = self._overflow
+        while overflow and self._taken[Room.RESERVED] - len(overflow) < RESERVED_CALLS:
+            self._urgent.append(overflow.popleft())
         if not self._wanting_room:
             return
         room = self._paced_room() if self.is_open else len(self._wanting_room)
         while room > 0 and self._wanting_room:
-            if not (turn := self._wanting_room.popleft()).done():
+            if not (turn := self._wanting_room.popleft()[1]).done():
                 turn.set_result(None)
                 room -= 1
+
+    def _refuse_room(self) -> None:
+        now = time.monotonic()
+        for deadline, turn in self._wanting_room:
+            if deadline <= now and not turn.done():
+                turn.set_result(None)
+
+    def _is_too_late(self, deadline: float) -> bool:
+        return not self.pool.leading and time.monotonic() >= deadline

@@ -1,16 +1,15 @@
 """Running requests exactly once: what may be retried, under which ID, and what is then known."""
 
 import asyncio
+import math
 import time
-from collections import deque
-from collections.abc import Callable
 
 from fencepost import errors, request
 from fencepost.dispatch import TICK_S, Call, Dispatcher, Room
 from fencepost.errors import OutcomeUnknown
+from fencepost.holding import Keeper
 from fencepost.journal import Journal
-from fencepost.request import Request
-from fencepost.steps import Step
+from fencepost.request import RecentRequests, Request, Wire
 from fencepost_model import lifecycle, request_id
 from fencepost_model.errors import (
     EpochNotActive,
@@ -28,7 +27,7 @@ from fencepost_proto import errors_pb2 as codes
 from fencepost_proto import transitions_pb2 as pb
 from fencepost_proto.lanes_pb2 import EXECUTE
 
-KEPT_CANCELLED = 16_384
+CANCELLED_BYTES = 64 * 1024 * 1024
 _REFUSALS = (InvalidRequest, PermissionDenied, Unsupported)
 
 
@@ -37,61 +36,77 @@ class V2NotStarted(EpochNotActive):
 
 
 class Executor:
-    def __init__(self, dispatcher: Dispatcher, on_release: Callable[[Step], None]) -> None:
+    def __init__(self, dispatcher: Dispatcher, keeper: Keeper) -> None:
         self.dispatcher = dispatcher
         self.journal: Journal | None = None
-        self.cancelled: deque[Request] = deque(maxlen=KEPT_CANCELLED)
+        self.cancelled = RecentRequests(CANCELLED_BYTES)
         self.running = 0
         """Calls that may still have something to write in the journal."""
-        self._on_release = on_release
+        self._keeper = keeper
 
     @property
     def epoch(self) -> int:
         return self.dispatcher.pool.active_epoch or 1
 
     async def execute(
-        self, prepared: Request, deadline: float, room: Room, may_renumber: bool = False
+        self,
+        prepared: Request,
+        deadline: float,
+        room: Room,
+        may_renumber: bool = False,
+        history_deadline: float = math.inf,
     ) -> pb.Outcome:
-        """Retry until the deadline: the same ID, unless history proves that it never runs."""
+        """Retry until the deadline: the same ID, unless history proves that it never runs.
+
+        Waiting for room in history ends at `history_deadline`, if that comes first.
+        """
+        self.dispatcher.check_caller()
         self.running += 1
         try:
             while True:
-                if self.journal:
-                    await self._record_one(prepared)
                 try:
-                    if room is Room.PACED:
-                        await self.dispatcher.wait_for_room(room)
-                    call = self.start(prepared, deadline, room)
-                    return self.conclude(prepared, call, await call)
+                    return await self._attempt(prepared, deadline, room)
                 except FencepostError as failure:
                     error = await self.close_entry(prepared, failure)
+                until = deadline
+                if isinstance(error, HistoryFull):
+                    until = min(deadline, history_deadline)
                 may_retry = waits_for_epoch(error, may_renumber)
-                if not (may_retry and await self.next_epoch(prepared, error, deadline)):
+                if not (may_retry and await self.next_epoch(prepared, error, until)):
                     raise error
                 prepared = self.follow_up(prepared, error)
         except asyncio.CancelledError:
-            self.cancelled.append(prepared)
+            self.cancelled.add(prepared)
             raise
         finally:
             self.running -= 1
 
+    async def close(self) -> None:
+        if self.journal:
+            while self.running:
+                await asyncio.sleep(0.001)
+            if not await self.journal.close():
+                for prepared in self.cancelled:  # the next start may find it, and send it
+                    request.wire_of(prepared).doubts += 1
+
     async def record(self, requests: list[Request]) -> None:
         """After a failure the journal may hold them all the same, so their outcome is unknown."""
-        if self.journal and self.dispatcher.is_open:
-            try:
-                await self.journal.add(requests)
-            except OSError as error:
-                raise NotTransmitted(f"the journal cannot be written: {error.strerror}") from None
-
-    async def _record_one(self, prepared: Request) -> None:
+        if not (self.journal and self.dispatcher.is_open):
+            return
+        wires = [request.wire_of(prepared) for prepared in requests]
+        _add_doubts(wires, 1)  # so that no other call says meanwhile that one never runs
         try:
-            await self.record([prepared])
-        except NotTransmitted as error:
-            raise unknown(prepared, error) from None
+            await self.journal.add(requests)
+        except OSError as error:
+            _add_doubts(wires, 1)
+            raise NotTransmitted(f"the journal cannot be written: {error.strerror}") from None
+        finally:
+            _add_doubts(wires, -1)
 
     async def close_entry(self, prepared: Request, error: FencepostError) -> FencepostError:
         """What to tell the caller, once no restart could run a request that it hears did not."""
-        if self.journal and not isinstance(error, OutcomeUnknown) and self.journal.remove(prepared):
+        if self.journal and not isinstance(error, OutcomeUnknown):
+            self.journal.remove(prepared)
             try:
                 await self.journal.flush()
             except OSError:
@@ -116,6 +131,7 @@ class Executor:
         return request.renumber(prepared, self.epoch) if error.never_ran else prepared
 
     def start(self, prepared: Request, deadline: float, room: Room) -> Call:
+        """Follow it with `conclude` or `abandon`."""
         wire = request.wire_of(prepared)
         try:
             call = self.dispatcher.submit(EXECUTE, wire.data, deadline, room)
@@ -126,7 +142,7 @@ class Executor:
         wire.doubts += 1
         for step in prepared.steps:
             if step.release:
-                self._on_release(step)
+                self._keeper.before_release(step, prepared)
         return call
 
     def conclude(self, prepared: Request, call: Call, data: bytes | None) -> pb.Outcome:
@@ -135,11 +151,11 @@ class Executor:
         else:
             outcome = pb.Outcome.FromString(data)
             if not outcome.HasField("error"):
-                if self.journal:
-                    self.journal.remove(prepared)
+                self.settled(prepared)
                 return outcome
             error = self._heed(outcome.error)
             if isinstance(error, Rejected):
+                self.settled(prepared)
                 raise error  # it ran, and this is its outcome
 
         wire = request.wire_of(prepared)
@@ -147,11 +163,49 @@ class Executor:
             wire.doubts -= 1
         if isinstance(error, Retired):
             error.never_ran = not wire.doubts
+        if error.never_ran or not wire.doubts:
+            self._keeper.after_release(prepared)
         # The refusal of one attempt says nothing of an earlier one.
         was_refused_in_doubt = call.in_doubt and isinstance(error, _REFUSALS)
         if was_refused_in_doubt or (data is None and wire.doubts):
             raise unknown(prepared, error)
         raise error
+
+    def abandon(self, prepared: Request, call: Call | None) -> None:
+        """Its caller was cancelled. If it was never sent, no later start may send it either."""
+        wire = request.wire_of(prepared)
+        if call is not None and self.dispatcher.withdraw(call):
+            wire.doubts -= 1
+        if not wire.doubts:
+            self.settled(prepared)
+            if self.journal:
+                self.dispatcher.see_through(self.journal.flush_soon())
+
+    def settled(self, prepared: Request) -> None:
+        """The request has run, or is not going to."""
+        self._keeper.after_release(prepared)
+        if self.journal:
+            self.journal.remove(prepared)
+
+    async def _attempt(self, prepared: Request, deadline: float, room: Room) -> pb.Outcome:
+        call = None
+        try:
+            if self.journal:
+                await self._record_one(prepared)
+            if room is Room.PACED:
+                await self.dispatcher.wait_for_room(deadline)
+            call = self.start(prepared, deadline, room)
+            data = await call
+        except asyncio.CancelledError:
+            self.abandon(prepared, call)
+            raise
+        return self.conclude(prepared, call, data)
+
+    async def _record_one(self, prepared: Request) -> None:
+        try:
+            await self.record([prepared])
+        except NotTransmitted as error:
+            raise unknown(prepared, error) from None
 
     def _heed(self, reply: codes.Error) -> FencepostError:
         pool = self.dispatcher.pool
@@ -159,6 +213,11 @@ class Executor:
         if reply.code == codes.EPOCH_NOT_ACTIVE and not reply.active_epoch:
             return V2NotStarted(reply.message)
         return errors.from_wire(reply)
+
+
+def _add_doubts(wires: list[Wire], count: int) -> None:
+    for wire in wires:
+        wire.doubts += count
 
 
 def waits_for_epoch(error: FencepostError, may_renumber: bool) -> bool:

@@ -4,6 +4,7 @@ After a header, each line is a checksum and then `+REQUEST` or `-ID`, in base 64
 """
 
 import asyncio
+import errno
 import fcntl
 import os
 from base64 import b64decode, b64encode
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import IO
 from zlib import crc32
 
+from fencepost import forks
 from fencepost.request import Request, wire_of
 from fencepost.syncing import append, sync_folder
 from fencepost_model.errors import InvalidRequest
@@ -32,6 +34,7 @@ class Journal:
         self._writing = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1)  # the loop's own may all be busy with callers' work
         self._rewrite_at = 0
+        self._flushing_soon: asyncio.Task[bool] | None = None
         try:
             self._file = _open_locked(path, "a+b")
         except BlockingIOError:
@@ -47,6 +50,7 @@ class Journal:
         except InvalidRequest:
             self._file.close()
             raise
+        forks.opened(self, Journal._leave_to_parent)
 
     async def add(self, requests: Iterable[Request]) -> None:
         """Returns once they are on the disk. Callers that wait together share one sync."""
@@ -56,35 +60,55 @@ class Journal:
             self._unwritten.append(line)
         await self.flush()
 
-    def remove(self, request: Request) -> bool:
-        """True if it was there. The next flush says so on the disk."""
-        if not (isinstance(request, Request) and request.id in self._open):
-            return False
-        del self._open[request.id]
-        self._unwritten.append(_line(b"-", request.id))
-        return True
+    def remove(self, request: Request) -> None:
+        """The next flush says so on the disk."""
+        if self._open.pop(request.id, None):
+            self._unwritten.append(_line(b"-", request.id))
 
     async def flush(self) -> None:
         await asyncio.shield(self._flush())  # a cancelled caller must not free the lock early
 
-    async def close(self) -> None:
-        with self._thread, suppress(OSError):  # what it still holds, the next start settles again
-            await self.flush()
+    def flush_soon(self) -> asyncio.Task[bool]:
+        """For a caller that cannot wait. All that ask before it starts share one task."""
+        self._flushing_soon = self._flushing_soon or asyncio.create_task(self._try_flush())
+        return self._flushing_soon
+
+    async def close(self) -> bool:
+        """False if the file is out of date. What it still holds, the next start settles again."""
+        with self._thread:
+            is_current = await self._try_flush()
+        forks.closed(self)
         with suppress(OSError):
             self._file.close()
         self._open.clear()
+        return is_current
+
+    def _leave_to_parent(self) -> None:
+        """A child's copy of the descriptor would hold the lock after the parent had gone."""
+        with Path(os.devnull).open("wb") as nothing:
+            os.dup2(nothing.fileno(), self._file.fileno())
+
+    async def _try_flush(self) -> bool:
+        self._flushing_soon = None
+        try:
+            await self.flush()
+        except OSError:
+            return False
+        return True
 
     async def _flush(self) -> None:
         async with self._writing:
-            lines, self._unwritten = self._unwritten, []
-            if not lines:
+            if not self._unwritten:
                 return
+            if self._file.closed:
+                raise OSError(errno.EBADF, "it is closed")
+            lines, self._unwritten = self._unwritten, []
             write = partial(append, self._file, b"".join(lines))
             if self._file.tell() >= self._rewrite_at:
                 write = partial(self._rewrite, list(self._open.values()))
             try:
                 await asyncio.get_running_loop().run_in_executor(self._thread, write)
-            except OSError:
+            except (OSError, asyncio.CancelledError):
                 self._rewrite_at = 0  # the file may end in half a line
                 self._unwritten[:0] = lines  # so that everyone who waits on them fails, or retries
                 raise

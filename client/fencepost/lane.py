@@ -1,12 +1,14 @@
 """One lane: a long-lived stream to one voter."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import grpc
 
+from fencepost_model.limits import FRAME_BYTES, REQUEST_BYTES
 from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
 
 CHANNEL_OPTIONS = (
@@ -14,18 +16,20 @@ CHANNEL_OPTIONS = (
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
     ("grpc.keepalive_time_ms", 5000),
-    ("grpc.keepalive_timeout_ms", 5000),
-    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.keepalive_timeout_ms", 30_000),  # a ping may queue behind megabytes on a slow link
+    ("grpc.http2.ping_timeout_ms", 30_000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 1024 * 1024),
 )
 
-HELLO_TIMEOUT_S = 2.0
 ASK_AFTER_TICKS = 20
 CLOSE_AFTER_TICKS = 80
 """Silence is counted in the client's own ticks, so a stalled client does not blame the voter."""
+SLOWEST_BYTES_PER_TICK = 3000
+"""About 1 Mbit/s. A voter cannot answer a frame until the whole of it has arrived."""
+_LARGEST_FRAME_BYTES = FRAME_BYTES + REQUEST_BYTES
 
 
 class Lane:
@@ -36,13 +40,15 @@ class Lane:
         on_frame: Callable[["Lane", Replies], None],
     ) -> None:
         self.voter = voter
+        self.began = time.monotonic()
         self.notice: Notice | None = None
         """The voter's latest; None until the lane is open."""
         self._next_frame, self._on_frame = next_frame, on_frame
         self._wake = asyncio.Event()
         self._closed = asyncio.Event()
         self._silent_ticks = 0
-        self._should_ask = False
+        self._should_ask = True  # the first frame says that we take parts
+        self._parts: list[bytes] = []
 
     def wake(self) -> None:
         self._wake.set()
@@ -50,21 +56,23 @@ class Lane:
     def close(self) -> None:
         self._closed.set()
 
-    def expect_word(self) -> None:
+    def expect_word(self, unanswered_bytes: Callable[[], int]) -> None:
         """Call on each tick in which the voter should be heard from."""
         self._silent_ticks += 1
         if self._silent_ticks == ASK_AFTER_TICKS:
             self._should_ask = True
             self.wake()
         elif self._silent_ticks >= CLOSE_AFTER_TICKS:
-            self.close()
+            on_the_way = min(unanswered_bytes(), _LARGEST_FRAME_BYTES)
+            if self._silent_ticks >= CLOSE_AFTER_TICKS + on_the_way // SLOWEST_BYTES_PER_TICK:
+                self.close()
 
-    async def run(self, channel: grpc.aio.Channel) -> None:
+    async def run(self, channel: grpc.aio.Channel, setup_s: float) -> None:
         """Returns when the lane is closed. Raises AioRpcError or TimeoutError if it fails."""
         stream = channel.stream_stream(
             "/fencepost.Lanes/Open", Calls.SerializeToString, Replies.FromString
         )()
-        async with asyncio.timeout(HELLO_TIMEOUT_S):
+        async with asyncio.timeout(setup_s):
             hello = await stream.read()
         if not isinstance(hello, Replies):
             return
@@ -85,18 +93,27 @@ class Lane:
         try:
             while isinstance(frame := await stream.read(), Replies):
                 self._silent_ticks = 0
-                self._on_frame(self, frame)
+                if frame.part:
+                    self._on_part(frame)
+                else:
+                    self._on_frame(self, frame)
         finally:
             self.close()
+
+    def _on_part(self, frame: Replies) -> None:
+        self._parts.append(frame.part)
+        if frame.is_last_part:
+            parts, self._parts = self._parts, []
+            self._on_frame(self, Replies.FromString(b"".join(parts)))
 
     async def _write(self, stream: grpc.aio.StreamStreamCall[Any, Replies]) -> None:
         with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):  # the reader says why
             while True:
                 self._wake.clear()
-                frame = self._next_frame(self)
-                if frame is None and not self._should_ask:
+                if self._should_ask:
+                    self._should_ask = False
+                    await stream.write(Calls(takes_parts=True))
+                elif (frame := self._next_frame(self)) is not None:
+                    await stream.write(frame)
+                else:
                     await self._wake.wait()
-                    continue
-                if frame is None:
-                    frame, self._should_ask = Calls(), False
-                await stream.write(frame)

@@ -21,6 +21,8 @@ SHUN_S = 1.0
 """A voter that failed is the last choice for this long."""
 SEARCH_S = 0.5
 """Without a leader, a lane moves this often to a voter that has none."""
+SETUP_S = (2.0, 6.0, 12.0)
+"""The time for a lane to open: longer after each that ran out, as a name lookup may be slow."""
 
 
 class Traffic(Protocol):
@@ -28,6 +30,7 @@ class Traffic(Protocol):
     def on_replies(self, lane: Lane, frame: Replies) -> None: ...
     def on_leader(self, lane: Lane) -> None: ...
     def on_closed(self, lane: Lane) -> None: ...
+    def unanswered_bytes(self) -> int: ...
 
 
 class Pool:
@@ -45,24 +48,29 @@ class Pool:
         self._failures: dict[str, tuple[int, float]] = {}
         self._wanted = ""
         self._search_at = 0.0
+        self._setup_s = SETUP_S[0]
 
     @property
     def open_lanes(self) -> list[Lane]:
         return [lane for lane in self._lanes if lane.notice]
 
-    def start(self) -> None:
-        self._keepers = [asyncio.create_task(self._keep_open()) for _ in range(self._size)]
+    def keep_open(self) -> None:
+        """Starts a task for each lane, and again for any that the program has cancelled."""
+        self._keepers = [keeper for keeper in self._keepers if not keeper.done()]
+        while len(self._keepers) < self._size:
+            self._keepers.append(asyncio.create_task(self._keep_open()))
 
     async def close(self) -> None:
-        for keeper in self._keepers:
+        keepers, self._keepers = self._keepers, []
+        for keeper in keepers:
             keeper.cancel()
-        await asyncio.gather(*self._keepers, return_exceptions=True)
+        await asyncio.gather(*keepers, return_exceptions=True)
 
     def tick(self, has_calls: bool) -> None:
         lanes = self.open_lanes
         for lane in lanes if has_calls else ():
             if self.leading in (lane, None):
-                lane.expect_word()
+                lane.expect_word(self._traffic.unanswered_bytes)
         now, newest = time.monotonic(), self._newest_notice()
         if newest is None or now < self._search_at:
             return
@@ -80,15 +88,17 @@ class Pool:
             voter, self._wanted = self._wanted or self._least_used(), ""
             lane = Lane(voter, self._traffic.next_frame, self._on_frame)
             self._lanes.append(lane)
+            setup_s = self._setup_s
             try:
                 async with self._config.channel_to(voter, self._address(voter)) as channel:
-                    await lane.run(channel)
+                    await lane.run(channel, setup_s)
             except grpc.aio.AioRpcError as error:
                 self.problem = f"{voter}: {error.details()}"
                 if error.code() is grpc.StatusCode.PERMISSION_DENIED and not lane.notice:
                     self.denial = error.details() or "the certificate is refused"
             except TimeoutError:
                 self.problem = f"{voter} does not answer"
+                self._setup_s = max(self._setup_s, _longer_than(setup_s))
             except FencepostError as error:  # our files are being replaced, or have expired
                 self.problem = str(error)
                 if self._config.expires < datetime.now(UTC):
@@ -108,26 +118,49 @@ class Pool:
             if lane.notice is None:
                 self.setups += 1
                 self.denial = ""
+                self._setup_s = _longer_than(time.monotonic() - lane.began)
             lane.notice = frame.notice
-            self.active_epoch = max(self.active_epoch, frame.notice.active_epoch)
             self._choose_leading()
 
     def _choose_leading(self) -> None:
-        best, term = None, -1
-        for lane in sorted(self._lanes, key=lambda lane: lane is not self.leading):
-            if lane.notice and lane.notice.leading and lane.notice.term > term:
-                best, term = lane, lane.notice.term
+        best, term, trusted = None, -1, self._trusted_notices()
+        for lane in sorted(trusted, key=lambda lane: lane is not self.leading):
+            if trusted[lane].leading and trusted[lane].term > term:
+                best, term = lane, trusted[lane].term
         if newest := self._newest_notice():
             self._learned = {name: address for name, address in newest.voters.items() if name}
-            if best is None:
-                self.problem = "no voter that can be reached has a majority behind it"
+        if best is None and len(trusted) < len(self.open_lanes):
+            self.problem = "the voters belong to different restores; see `fencepost status`"
+        elif best is None and trusted:
+            self.problem = "no voter that can be reached has a majority behind it"
+        if best:  # a new leader's word replaces the last one's, which may be of another restore
+            known = self.active_epoch if best is self.leading else 0
+            self.active_epoch = max(known, trusted[best].active_epoch)
         if best is not self.leading:
             self.leading = best
             if best:
                 self._traffic.on_leader(best)
 
+    def _trusted_notices(self) -> dict[Lane, Notice]:
+        """All but those of voters that were restored apart from another that we hear.
+
+        A cluster that counts that other among its voters has outvoted it, and is still trusted.
+        """
+        notices = {lane: lane.notice for lane in self._lanes if lane.notice}
+        lineages = {
+            lane.voter: each.lineage for lane, each in notices.items() if each.HasField("lineage")
+        }
+        return {
+            lane: notice
+            for lane, notice in notices.items()
+            if all(
+                voter in notice.voters or lineage == lineages.get(lane.voter, lineage)
+                for voter, lineage in lineages.items()
+            )
+        }
+
     def _newest_notice(self) -> Notice | None:
-        notices = [lane.notice for lane in self._lanes if lane.notice]
+        notices = self._trusted_notices().values()
         return max(notices, key=lambda n: (n.term, n.leading, bool(n.leader)), default=None)
 
     def _voters(self) -> list[str]:
@@ -152,3 +185,7 @@ class Pool:
 
     def _is_fresh(self, voter: str) -> bool:
         return self._last_failure(voter) <= time.monotonic() - SHUN_S
+
+
+def _longer_than(seconds: float) -> float:
+    return next((limit for limit in SETUP_S if limit > seconds), SETUP_S[-1])

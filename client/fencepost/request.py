@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from fencepost.arguments import build, ttl_ms, wrong_type
 from fencepost.facts import obligation_from_wire, obligation_to_wire
 from fencepost.steps import (
+    SEAL_MARK,
     Acquire,
     Create,
     Delete,
@@ -17,12 +19,15 @@ from fencepost.steps import (
     Mutation,
     RefreshTtl,
     Renew,
+    Sealed,
     Step,
     Update,
 )
 from fencepost_model import request_id, validation
 from fencepost_model.errors import InvalidRequest
 from fencepost_proto import transitions_pb2 as pb
+
+RECENT_REQUESTS = 16_384
 
 
 @dataclass(slots=True)
@@ -68,6 +73,28 @@ class Request:
 
     def __repr__(self) -> str:
         return f"<Request of {len(self.steps)} steps>"
+
+
+class RecentRequests:
+    """The latest requests, up to a count and a size."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._requests: deque[Request] = deque()
+        self._room_bytes = most_bytes
+
+    def add(self, request: Request) -> None:
+        self._requests.append(request)
+        self._room_bytes -= len(request.to_bytes())
+        while self._room_bytes < 0 or len(self._requests) > RECENT_REQUESTS:
+            self._room_bytes += len(self._requests.popleft().to_bytes())
+
+    def pop(self) -> Request:
+        """Takes back the latest."""
+        self._room_bytes += len(self._requests[-1].to_bytes())
+        return self._requests.pop()
+
+    def __iter__(self) -> Iterator[Request]:
+        return iter(list(self._requests))  # a copy, as another thread may add to it
 
 
 def prepare(transition: pb.Transition, steps: tuple[Step, ...], epoch: int | None) -> Request:
@@ -159,9 +186,10 @@ def _step_from_wire(wire: pb.Step) -> Step:
         pb.GUARD: guard,
     }
     generation, ttl = wire.expected_generation, wire.record_ttl_ms / 1000
+    payload = Sealed(wire.payload) if wire.payload.startswith(SEAL_MARK) else wire.payload
     mutations: dict[int, Mutation] = {
-        pb.CREATE: Create(wire.payload, ttl or None),
-        pb.UPDATE: Update(wire.payload, generation, ttl or None),
+        pb.CREATE: Create(payload, ttl or None),
+        pb.UPDATE: Update(payload, generation, ttl or None),
         pb.DELETE: Delete(generation),
         pb.REFRESH_TTL: RefreshTtl(generation, ttl),
     }

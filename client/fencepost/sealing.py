@@ -9,10 +9,9 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
 from fencepost.arguments import wrong_type
 from fencepost.errors import BrokenSeal
-from fencepost.steps import Create, Step, Update
+from fencepost.steps import SEAL_MARK, Create, Sealed, Step, Update
 from fencepost_model.errors import InvalidRequest
 
-_MARK = b"fp\x01"
 _KEY_BYTES = 32
 _NONCE_BYTES = 12
 
@@ -41,9 +40,9 @@ class Keyring:
         return self._active + nonce + sealed
 
     def open(self, tenant: str, key: str, sealed: bytes) -> bytes:
-        if not sealed.startswith(_MARK) or len(sealed) == len(_MARK):
+        if not sealed.startswith(SEAL_MARK) or len(sealed) == len(SEAL_MARK):
             raise BrokenSeal("the payload is not sealed")
-        start = len(_MARK) + 1 + sealed[len(_MARK)]
+        start = len(SEAL_MARK) + 1 + sealed[len(SEAL_MARK)]
         header, nonce = sealed[:start], sealed[start : start + _NONCE_BYTES]
         if header not in self._ciphers:
             raise BrokenSeal("the payload is sealed with a key that is not in the keyring")
@@ -64,9 +63,12 @@ def seal_step(keyring: Keyring, tenant: str, step: Step) -> Step:
         return step
     if not isinstance(step.key, str):  # protobuf takes bytes too, but the seal would not match
         raise wrong_type()
-    sealed = keyring.seal(tenant, step.key, mutation.payload)
+    payload = mutation.payload
+    if isinstance(payload, Sealed):  # from another request's steps
+        payload = keyring.open(tenant, step.key, payload)
+    sealed = Sealed(keyring.seal(tenant, step.key, payload))
     return replace(step, mutation=replace(mutation, payload=sealed))
 
 
 def _header(key_id: str) -> bytes:
-    return _MARK + bytes([len(key_id.encode())]) + key_id.encode()
+    return SEAL_MARK + bytes([len(key_id.encode())]) + key_id.encode()

@@ -12,6 +12,14 @@ from fencepost_proto import transitions_pb2 as pb
 if TYPE_CHECKING:
     from fencepost.facts import Obligation
 
+SEAL_MARK = b"fp\x01"
+
+
+class Sealed(bytes):
+    """A payload in a request's steps that is sealed already, and must not be sealed again."""
+
+    __slots__ = ()
+
 
 @dataclass(frozen=True, slots=True)
 class Guard:

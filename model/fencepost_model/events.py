@@ -2,6 +2,7 @@
 
 from fencepost_model.errors import fail
 from fencepost_model.limits import FRAME_BYTES
+from fencepost_model.paging import PAGE_BYTES
 from fencepost_model.store import Context
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.sessions_pb2 import EventPage, WatchRequest
@@ -41,7 +42,7 @@ def watch(context: Context, request: WatchRequest) -> EventPage:
             return found
         for at, (path, revision) in enumerate(zip(block.paths, block.revisions, strict=True)):
             if revision > after and path.startswith(prefix):
-                if found_bytes >= FRAME_BYTES and revision > found.events[-1].revision:
+                if found_bytes >= PAGE_BYTES and revision > found.events[-1].revision:
                     found.revision = revision - 1
                     return found
                 event = found.events.add(kind=block.kinds[at], revision=revision)

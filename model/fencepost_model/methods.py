@@ -50,6 +50,9 @@ class Method:
     feature: str = ""
 
 
+FACT_WORK = 8
+"""Reading a fact hashes up to 64 KiB."""
+
 _WRITERS = frozenset({Role.CLIENT, Role.RECONCILER})
 _READERS = TENANT_ROLES
 _ADMIN = frozenset({Role.ADMIN})
@@ -95,8 +98,10 @@ METHODS: dict[int, Method] = {
 }
 
 
-def admit(number: int, data: bytes, role: Role, features: Collection[str]) -> tuple[Route, Any]:
-    """Check a call before it goes anywhere. Returns its route and its parsed request."""
+def admit(
+    number: int, data: bytes, role: Role, features: Collection[str]
+) -> tuple[Route, Any, int]:
+    """Check a call before it goes anywhere. Returns its route, its parsed request and its work."""
     method = METHODS.get(number)
     if method is None:
         raise InvalidRequest(f"method {number} is not one that this release knows")
@@ -115,7 +120,19 @@ def admit(number: int, data: bytes, role: Role, features: Collection[str]) -> tu
             f"the {feature} feature starts once every voter supports it;"
             " see `fencepost capabilities`"
         )
-    return method.route, request
+    return method.route, request, _work(request, transition)
+
+
+def _work(request: Message, transition: Transition | None) -> int:
+    """The most that a call takes to apply, in units of one row read and written."""
+    if transition is None:
+        return FACT_WORK * (1 + len(request.requires)) if isinstance(request, BindRequest) else 1
+    steps = transition.steps[:]
+    work = 1 + len(steps) if steps else FACT_WORK
+    for step in steps:
+        if step.HasField("oblige"):
+            work += FACT_WORK
+    return work
 
 
 def _uses_facts(transition: Transition) -> bool:

@@ -5,8 +5,11 @@ from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from fencepost_model.limits import FRAME_BYTES, PAGE_ROWS
+from fencepost_model.limits import PAGE_ROWS
 from fencepost_model.store import Context, Row, Rows
+
+PAGE_BYTES = 256 * 1024
+"""A page ends once it is past this: a second at 2 Mbit/s, for which a renewal's reply can wait."""
 
 Item = TypeVar("Item", bound=Message)
 
@@ -26,6 +29,6 @@ def page(
         if (item := show(path, row)) is not None:
             items.append(item)
             size += item.ByteSize()
-        if seen >= PAGE_ROWS or size >= FRAME_BYTES:
+        if seen >= PAGE_ROWS or size >= PAGE_BYTES:
             return items, path.partition("/")[2]
     return items, ""

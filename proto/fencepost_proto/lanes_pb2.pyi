@@ -63,24 +63,30 @@ ACTIVATE: Method
 EXPIRE: Method
 
 class Calls(_message.Message):
-    __slots__ = ("tags", "methods", "requests")
+    __slots__ = ("tags", "methods", "requests", "takes_parts")
     TAGS_FIELD_NUMBER: _ClassVar[int]
     METHODS_FIELD_NUMBER: _ClassVar[int]
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    TAKES_PARTS_FIELD_NUMBER: _ClassVar[int]
     tags: _containers.RepeatedScalarFieldContainer[int]
     methods: _containers.RepeatedScalarFieldContainer[Method]
     requests: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, tags: _Optional[_Iterable[int]] = ..., methods: _Optional[_Iterable[_Union[Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    takes_parts: bool
+    def __init__(self, tags: _Optional[_Iterable[int]] = ..., methods: _Optional[_Iterable[_Union[Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ..., takes_parts: _Optional[bool] = ...) -> None: ...
 
 class Replies(_message.Message):
-    __slots__ = ("tags", "replies", "notice")
+    __slots__ = ("tags", "replies", "notice", "part", "is_last_part")
     TAGS_FIELD_NUMBER: _ClassVar[int]
     REPLIES_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
+    IS_LAST_PART_FIELD_NUMBER: _ClassVar[int]
     tags: _containers.RepeatedScalarFieldContainer[int]
     replies: _containers.RepeatedScalarFieldContainer[bytes]
     notice: Notice
-    def __init__(self, tags: _Optional[_Iterable[int]] = ..., replies: _Optional[_Iterable[bytes]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ...) -> None: ...
+    part: bytes
+    is_last_part: bool
+    def __init__(self, tags: _Optional[_Iterable[int]] = ..., replies: _Optional[_Iterable[bytes]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., part: _Optional[bytes] = ..., is_last_part: _Optional[bool] = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ("leader", "leading", "term", "active_epoch", "voters", "lineage")

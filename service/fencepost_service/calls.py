@@ -41,6 +41,8 @@ class Call(NamedTuple):
     data: bytes
     request: Any = None
     """The parsed data. A write does without, as it may wait a while and the log takes bytes."""
+    work: int = 1
+    """See `methods.admit`."""
 
     def reply(self, data: bytes) -> None:
         self.caller.reply(self.tag, data)
@@ -60,7 +62,7 @@ class FairQueue:
 
     def offer(self, call: Call) -> bool:
         """False if there is no room. Renewals and releases have queues and room of their own."""
-        caller, _, method, data, _ = call
+        caller, method, data = call.caller, call.method, call.data
         urgent = method in (KEEP_ALIVE, RELEASE)
         key = (caller.queue,) if urgent else caller.queue
         queue = self._queues.get(key)
@@ -76,24 +78,23 @@ class FairQueue:
         self._size += size
         return True
 
-    def take(self, most_calls: int, most_bytes: int) -> list[Call]:
+    def take(self, most_work: int, most_bytes: int) -> list[Call]:
         """An equal share from each queue in turn, ending with the call that passes a limit."""
         taken: list[Call] = []
-        room = most_bytes
-        while self._queues and len(taken) < most_calls and room > 0:
-            share = max(1, (most_calls - len(taken)) // len(self._queues))
+        work = size = 0
+        while self._queues and work < most_work and size < most_bytes:
+            share_ends = work + max(1, (most_work - work) // len(self._queues))
             key = next(iter(self._queues))
             queue = self._queues.pop(key)
-            before = room
-            for _ in range(min(share, len(queue))):
+            size_before = size
+            while queue and work < share_ends and size < most_bytes:
                 taken.append(call := queue.popleft())
-                room -= len(call.data) + _CALL_OVERHEAD_BYTES
-                if room <= 0:
-                    break
-            queue.size -= before - room
+                work += call.work
+                size += len(call.data) + _CALL_OVERHEAD_BYTES
+            queue.size -= size - size_before
             if queue:
                 self._queues[key] = queue
-        self._size -= most_bytes - room
+        self._size -= size
         return taken
 
     def __iter__(self) -> Iterator[Call]:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from typing import Any
 
 import grpc
@@ -24,9 +24,13 @@ LANE_BACKLOG_BYTES = 4 * 1024 * 1024
 TOTAL_BACKLOG_BYTES = 64 * 1024 * 1024
 UNREAD_S = 10.0
 """A lane whose client takes no reply for this long is closed."""
+PART_BYTES = 64 * 1024
+"""A quarter of a second at 2 Mbit/s."""
 
 CALLER_ROLES = frozenset(Role) - {Role.VOTER}
 _REPLY_OVERHEAD_BYTES = 128
+_SLICE_WORK = 512
+"""How much of a frame is checked before the event loop gets a turn."""
 _LARGE_FRAME_CALLS = 128
 
 
@@ -37,6 +41,7 @@ class Lane:
         self.visitor, self.identity = visitor, visitor.identity
         self.queue: Hashable = self
         self.ended: asyncio.Future[tuple[grpc.StatusCode, str]] = asyncio.Future()
+        self.takes_parts = False
         self.writing_since = 0.0
         self.backlog_bytes = 0
         self.has_room = asyncio.Event()
@@ -85,12 +90,21 @@ class Lane:
             if self._wants_notice:
                 frame.notice.CopyFrom(self._lanes.notice)
                 self._wants_notice = False
-            self.writing_since = time.monotonic()
-            await context.write(frame.SerializeToString())
+            for data in self._in_parts(frame.SerializeToString()):
+                self.writing_since = time.monotonic()
+                await context.write(data)
             self.writing_since = 0.0
             if not self.ended.done():
                 self._count(-size)
             self.has_room.set()
+
+    def _in_parts(self, frame: bytes) -> Iterator[bytes]:
+        if len(frame) <= PART_BYTES or not self.takes_parts:
+            yield frame
+            return
+        for start in range(0, len(frame), PART_BYTES):
+            end = start + PART_BYTES
+            yield Replies(part=frame[start:end], is_last_part=end >= len(frame)).SerializeToString()
 
     def _count(self, size: int) -> None:
         self.backlog_bytes += size
@@ -157,17 +171,26 @@ class Lanes:
                 why = f"a frame has three lists of equal length, at most {FRAME_CALLS}"
                 return lane.end(grpc.StatusCode.INVALID_ARGUMENT, why)
             if count > _LARGE_FRAME_CALLS:
-                async with self._turnstile:  # one per pass of the loop, so heartbeats get theirs
-                    await asyncio.sleep(0)
-            submit = self._replica.submit
+                await self._give_way()
+            submit, work = self._replica.submit, 0
             for tag, method, request in zip(
                 calls.tags[:], calls.methods[:], calls.requests[:], strict=True
             ):
-                submit(lane, tag, method, request)
+                if work >= _SLICE_WORK:
+                    self._wake()
+                    await self._give_way()
+                    work = 0
+                work += submit(lane, tag, method, request)
             if not count:
+                lane.takes_parts |= calls.takes_parts
                 lane.notify()
             self._wake()
             while lane.is_backlogged:
                 lane.has_room.clear()
                 await lane.has_room.wait()
         return None
+
+    async def _give_way(self) -> None:
+        """One lane goes on in each pass of the event loop, so that heartbeats get their turn."""
+        async with self._turnstile:
+            await asyncio.sleep(0)

@@ -65,7 +65,7 @@ class Reads:
         return applied and self._office.confirmed_round() >= group.round
 
     def _answer(self, context: Context, call: Call, now: float, may_wait: bool) -> int:
-        caller, tag, method, _, request = call
+        caller, tag, method, request = call.caller, call.tag, call.method, call.request
         context.tenant = caller.identity.tenant
         if caller.is_backlogged:
             caller.reply(tag, OVERLOADED)

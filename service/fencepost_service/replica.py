@@ -10,7 +10,7 @@ from random import Random
 
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP
 from fencepost_consensus.raft import Raft
-from fencepost_model import formats, lifecycle, machine, methods
+from fencepost_model import formats, lifecycle, limits, machine, methods
 from fencepost_model.errors import FencepostError, fail
 from fencepost_proto.admin_pb2 import Capabilities, CheckpointRequest
 from fencepost_proto.history_pb2 import Profile
@@ -28,7 +28,10 @@ FLUSH_BYTES = 12 * 1024 * 1024
 UNFLUSHED_BYTES = 2 * FLUSH_BYTES
 """Past this, entries wait to be applied until the disk has caught up."""
 STUCK_DISK_S = 3.0
-APPLY_SLICE_COMMANDS = 512
+APPLY_SLICE_BYTES = 16 * 1024
+"""Of entries applied in one pass of the event loop. Their size stands in for their work."""
+ENTRY_OVERHEAD_BYTES = 128
+"""Even an empty entry costs about as much as this many bytes of commands."""
 PINNED_LOG_BYTES = 1024 * 1024 * 1024
 """The most log that a leader keeps for a follower that is catching up."""
 
@@ -65,20 +68,21 @@ class Replica:
         desk = self.desk
         return desk is not None and desk.office is self.raft.office and desk.is_open
 
-    def submit(self, caller: Caller, tag: int, method: int, data: bytes) -> None:
-        """The caller gets exactly one reply, now or later."""
+    def submit(self, caller: Caller, tag: int, method: int, data: bytes) -> int:
+        """The caller gets exactly one reply, now or later. Returns the call's work."""
         try:
             serving = self.is_serving
             features = self._features if serving else formats.FEATURES  # only a leader knows
-            route, request = methods.admit(method, data, caller.identity.role, features)
+            route, request, work = methods.admit(method, data, caller.identity.role, features)
         except FencepostError as error:
             caller.reply(tag, fail(error.code, str(error)).reply())
-            return
+            return limits.STEPS  # the fault may have been in the last
         if self.desk and serving:
             kept = None if route is methods.Route.LOG else request
-            self.desk.accept(route, Call(caller, tag, method, data, kept))
+            self.desk.accept(route, Call(caller, tag, method, data, kept, work))
         else:
             caller.reply(tag, NOT_LEADER)
+        return work
 
     def advance(self, now: float) -> bool:
         """True if there is more to do at once."""
@@ -144,18 +148,18 @@ class Replica:
         return now < self._synced_at + STUCK_DISK_S and not state_is_stuck
 
     def _apply_slice(self) -> bool:
-        head, commands = self.state.head, 0
+        head, size = self.state.head, 0
         last = min(self.raft.commit, self.log.synced_index)
         while head.index < last and not self._wants_digest:  # a digest is of one exact index
-            if commands >= APPLY_SLICE_COMMANDS:
+            if size >= APPLY_SLICE_BYTES:
                 return True
             if self.is_flushing and self.state.changed_bytes >= UNFLUSHED_BYTES:
                 break
-            commands += 4 + self._apply(head.index + 1)
+            size += ENTRY_OVERHEAD_BYTES + self._apply(head.index + 1)
         return False
 
     def _apply(self, index: int) -> int:
-        """Returns how many commands the entry held."""
+        """Returns the size of the entry's commands."""
         head, body = self.state.head, self.log.body(index)
         head.index, head.term = index, self.log.term_at(index) or 0
         if body[:1] == MEMBERSHIP:
@@ -172,7 +176,7 @@ class Replica:
             self._wants_flush, self._wants_digest = True, _asks_for_digest(batch)
         if self.desk:
             self.desk.applied(index, replies, events)
-        return len(replies)
+        return len(body)
 
     def _check_fits(self, head: Head) -> None:
         seat = self.log.seat

@@ -20,18 +20,23 @@ logger = logging.getLogger(__name__)
 
 RpcContext = grpc.aio.ServicerContext[Any, Any]
 
-KEEPALIVE_OPTIONS = (
+_LINK_OPTIONS = (
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.keepalive_timeout_ms", 2000),
-    ("grpc.http2.ping_timeout_ms", 2000),
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 1024 * 1024),
 )
-CLIENT_OPTIONS = (*KEEPALIVE_OPTIONS, ("grpc.keepalive_time_ms", 30_000))
+CLIENT_OPTIONS = (
+    *_LINK_OPTIONS,
+    ("grpc.keepalive_time_ms", 30_000),
+    ("grpc.keepalive_timeout_ms", 30_000),  # a ping may queue behind megabytes on a slow link
+    ("grpc.http2.ping_timeout_ms", 30_000),
+)
 PEER_OPTIONS = (
-    *KEEPALIVE_OPTIONS,
+    *_LINK_OPTIONS,
     ("grpc.keepalive_time_ms", 1000),
+    ("grpc.keepalive_timeout_ms", 2000),
+    ("grpc.http2.ping_timeout_ms", 2000),
     ("grpc.max_receive_message_length", 16 * 1024 * 1024),
 )
 

@@ -136,7 +136,7 @@ class Turns:
         line = self._lines.get(path)
         if not line:
             return
-        caller, tag, _, _, request = line[0].call
+        caller, tag, _, _, request, _ = line[0].call
         context = Context(self._state, self._state.head.now_us, caller.identity.tenant)
         turn = Turn() if path in self._promised_until else reads.try_turn(context, request)
         if turn.granted:

@@ -7,7 +7,8 @@ from fencepost_model.machine import ENTRY_TIME_US
 from fencepost_proto.state_pb2 import Batch
 from fencepost_service.calls import NOT_LEADER, OUTCOME_UNKNOWN, Call, FairQueue
 
-ENTRY_CALLS = 512
+ENTRY_WORK = 1024
+"""512 transitions of one step, or 31 of 32 steps. Applying them takes some 20 ms."""
 ENTRIES_IN_FLIGHT = 2
 TICK_S = 0.25
 
@@ -33,7 +34,7 @@ class Writes:
 
     def append(self, now: float, format_: int) -> None:
         """Stamped as it is appended, so no stretch of time is ever counted twice."""
-        calls = self.queue.take(ENTRY_CALLS, FRAME_BYTES)
+        calls = self.queue.take(ENTRY_WORK, FRAME_BYTES)
         now_us = _microseconds(now)
         batch = Batch(
             format=format_,

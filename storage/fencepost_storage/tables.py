@@ -3,7 +3,9 @@
 import heapq
 import math
 import sqlite3
+from bisect import bisect_left, insort
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Generic
 from zlib import crc32
@@ -16,6 +18,7 @@ Change = tuple[bytes, Value] | None
 """A row's bytes and derived column, or None for a deleted row."""
 
 _ROW_OVERHEAD_BYTES = 200  # a dict slot, a path and two object headers
+_MOST_INSERTIONS = 64  # beyond these, sorting afresh is quicker
 
 
 class Reader:
@@ -49,13 +52,34 @@ class Reader:
         self._connection.close()
 
 
+class _Changes(dict[str, Change]):
+    """Changes by path. Paths are sorted only when a scan needs them, and each of them once."""
+
+    def __init__(self) -> None:
+        self._sorted: list[str] = []
+
+    def paths_from(self, first: str, prefix: str) -> Iterator[str]:
+        # No path is ever taken out, and a dict keeps its order, so the new ones are the last.
+        paths = self._sorted
+        new = list(islice(reversed(self), len(self) - len(paths)))
+        if len(new) > _MOST_INSERTIONS:
+            paths += new
+            paths.sort()
+        else:
+            for path in new:
+                insort(paths, path)
+        for at in range(bisect_left(paths, first), len(paths)):
+            if not paths[at].startswith(prefix):
+                return
+            yield paths[at]
+
+
 class Table(Generic[Stored]):
     def __init__(self, shape: Shape[Stored], reader: Reader) -> None:
         self._shape = shape
         self._reader = reader
         self._select = f"SELECT crc, value FROM {shape.name} WHERE path = ?"
-        self._changed: dict[str, Change] = {}
-        self._flushing: dict[str, Change] = {}
+        self._changed, self._flushing = _Changes(), _Changes()
         self.changed_bytes = 0
         self._lowest_changed = self._lowest_flushing = math.inf  # of the derived column
         # Two generations: a row that was not used while the young one filled is forgotten.
@@ -89,20 +113,29 @@ class Table(Generic[Stored]):
 
     def scan(self, prefix: str, after: str) -> Iterator[tuple[str, Stored]]:
         """Rows in order of path. Python orders text as SQLite orders its UTF-8."""
-        changes = self._flushing | self._changed
-        in_memory = sorted(
+        changed, flushing, first = self._changed, self._flushing, max(prefix, after + "\0")
+        newest = (
             (path, change[0])
-            for path, change in changes.items()
-            if path > after and change and path.startswith(prefix)
+            for path in changed.paths_from(first, prefix)
+            if (change := changed[path])
+        )
+        being_flushed = (
+            (path, change[0])
+            for path in flushing.paths_from(first, prefix)
+            if path not in changed and (change := flushing[path])
         )
         committed = self._reader.rows(
             f"SELECT path, crc, value FROM {self._shape.name}"
             " WHERE path >= ? AND path < ? ORDER BY path",
-            max(prefix, after + "\0").encode(),
+            first.encode(),
             prefix.encode() + b"\xff",
         )
-        on_disk = ((path, row) for key, row in committed if (path := key.decode()) not in changes)
-        for path, value in heapq.merge(in_memory, on_disk):
+        on_disk = (
+            (path, row)
+            for key, row in committed
+            if (path := key.decode()) not in changed and path not in flushing
+        )
+        for path, value in heapq.merge(newest, being_flushed, on_disk):
             yield path, self._shape.row.FromString(value)
 
     def derived_at_most(self, most: int) -> Iterator[str]:
@@ -118,7 +151,7 @@ class Table(Generic[Stored]):
                 yield path
 
     def begin_flush(self) -> None:
-        self._flushing, self._changed, self.changed_bytes = self._changed, {}, 0
+        self._flushing, self._changed, self.changed_bytes = self._changed, _Changes(), 0
         self._lowest_flushing, self._lowest_changed = self._lowest_changed, math.inf
 
     def flush(self, writer: Connection) -> None:
@@ -144,7 +177,7 @@ class Table(Generic[Stored]):
         )
 
     def end_flush(self) -> None:
-        self._flushing, self._lowest_flushing = {}, math.inf
+        self._flushing, self._lowest_flushing = _Changes(), math.inf
 
     def _find(self, path: str) -> bytes | None:
         for changes in (self._changed, self._flushing):

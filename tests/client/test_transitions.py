@@ -170,3 +170,17 @@ async def test_sealed_payloads_are_bound_to_their_key_and_survive_a_rotation(cli
                 await rotated.get(key)
     with pytest.raises(fp.BrokenSeal, match="tenant"):
         fp.Keyring(old, "2026").open("another", "a", request.steps[0].mutation.payload)
+
+
+async def test_a_requests_steps_are_not_sealed_twice(client, config):
+    async with fp.connect(config, keyring=fp.Keyring({"a": b"1" * 32}, "a")) as sealing:
+        made = sealing.prepare(create("made", b"plain"))
+        loaded = fp.Request.from_bytes(sealing.prepare(create("loaded", b"plain")).to_bytes())
+        await sealing.execute(sealing.prepare(*made.steps, *loaded.steps))
+        assert [record.payload async for record in sealing.list()] == [b"plain"] * 2
+        with pytest.raises(fp.BrokenSeal, match="another key"):
+            sealing.prepare(dataclasses.replace(made.steps[0], key="moved"))
+
+        looks_sealed = (await client.get("made")).payload
+        await sealing.transition(create("nested", looks_sealed))
+        assert (await sealing.get("nested")).payload == looks_sealed

@@ -26,7 +26,7 @@ def test_a_flood_fills_only_its_own_queue_and_takes_only_its_own_turn():
     accepted = sum(queue.offer(call("flood")) for _ in range(2 * calls.QUEUE_CALLS))
     assert accepted == calls.QUEUE_CALLS
     assert queue.offer(call("polite")) and queue.offer(call("flood", lanes.KEEP_ALIVE))
-    taken = [(caller.queue, method) for caller, _, method, _, _ in queue.take(30, 1 << 20)]
+    taken = [(caller.queue, method) for caller, _, method, *_ in queue.take(30, 1 << 20)]
     assert ("polite", lanes.EXECUTE) in taken and ("flood", lanes.KEEP_ALIVE) in taken
 
 
