@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
@@ -34,8 +34,11 @@ class KeyPair:
             private = serialization.load_pem_private_key(key, password=None)
         except (ValueError, TypeError):
             raise InvalidRequest("the certificate or its key is not unencrypted PEM") from None
+        except UnsupportedAlgorithm:
+            private = None
         if not isinstance(private, Key) or (
-            isinstance(private, ec.EllipticCurvePrivateKey) and private.key_size > 384
+            isinstance(private, ec.EllipticCurvePrivateKey)
+            and not isinstance(private.curve, ec.SECP256R1 | ec.SECP384R1)
         ):
             raise InvalidRequest("gRPC takes P-256, P-384 and RSA keys only")
         if private.public_key() != chain[0].public_key():
@@ -65,6 +68,7 @@ def new_authority(cluster: str) -> KeyPair:
 
 
 def issue(issuer: KeyPair, identity: Identity, hosts: Sequence[str], life: timedelta) -> KeyPair:
+    _check_in_date(issuer)
     key = ec.generate_private_key(ec.SECP256R1())
     names: list[x509.GeneralName] = [x509.UniformResourceIdentifier(identity.uri)]
     purposes = [ExtendedKeyUsageOID.CLIENT_AUTH]
@@ -78,6 +82,7 @@ def issue(issuer: KeyPair, identity: Identity, hosts: Sequence[str], life: timed
         .add_extension(_key_usage(signs_certificates=False), critical=True)
         .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
         .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(_key_identifier_of(issuer), critical=False)
     )
     return KeyPair([builder.sign(issuer.key, hashes.SHA256())], key)
 
@@ -110,6 +115,35 @@ def is_authority(certificate: x509.Certificate) -> bool:
     )
 
 
+def constrains_names(issuer: KeyPair) -> bool:
+    return any(
+        isinstance(extension.value, x509.NameConstraints)
+        for certificate in issuer.chain
+        for extension in certificate.extensions
+    )
+
+
+def _check_in_date(issuer: KeyPair) -> None:
+    for certificate in issuer.chain:
+        start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        name = certificate.subject.rfc4514_string()
+        if end < datetime.now(UTC):
+            raise InvalidRequest(
+                f"the CA {name} expired on {end:%F}; give `init` or `cert rotate-ca` another"
+            )
+        if start > datetime.now(UTC):
+            raise InvalidRequest(f"the CA {name} is not valid until {start:%F %R} UTC")
+
+
+def _key_identifier_of(issuer: KeyPair) -> x509.AuthorityKeyIdentifier:
+    """It tells two CAs with one subject apart. A CA that states its own may derive it any way."""
+    try:
+        stated = issuer.chain[0].extensions.get_extension_for_class(x509.SubjectKeyIdentifier)
+    except x509.ExtensionNotFound:
+        return x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.key.public_key())
+    return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(stated.value)
+
+
 def _alternative_names(certificate: x509.Certificate, *kinds: type[x509.GeneralName]) -> list[str]:
     return [
         str(name.value)
@@ -131,7 +165,7 @@ def _builder(
         serial_number=x509.random_serial_number(),
         not_valid_before=(now - _CLOCK_SLACK).replace(tzinfo=None),
         not_valid_after=(now + life).replace(tzinfo=None),
-    )
+    ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
 
 
 def _key_usage(signs_certificates: bool) -> x509.KeyUsage:

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,12 +12,14 @@ from cryptography import x509
 
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import TENANT_ROLES, Identity, Role, check_label
-from fencepost_service import authority, config
+from fencepost_service import authority, config, handshake
 from fencepost_service.authority import KeyPair
 from fencepost_service.config import TlsFiles, VoterConfig
 
 AUTHORITY = "ca"
 NEXT_AUTHORITY = "ca/next"
+REVOCATIONS = "revoked.txt"
+"""One name a line. A restore reads it, since the voters' data may be elsewhere, or lost."""
 
 
 class ClusterFolder:
@@ -42,6 +45,23 @@ class ClusterFolder:
 
     def file_of(self, name: str) -> Path:
         return self.path / f"{name}.toml"
+
+    def removed_file_of(self, name: str) -> Path:
+        """Where a voter's file goes when it leaves the cluster."""
+        return self.path / f"{name}.removed"
+
+    def has_authority(self) -> bool:
+        return (self.path / AUTHORITY).is_dir()
+
+    def revocations(self) -> set[str]:
+        file = self.path / REVOCATIONS
+        return set(file.read_text("utf-8-sig", "replace").split()) if file.exists() else set()
+
+    def record_revocation(self, name: str) -> None:
+        with (self.path / REVOCATIONS).open("a") as file:  # appended, so two at once both count
+            file.write(f"{name}\n")
+            file.flush()
+            os.fsync(file)
 
     def voters(self) -> list[VoterConfig]:
         files = [
@@ -101,15 +121,21 @@ class ClusterFolder:
         trusted = self._trusted_path.read_bytes()
         if given and given.certificate_pem() == trusted:
             raise InvalidRequest("that is the cluster's authority already; give a new one")
-        if given or not self._has_next_authority():
-            self.write_pair(NEXT_AUTHORITY, given or authority.new_authority(self.cluster))
-        coming = self.read_pair(NEXT_AUTHORITY).certificate_pem()
-        self.trust(trusted if coming in trusted else trusted + coming)
+        begun = self.read_pair(NEXT_AUTHORITY) if not given and self._has_next_authority() else None
+        coming = given or begun or authority.new_authority(self.cluster)
+        both = (
+            trusted if coming.certificate_pem() in trusted else trusted + coming.certificate_pem()
+        )
+        self._prove_rotation(coming, both)
+        self.write_pair(NEXT_AUTHORITY, coming)
+        self.trust(both)
 
     def switch_authority(self, life: timedelta) -> None:
         """The second: every certificate is from the new one."""
         self._check_rotating()
+        check_life(life)
         if self._has_next_authority():
+            self._prove_rotation(self.read_pair(NEXT_AUTHORITY), self._trusted_path.read_bytes())
             coming = self.path / NEXT_AUTHORITY
             self.write_pair(AUTHORITY, self.read_pair(NEXT_AUTHORITY))
             (coming / "cert.pem").unlink()
@@ -138,6 +164,30 @@ class ClusterFolder:
         folder.mkdir(parents=True, exist_ok=True)
         replace_file(folder / "key.pem", pair.key_pem(), mode=0o600)
         replace_file(folder / "cert.pem", pair.certificate_pem())
+
+    def _prove_rotation(self, coming: KeyPair, both: bytes) -> None:
+        """The new certificates must work, and so must today's while both CAs are trusted."""
+        identities = self.identities()
+        holders = {who: authority.hosts_of(certificate) for who, certificate in identities.values()}
+        voter = handshake.prove_authority(coming, holders)
+        problems = (handshake.failure(both, voter, pair) for pair in (voter, *self._pairs_in_use()))
+        if problem := next(filter(None, problems), ""):
+            raise InvalidRequest(
+                "a trial handshake failed with both CAs trusted, so nothing was written; give a CA"
+                f" whose subject differs from the old one's ({problem})"
+            )
+
+    def _pairs_in_use(self) -> list[KeyPair]:
+        """Those that work today. The rest have nothing to lose, and a rotation may mend them."""
+        trusted, pairs, voters = self._trusted_path.read_bytes(), [], []
+        for name, (identity, _) in self.identities().items():
+            with suppress(InvalidRequest, FileNotFoundError):
+                pairs.append(pair := self.read_pair(name))
+                if identity.role is Role.VOTER and not handshake.failure(trusted, pair, pair):
+                    voters.append(pair)
+        return [
+            pair for pair in pairs if voters and not handshake.failure(trusted, voters[0], pair)
+        ]
 
     def _has_next_authority(self) -> bool:
         return (self.path / NEXT_AUTHORITY / "cert.pem").exists()

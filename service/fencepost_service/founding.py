@@ -15,7 +15,7 @@ from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import Identity, Role, check_address, check_label, split_address
 from fencepost_proto.admin_pb2 import Membership
 from fencepost_proto.state_pb2 import Seat
-from fencepost_service import authority
+from fencepost_service import authority, handshake
 from fencepost_service.cluster_folder import AUTHORITY, ClusterFolder, check_life, tls_files
 from fencepost_service.config import Endpoint, HistorySettings, VoterConfig, name_of
 from fencepost_storage.folder import Folder
@@ -47,13 +47,19 @@ def found(
     check_life(life)
     name, folder = f"c{secrets.token_hex(6)}", ClusterFolder(path)
     issuer = own_authority or authority.new_authority(name)
+    holders = {Identity(name, Role.VOTER, "", voter.name): hosts_of(voter) for voter in voters}
+    callers = (
+        Identity(name, Role.CLIENT, "default", "client"),
+        Identity(name, Role.ADMIN, "", "admin"),
+    )
+    handshake.prove_authority(issuer, holders | {caller: [] for caller in callers})
     folder.write_pair(AUTHORITY, issuer)
     folder.trust(issuer.certificate_pem())
     membership = Membership(members=[voter.member() for voter in voters])
     for voter in voters:
         equip(folder, name, 0, voter, membership, life)
-    folder.issue_caller("client", Role.CLIENT, "default", life)
-    folder.issue_caller("admin", Role.ADMIN, "", life)
+    for caller in callers:
+        folder.issue_caller(caller.name, caller.role, caller.tenant, life)
     return voters
 
 
@@ -91,17 +97,20 @@ def placement(path: Path, voter: VoterConfig) -> str:
 def plan_voter(
     id_: str, host: str, client_host: str, port: int, history: HistorySettings
 ) -> VoterConfig:
+    host, client_host = bracketed(host), bracketed(client_host)
     clients, peers = f"{client_host}:{port}", f"{host}:{port + 1}"
     for address in (clients, peers, f"{host}:{port + 2}"):
         check_address(address)
     # A public name may be a NAT's or a container's, which cannot be bound.
-    bound = host if is_loopback(host) else "0.0.0.0"
+    everywhere = "[::]" if _is_ipv6(host) or _is_ipv6(client_host) else "0.0.0.0"
+    bound = host if is_loopback(host) else everywhere
+    metrics_host = host if is_loopback(host) and not _is_ipv6(host) else LOOPBACK
     name = name_of(id_)
     check_label("name", name)
     return VoterConfig(
         id=id_,
         data=f"{name}/data",
-        metrics=f"{host if is_loopback(host) else LOOPBACK}:{port + 2}",
+        metrics=f"{metrics_host}:{port + 2}",
         clients=Endpoint(listen=f"{bound}:{port}", advertise=clients),
         peers=Endpoint(listen=f"{bound}:{port + 1}", advertise=peers),
         tls=tls_files(name),
@@ -121,8 +130,7 @@ def equip(
     membership: Membership,
     life: timedelta,
 ) -> None:
-    hosts = [split_address(endpoint.advertise)[0] for endpoint in (voter.clients, voter.peers)]
-    folder.issue(Identity(name, Role.VOTER, "", voter.name), hosts, life)
+    folder.issue(Identity(name, Role.VOTER, "", voter.name), hosts_of(voter), life)
     data = folder.path / voter.data
     data.mkdir(mode=0o700)
     head = cluster.founding_head(name, membership)
@@ -133,8 +141,24 @@ def equip(
     folder.write_voter(msgspec.structs.replace(voter, routes=routes))
 
 
+def hosts_of(voter: VoterConfig) -> list[str]:
+    return [split_address(endpoint.advertise)[0] for endpoint in (voter.clients, voter.peers)]
+
+
+def bracketed(host: str) -> str:
+    """A host as an address spells it. An operator may give an IPv6 one either way."""
+    try:
+        return f"[{ipaddress.IPv6Address(host)}]"
+    except ValueError:
+        return host
+
+
+def _is_ipv6(host: str) -> bool:
+    return host.startswith("[")
+
+
 def is_loopback(host: str) -> bool:
     try:
-        return ipaddress.ip_address(host).is_loopback
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host == "localhost"

@@ -6,9 +6,9 @@ from contextlib import closing
 import msgspec
 
 from fencepost_model.errors import InvalidRequest, Unavailable
-from fencepost_model.identity import Role, split_address
+from fencepost_model.identity import Identity, Role, split_address
 from fencepost_proto.admin_pb2 import Member, Membership, VoterStatus
-from fencepost_service import authority, config, founding, roster
+from fencepost_service import authority, config, founding, handshake, roster
 from fencepost_service.cluster_folder import AUTHORITY, ClusterFolder
 from fencepost_service.config import HistorySettings, VoterConfig
 from fencepost_storage.folder import Folder
@@ -20,7 +20,7 @@ def plan(
     """Changes nothing. A voter that takes over a name keeps its settings unless it moves."""
     if status is None or not status.history.active_epoch:
         raise Unavailable("members can change once every founding voter has been up")
-    folder.read_pair(AUTHORITY)
+    issuer = folder.read_pair(AUTHORITY)
     taken = folder.identities().get(name)
     if (folder.path / name).exists() and (taken is None or taken[0].role is not Role.VOTER):
         raise InvalidRequest(f"the name {name!r} is taken in {folder.path}; choose another")
@@ -30,12 +30,16 @@ def plan(
     if before and host is None and port is None:
         voter = msgspec.structs.replace(before, id=founding.new_id(name), history=history)
     else:
+        client_host = None
         if before:
-            old_host, old_port = split_address(before.clients.advertise)
-            host, port = host or old_host, port or old_port
+            old_client_host, old_host = founding.hosts_of(before)
+            host = founding.bracketed(host or old_host)
+            port = port or split_address(before.clients.advertise)[1]
+            if host == old_host:  # clients may know that host by another name
+                client_host = old_client_host
         ports = [split_address(each.client_address)[1] for each in status.membership.members]
         host, port = host or founding.LOOPBACK, port or max(ports) + founding.PORTS_PER_VOTER
-        voter = founding.plan_voter(founding.new_id(name), host, host, port, history)
+        voter = founding.plan_voter(founding.new_id(name), host, client_host or host, port, history)
     others = [member for member in status.membership.members if member.name != name]
     if problem := roster.objection_to(voter.member(), Membership(members=others)):
         raise InvalidRequest(problem)
@@ -44,6 +48,8 @@ def plan(
         for member in status.membership.members
     ):
         raise InvalidRequest("the other voters cannot reach a loopback address; give --host")
+    identity = Identity(folder.cluster, Role.VOTER, "", name)
+    handshake.prove_authority(issuer, {identity: founding.hosts_of(voter)})
     if (folder.path / voter.data).is_dir():
         with closing(Folder(folder.path / voter.data)):
             pass  # it would have refused if a voter ran there
@@ -63,10 +69,9 @@ def equip(folder: ClusterFolder, status: VoterStatus, voter: VoterConfig) -> Non
 
 def record_members(folder: ClusterFolder, members: Sequence[Member]) -> None:
     """Set aside the files of voters that have left, so that `dev` and `restore` skip them."""
-    if not (folder.path / AUTHORITY).is_dir():
+    if not folder.has_authority():
         return
     names = {member.name for member in members}
     for voter in folder.voters():
         if voter.name not in names:
-            file = folder.file_of(voter.name)
-            file.rename(file.with_suffix(".removed"))
+            folder.file_of(voter.name).rename(folder.removed_file_of(voter.name))
