@@ -27,14 +27,14 @@ def hello(seat: Seat, settings: Settings, peer_address: str, to: str) -> Hello:
 
 def vet(theirs: Hello, seat: Seat, settings: Settings, head: Head) -> Refusal | None:
     name = name_of(theirs.id)
+    if theirs.id in head.membership.removed and theirs.lineage <= seat.lineage:
+        return removal(name)
     if theirs.lineage != seat.lineage:
         is_older = theirs.lineage < seat.lineage
         reason = f"{name if is_older else seat.name}'s data folder is from before a restore"
         return Refusal(reason=f"{reason}; give it its restored folder", final=is_older)
     if theirs.to not in ("", seat.id):
         return Refusal(reason=f"{theirs.to!r} has been replaced at this address")
-    if theirs.id in head.membership.removed:
-        return Refusal(reason=f"{name} was removed from the cluster", final=True)
     incarnation = theirs.incarnations.get(theirs.id)
     if seat.incarnations.get(theirs.id, incarnation) != incarnation:
         reason = f"{name} has run before, with another copy of its data folder"
@@ -48,6 +48,11 @@ def vet(theirs: Hello, seat: Seat, settings: Settings, head: Head) -> Refusal | 
         reason = f"{name} does not support the active features {', '.join(sorted(missing))}"
         return Refusal(reason=reason, final=True)
     return None
+
+
+def removal(name: str) -> Refusal:
+    """The removed voter recognises these words, so every release must use the same."""
+    return Refusal(reason=f"{name} was removed from the cluster", final=True)
 
 
 def remember(theirs: Hello, seat: Seat) -> bool:

@@ -11,6 +11,7 @@ from fencepost_model.identity import Role
 from fencepost_proto.peer_pb2 import Frame, Hello, Message, Refusal
 from fencepost_service import greeting
 from fencepost_service.config import VoterConfig, name_of
+from fencepost_service.refusals import Refusals
 from fencepost_service.replica import Replica
 from fencepost_service.tls import RpcContext, Tls, Visitor
 
@@ -18,6 +19,11 @@ logger = logging.getLogger(__name__)
 
 REDIAL_S = 0.2
 HELLO_TIMEOUT_S = 2.0
+PATIENT_HELLO_TIMEOUT_S = 7.0
+"""For every other try at a silent peer, since a name lookup that is retried takes 2 to 5 s.
+
+Not for every try: a fresh connection finds a peer that has come back sooner than an old one does.
+"""
 QUEUED_MESSAGES = 1024
 _FRAME_BYTES = 4 * 1024 * 1024
 
@@ -51,7 +57,7 @@ class Links:
         self._links: dict[str, tuple[_Link, asyncio.Task[None]]] = {}
         self._heard_at: dict[str, str] = {}  # addresses of voters that the log does not name yet
         self._inbound: dict[str, tuple[Visitor, asyncio.Task[None]]] = {}
-        self._other_profiles: set[str] = set()
+        self._refusals = Refusals(replica)
 
     def send(self, peer: str, message: Message) -> None:
         link = self._link(peer)
@@ -141,16 +147,22 @@ class Links:
         return self._links[peer][0]
 
     async def _keep_linked(self, peer: str, link: _Link) -> None:
+        timeouts = 0
         # A gRPC call that fails just as we are cancelled raises its own error instead.
         while (task := asyncio.current_task()) and not task.cancelling():
             certificates = self._tls.generation
+            timeout_s = PATIENT_HELLO_TIMEOUT_S if timeouts % 2 else HELLO_TIMEOUT_S
             async with self._tls.channel_to(name_of(peer), self.address_of(peer)) as channel:
                 try:
-                    problem = await self._talk(peer, link, channel)
+                    problem = await self._talk(peer, link, channel, timeout_s)
+                    timeouts = 0
                 except grpc.aio.AioRpcError as error:
+                    self._refusals.forget(peer)
                     problem = error.details() or error.code().name
                 except (TimeoutError, asyncio.InvalidStateError):
+                    self._refusals.forget(peer)
                     problem = "it does not answer"
+                    timeouts += 1
                 finally:
                     link.channel = None
                     link.queue.clear()
@@ -161,18 +173,20 @@ class Links:
                 link.complaint = problem
             await asyncio.sleep(REDIAL_S)
 
-    async def _talk(self, peer: str, link: _Link, channel: grpc.aio.Channel) -> str:
+    async def _talk(
+        self, peer: str, link: _Link, channel: grpc.aio.Channel, timeout_s: float
+    ) -> str:
         """Returns why the link ended."""
         certificates = self._tls.generation
         stream = channel.stream_stream(
             "/fencepost.peer.Peer/Link", Frame.SerializeToString, Frame.FromString
         )()
-        async with asyncio.timeout(HELLO_TIMEOUT_S):
+        async with asyncio.timeout(timeout_s):
             await stream.write(Frame(hello=self.hello(peer)))
             answer = await stream.read()
         if not isinstance(answer, Frame):
             return "it hung up"
-        self._heed(peer, answer)
+        self._refusals.heed(peer, answer)
         refusal = answer.refusal if answer.HasField("refusal") else None
         if refusal := refusal or self.vet(answer.hello, name_of(peer)):
             return refusal.reason
@@ -187,11 +201,3 @@ class Links:
                 continue
             await stream.write(link.take_frame())
         return "it hung up"
-
-    def _heed(self, peer: str, answer: Frame) -> None:
-        """Stop if the peer is certain that we are at fault, or most voters have another profile."""
-        self._other_profiles.discard(peer)
-        if answer.hello.profile != self._replica.settings.profile:
-            self._other_profiles.add(peer)
-        if answer.refusal.final or self._replica.raft.members.is_majority(self._other_profiles):
-            raise greeting.Expelled(f"refused by {name_of(peer)}: {answer.refusal.reason}")
