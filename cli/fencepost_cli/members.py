@@ -1,5 +1,6 @@
 """`fencepost member ...` and `fencepost leader move`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -62,7 +63,9 @@ async def add(
     """Make a new voter's files and admit it. It votes once it runs and has caught up."""
     files = ClusterFolder(folder or config.parent)
     async with admin.connect(config, timeout) as cluster:
-        known = [member for member in (await cluster.survey()).members if member.name == name]
+        known = [
+            member for member in (await cluster.agreed_survey()).members if member.name == name
+        ]
         if known and (known[0].voting or known[0].id in [voter.id for voter in files.voters()]):
             say(f"{name} is a member already.")
             return
@@ -76,7 +79,7 @@ async def add(
 async def remove(config: ConfigFile, name: str, folder: Dir = None, timeout: Timeout = 10) -> None:
     """Take a voter out, unless that would lose the quorum. If it runs, it stops."""
     async with admin.connect(config, timeout) as cluster:
-        members = (await cluster.survey()).members
+        members = (await cluster.agreed_survey()).members
         leaving = [member.id for member in members if member.name == name]
         if leaving:
             await cluster.remove_member(leaving[0])
@@ -101,7 +104,7 @@ async def replace(
     if name not in files.identities():
         raise fp.InvalidRequest(f"{files.path} has no voter named {name!r}; see `member list`")
     async with admin.connect(config, timeout) as cluster:
-        found = await cluster.survey()
+        found = await cluster.agreed_survey()
         if any(voter.name == name and voter.status for voter in found.voters):
             raise fp.InvalidRequest(f"{name} is running; stop it first")
         joining.plan(files, found.newest, name, host, port)  # a mistake must not cost a voter
@@ -127,10 +130,13 @@ async def _admit(
     cluster: admin.Admin, files: ClusterFolder, name: str, host: str | None, port: int | None
 ) -> None:
     """The cluster is asked first, so that a refusal leaves every file as it was."""
-    status = (await cluster.survey()).newest
+    status = (await cluster.agreed_survey()).newest
     voter = joining.plan(files, status, name, host, port)
     await cluster.add_member(voter.member())
     assert status
     joining.equip(files, status, voter)
     say(f"Admitted {name}. It votes once it has caught up.")
-    say(founding.placement(files.path, voter))
+    if os.environ.get("FENCEPOST_DEPLOYMENT") == "compose":
+        say(f"Run `docker compose run --rm init`, and then `docker compose start {name}`.")
+    else:
+        say(founding.placement(files.path, voter))

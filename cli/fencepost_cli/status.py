@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from math import ceil
 from typing import Any
 
 import typer
@@ -31,18 +32,18 @@ WARN_AT_QUOTA = 0.8
 _QUORUM_TIMEOUT_S = 3.0
 _COPIED = (
     *("role", "term", "applied_index", "disk_bytes", "disk_free_bytes"),
-    *("lane_setups", "snapshots_installed", "certificate_expires"),
+    *("lane_setups", "snapshots_installed", "certificate_expires", "lineage"),
 )
 
 
 @app.command()
 @asynchronous
 async def status(config: ConfigFile, as_json: AsJson = False) -> None:
-    """Show each voter and the history. Exits 0 only if the cluster can commit."""
+    """Show each voter and the history. Exits 0 only if they are one cluster that can commit."""
     settings = Config(config)
     found = await survey(settings)
     can_commit = False
-    if found.leader:
+    if found.leader and not found.disagreement:
         with suppress(fp.Unavailable):  # a read proves that a majority still follows the leader
             async with fp.connect(config, timeout=_QUORUM_TIMEOUT_S) as client:
                 can_commit = bool(await client.history(_QUORUM_TIMEOUT_S))
@@ -52,9 +53,11 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
     report: dict[str, Any] = {
         "leader": found.leader.name if found.leader and can_commit else None,
         "can_commit": can_commit,
+        "lineages_agree": not found.disagreement,
         "voters": [_voter(voter, newest.applied_index if newest else 0) for voter in found.voters],
         "history": history,
         "sustained_rate": history.limits.sustained_rate if history else None,
+        "history_is_full": _is_full(history) if history else None,
         "seconds_until_history_is_full": (
             history.room / rate if history and rate > _reclaim_rate(history) else None
         ),
@@ -65,6 +68,8 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
         print_json(report)
     else:
         _print_status(report, rate)
+    if found.disagreement:
+        raise fp.Unavailable(found.disagreement)
     if not can_commit:
         complain("the cluster cannot commit; start a majority of its voters")
         raise typer.Exit(1)
@@ -135,6 +140,27 @@ def _voter(voter: Voter, newest_index: int) -> dict[str, Any]:
     return entry | {name: getattr(told, name) for name in _COPIED} | {"lag": lag}
 
 
+def _is_full(history: fp.History) -> bool:
+    """Under manual maintenance, nothing moves on from a full epoch to a free slot."""
+    if not history.active_epoch:
+        return False
+    if (
+        history.limits.maintenance == "manual"
+        and history.active_entries >= history.limits.epoch_capacity
+    ):
+        return True
+    return history.room == 0
+
+
+def _mend_for_full(history: fp.History) -> str:
+    add_slots = (
+        f"add slots with `fencepost history resize --epochs {history.limits.epochs + 1}` or more"
+    )
+    if history.limits.maintenance == "manual":
+        return f"run `fencepost history advance`, and if no step is due, {add_slots}"
+    return f"wait for the oldest epoch's retention to pass, or {add_slots}"
+
+
 def _reclaim_rate(history: fp.History) -> float:
     return history.limits.sustained_rate if history.limits.maintenance == "auto" else 0
 
@@ -170,8 +196,11 @@ def _print_status(report: dict[str, Any], rate: float) -> None:
     if report["history"]:
         describe(report["history"])
         left = report["seconds_until_history_is_full"]
-        outlook = "does not fill" if left is None else f"is full in about {left:,.0f} s"
-        say(f"At the present {rate:,.0f} a second, history {outlook}.")
+        if report["history_is_full"]:
+            say(f"History is full, so transitions fail: {_mend_for_full(report['history'])}.")
+        else:
+            outlook = "does not fill" if left is None else f"is full in about {ceil(left):,} s"
+            say(f"At the present {rate:,.0f} a second, history {outlook}.")
         say(f"Blocking obligations: {report['blocking_obligations']}.")
     for warning in report["warnings"]:
         say(f"Warning: {warning}.")

@@ -5,7 +5,7 @@ import hashlib
 import os
 import tempfile
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +26,10 @@ from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.errors_pb2 import Done
 
 DIGEST_TIMEOUT_S = 600.0
+CHUNK_TIMEOUT_S = 60.0
+"""The longest wait for the next piece of a backup. The whole takes as long as it needs."""
+SLOWEST_CHECK_BYTES_PER_S = 250_000
+"""A voter copies and checks its state before the first piece, so that wait grows with its size."""
 _POLL_S = 0.05
 
 
@@ -65,6 +69,13 @@ class Admin:
 
     async def survey(self) -> Survey:
         return await survey(self._config)
+
+    async def agreed_survey(self) -> Survey:
+        """Raises Unavailable if the voters belong to different restores: any might answer us."""
+        found = await self.survey()
+        if found.disagreement:
+            raise Unavailable(found.disagreement)
+        return found
 
     async def history(self) -> History:
         query = history_pb2.HistoryRequest()
@@ -108,7 +119,7 @@ class Admin:
         """Refuse every client certificate with this name, for good."""
         if name == self._config.identity.name:
             raise InvalidRequest("an admin cannot revoke itself; issue another admin first")
-        if name in [member.name for member in (await self.survey()).members]:
+        if name in [member.name for member in (await self.agreed_survey()).members]:
             raise InvalidRequest(f"{name} is a voter; see `fencepost member remove`")
         await self._ask(methods.REVOKE, build(pb.Revocation, name=name), Done)
 
@@ -137,8 +148,8 @@ class Admin:
     async def verify(self) -> Verification:
         """Every voter's state digest at one log index."""
         for _ in range(3):  # a voter that takes a snapshot or restarts may skip that index
+            voters = (await self.agreed_survey()).voters
             position = await self._checkpoint(digest=True)
-            voters = (await self.survey()).voters
             digests = await asyncio.gather(*(self._digest(voter, position) for voter in voters))
             if all(digests) or not all(voter.status for voter in voters):
                 break
@@ -150,7 +161,9 @@ class Admin:
     ) -> str:
         """Save all that was committed before this call. Returns the image's SHA-256."""
         path, position = path_of(path, "a backup"), await self._checkpoint(digest=False)
-        source = max((await self.survey()).voters, key=lambda voter: _fitness(voter, position))
+        source = max(
+            (await self.agreed_survey()).voters, key=lambda voter: _fitness(voter, position)
+        )
         if not source.status:
             raise Unavailable("no voter answers")
         digest, promised = hashlib.sha256(), b""
@@ -164,7 +177,8 @@ class Admin:
                         pb.Position.SerializeToString,
                         pb.Chunk.FromString,
                     )
-                    async for chunk in download(position):
+                    check_s = source.status.disk_bytes / SLOWEST_CHECK_BYTES_PER_S
+                    async for chunk in _unless_stalled(download(position), source.name, check_s):
                         # One sync at the end would hold up any voter that shares the disk.
                         await asyncio.to_thread(append, file, chunk.data)
                         digest.update(chunk.data)
@@ -195,6 +209,24 @@ class Admin:
         except Unavailable:
             return None
         return reply.sha256.hex()
+
+
+async def _unless_stalled(
+    download: AsyncIterable[pb.Chunk], source: str, check_s: float
+) -> AsyncIterator[pb.Chunk]:
+    chunks, timeout = aiter(download), CHUNK_TIMEOUT_S + check_s
+    while True:
+        try:
+            async with asyncio.timeout(timeout):
+                chunk = await anext(chunks, None)
+        except TimeoutError:
+            raise Unavailable(
+                f"{source} sent none of the backup for {timeout:.0f} s; nothing was saved"
+            ) from None
+        if chunk is None:
+            return
+        yield chunk
+        timeout = CHUNK_TIMEOUT_S
 
 
 def _fitness(voter: Voter, position: pb.Position) -> tuple[int, bool]:

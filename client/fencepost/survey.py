@@ -1,6 +1,7 @@
 """Asking each voter about itself, which needs no quorum."""
 
 import asyncio
+import ipaddress
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -9,9 +10,12 @@ import grpc
 
 from fencepost.config import Config
 from fencepost_model.errors import PermissionDenied, Unavailable
+from fencepost_model.identity import split_address
 from fencepost_proto.admin_pb2 import Member, StatusRequest, VoterStatus
 
 STATUS_TIMEOUT_S = 2.0
+LOOKUP_TIMEOUT_S = 3.0
+"""Added for a host that has a name, since a lookup that is retried takes over 2 s by itself."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,42 @@ class Survey:
 
     @property
     def newest(self) -> VoterStatus | None:
-        """The leader's view, or else the best informed."""
-        statuses = [voter.status for voter in self.voters if voter.status]
-        return max(
-            statuses,
-            key=lambda each: (each.lineage, each.role == "leader", each.term, each.applied_index),
-            default=None,
+        """The leader's view, or else the best informed, in the lineage that most voters have.
+
+        The highest lineage may be that of one voter, restored by mistake.
+        """
+        lineages = self.lineages
+
+        def rank(status: VoterStatus) -> tuple[int, ...]:
+            support = len(lineages[status.lineage])
+            # Of two with equal support, a part that was restored alone has fewer members.
+            size = len(status.membership.members) if len(lineages) > 1 else 0
+            leads = status.role == "leader"
+            return support, size, status.lineage, leads, status.term, status.applied_index
+
+        return max((voter.status for voter in self.voters if voter.status), key=rank, default=None)
+
+    @property
+    def lineages(self) -> dict[int, list[str]]:
+        """The names of the voters that answered, by the restore that their data comes from."""
+        names: dict[int, list[str]] = {}
+        for voter in self.voters:
+            if voter.status:
+                names.setdefault(voter.status.lineage, []).append(voter.name)
+        return names
+
+    @property
+    def disagreement(self) -> str:
+        """Empty unless the voters belong to different restores, and so to different clusters."""
+        if len(self.lineages) < 2:
+            return ""
+        groups = "; ".join(
+            f"{', '.join(names)}: {f'lineage {lineage}' if lineage else 'never restored'}"
+            for lineage, names in sorted(self.lineages.items())
+        )
+        return (
+            f"the voters belong to different restores ({groups}); stop those that are wrong, and"
+            " give each its right data folder or run `fencepost member replace`"
         )
 
     @property
@@ -49,7 +83,7 @@ class Survey:
 
 
 async def survey(config: Config) -> Survey:
-    """The voters in the file, and any others that those name."""
+    """The members that the voters in the file name, and any of those from another restore."""
     asked = await asyncio.gather(*(_ask(config, *voter) for voter in config.voters.items()))
     known = {voter.name: voter for voter in asked}
 
@@ -59,8 +93,16 @@ async def survey(config: Config) -> Survey:
             return voter
         return await _ask(config, member.name, member.client_address)
 
-    members = [member for member in Survey(asked).members if member.name]
-    return Survey(await asyncio.gather(*map(locate, members)) or asked)
+    newest = Survey(asked).newest
+    if newest is None:
+        return Survey(asked)
+    members = {member.name: member for member in newest.membership.members if member.name}
+    strays = [
+        voter
+        for voter in asked
+        if voter.name not in members and voter.status and voter.status.lineage != newest.lineage
+    ]
+    return Survey([*await asyncio.gather(*map(locate, members.values())), *strays] or asked)
 
 
 @asynccontextmanager
@@ -81,6 +123,14 @@ async def _ask(config: Config, name: str, address: str) -> Voter:
             call = channel.unary_unary(
                 "/fencepost.Voter/Status", StatusRequest.SerializeToString, VoterStatus.FromString
             )
-            return Voter(name, address, await call(StatusRequest(), timeout=STATUS_TIMEOUT_S))
+            return Voter(name, address, await call(StatusRequest(), timeout=_timeout_for(address)))
     except Unavailable as error:
         return Voter(name, address, None, str(error))
+
+
+def _timeout_for(address: str) -> float:
+    try:
+        ipaddress.ip_address(split_address(address)[0].strip("[]"))
+    except ValueError:
+        return STATUS_TIMEOUT_S + LOOKUP_TIMEOUT_S
+    return STATUS_TIMEOUT_S
