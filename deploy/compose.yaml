@@ -41,7 +41,7 @@ services:
     user: root
     network_mode: host
     working_dir: /authority
-    environment: {FENCEPOST_CONFIG: cluster/admin.toml}
+    environment: {FENCEPOST_CONFIG: cluster/admin.toml, FENCEPOST_DEPLOYMENT: compose}
     volumes: [authority:/authority]
 
   voter-1:

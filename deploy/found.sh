@@ -3,6 +3,7 @@
 # own certificate and the host its clients'. The CA's key never leaves /authority.
 set -eu
 cluster=/authority/cluster
+voters="voter-1 voter-2 voter-3"
 
 if [ ! -d "$cluster" ]; then
     rm -rf "$cluster.new"
@@ -19,13 +20,33 @@ hand_out() {  # NAME FOLDER
     done
 }
 
-for voter in voter-1 voter-2 voter-3; do
+has_new_data() {  # NAME. It was just founded, replaced or restored.
+    [ -f "$cluster/$1/data/log.db" ]
+}
+
+# A running voter holds a lock on its data folder. Hand out nothing unless every swap can be made.
+for voter in $voters; do
+    data=/$voter/$voter/data
+    if has_new_data "$voter" && [ -d "$data" ] && ! flock --nonblock "$data" true; then
+        echo "fencepost: $voter is running, and a new data folder waits for it in $cluster;" \
+            "stop it first, or delete $cluster/$voter/data to keep the one that it has" >&2
+        exit 1
+    fi
+done
+
+for voter in $voters; do
+    data=/$voter/$voter/data
     hand_out "$voter" "/$voter"
-    if [ -d "$cluster/$voter/data" ]; then  # just founded, replaced or restored
-        if [ -d "/$voter/$voter/data" ]; then
-            mv "/$voter/$voter/data" "/$voter/$voter/data-before-$(date +%s)"
+    if has_new_data "$voter"; then
+        rm -rf "$data.new"
+        cp -a "$cluster/$voter/data" "$data.new"
+        sync -f "$data.new"
+        if [ -d "$data" ]; then
+            flock --nonblock "$data" mv -T "$data" "$data-before-$(date +%s%N)"
         fi
-        mv "$cluster/$voter/data" "/$voter/$voter/data"
+        mv -T "$data.new" "$data"
+        rm "$cluster/$voter/data/log.db"  # first, so that the rest is never handed out again
+        rm -r "$cluster/$voter/data"
     fi
     chown -R 10001 "/$voter"
 done

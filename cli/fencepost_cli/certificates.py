@@ -9,9 +9,10 @@ from typing import Annotated
 import typer
 
 from fencepost import InvalidRequest, admin
+from fencepost_cli.members import Dir
 from fencepost_cli.terminal import ClusterDir, ConfigFile, Timeout, asynchronous, duration, say
 from fencepost_service.authority import LEAF_LIFE
-from fencepost_service.cluster_folder import ClusterFolder, read_authority
+from fencepost_service.cluster_folder import REVOCATIONS, ClusterFolder, check_life, read_authority
 
 app = typer.Typer(help="Issue, renew and revoke certificates.")
 
@@ -73,6 +74,7 @@ def rotate_ca(
     """Move to a new CA: trust it, reissue every certificate, and withdraw the old one."""
     if (ca_cert or ca_key) and step not in (None, RotationStep.TRUST):
         raise InvalidRequest("--ca-cert and --ca-key go with `--step trust` only")
+    check_life(life_of(valid_for))
     cluster, own = ClusterFolder(folder), read_authority(ca_cert, ca_key)
     for each in [step] if step else RotationStep:
         if each is RotationStep.TRUST:
@@ -90,11 +92,16 @@ def rotate_ca(
 
 @app.command()
 @asynchronous
-async def revoke(config: ConfigFile, name: str, timeout: Timeout = 10) -> None:
+async def revoke(config: ConfigFile, name: str, folder: Dir = None, timeout: Timeout = 10) -> None:
     """Refuse every certificate with this name for good, and close its lanes."""
     async with admin.connect(config, timeout) as cluster:
         await cluster.revoke(name)
     say(f"Revoked {name}. Give its successor another name.")
+    files = ClusterFolder(folder or config.parent)
+    if folder or files.has_authority():
+        files.record_revocation(name)
+    else:
+        say(f"So that a restore keeps this, add the name to {REVOCATIONS} in the cluster's folder.")
 
 
 def life_of(seconds: float) -> timedelta:

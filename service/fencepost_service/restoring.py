@@ -4,63 +4,124 @@ import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from fencepost_consensus.log import COMMANDS, MEMBERSHIP
 from fencepost_model import lifecycle
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.formats import BACKUP_MARK
-from fencepost_proto.admin_pb2 import Membership
-from fencepost_proto.state_pb2 import Head, Seat
+from fencepost_model.identity import Role
+from fencepost_proto.admin_pb2 import Member, Membership, Revocation
+from fencepost_proto.lanes_pb2 import REVOKE
+from fencepost_proto.state_pb2 import Batch, Head, Seat
+from fencepost_service import presence
 from fencepost_service.cluster_folder import ClusterFolder
-from fencepost_storage import audit, images
-from fencepost_storage.database import Damaged
+from fencepost_service.config import VoterConfig, name_of
+from fencepost_storage import audit, images, log
+from fencepost_storage.database import StorageError
 from fencepost_storage.folder import Folder
 
+SET_ASIDE = "data-before-"
+"""How the name of a replaced data folder starts."""
 LINEAGE_GAP = 1 << 40
 """Added to a known revision if the wall clock has gone back: more than one lineage ever issues."""
 _TRAILER_BYTES = hashlib.sha256().digest_size + len(BACKUP_MARK)
 
 
 def restore(backup: Path, cluster: ClusterFolder, grace_s: float, step: Callable[[], None]) -> Head:
-    """Calls `step` once the backup is checked, and after each voter."""
+    """Calls `step` once the backup is checked, and after each voter. A refusal changes nothing."""
     voters = cluster.voters()
+    members = [voter.member() for voter in voters]
+    paths = [cluster.path / voter.data for voter in voters]
     with ExitStack() as stack:
         image = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=cluster.path))) / "image"
         head = _unpack(backup, image)
-        for voter in voters if head.lifecycle.active.epoch else ():
-            if differences := lifecycle.differences(
-                head.lifecycle.profile, voter.history.profile()
-            ):
-                raise InvalidRequest(
-                    f"{voter.name}'s [history] differs from the backup's: {differences}"
-                )
-        folders = []
-        for voter in voters:
-            (data := cluster.path / voter.data).mkdir(mode=0o700, exist_ok=True)
-            folders.append(stack.enter_context(closing(Folder(data))))
+        _check_profiles(head, voters)
+        folders = {
+            path: stack.enter_context(closing(Folder(path))) for path in paths if path.is_dir()
+        }
+        known = [head, *map(_salvage, folders)]
+        ours = [each.membership for each in known if each.cluster == cluster.cluster]
+        removed = {id_ for each in ours for id_ in each.removed} - {voter.id for voter in voters}
+        former = [member for each in ours for member in each.members if member.id not in removed]
+        _check_whole(cluster, former, removed)
+        presence.check_stopped(cluster.cluster, members, former)
 
-        known = [head, *_readable_heads(folders)]
-        lineage = _next_lineage(known)
-        revoked = sorted({name for each in known for name in each.revoked})
-        membership = Membership(members=[voter.member() for voter in voters])
+        # An interrupted restore has set some folders aside already.
+        known += [_salvage(old) for path in paths for old in path.parent.glob(f"{SET_ASIDE}*")]
         seating = Head(
-            cluster=cluster.cluster, lineage=lineage, membership=membership, revoked=revoked
+            cluster=cluster.cluster,
+            lineage=_next_lineage(known),
+            membership=Membership(members=members, removed=sorted(removed)),
+            revoked=sorted(cluster.revocations().union(*(each.revoked for each in known))),
         )
         head = images.rewrite_for_restore(image, seating, round(grace_s * 1_000_000))
         step()
-        for voter, folder in zip(voters, folders, strict=True):
-            seat = Seat(cluster=head.cluster, lineage=lineage, id=voter.id, name=voter.name)
+        for voter, path in zip(voters, paths, strict=True):
+            path.mkdir(mode=0o700, exist_ok=True)
+            folder = folders.get(path) or stack.enter_context(closing(Folder(path)))
+            folder.set_aside(path.with_name(f"{SET_ASIDE}{head.lineage}-{voter.name}"))
+            seat = Seat(cluster=head.cluster, lineage=head.lineage, id=voter.id, name=voter.name)
             folder.restore(seat, image)
             step()
     return head
 
 
-def _readable_heads(folders: list[Folder]) -> Iterator[Head]:
-    for folder in folders:
-        with suppress(Damaged):
-            yield images.head_of(folder.state_path)
+def _check_profiles(head: Head, voters: list[VoterConfig]) -> None:
+    for voter in voters if head.lifecycle.active.epoch else ():
+        if differences := lifecycle.differences(head.lifecycle.profile, voter.history.profile()):
+            raise InvalidRequest(
+                f"{voter.name}'s [history] differs from the backup's: {differences}"
+            )
+
+
+def _check_whole(cluster: ClusterFolder, former: list[Member], removed: set[str]) -> None:
+    """Restoring some of the voters would make a second cluster beside the rest."""
+    voters = cluster.voters()
+    named = {member.id for member in former}.union(*(voter.routes for voter in voters))
+    absent = set(map(name_of, named - removed)) - {voter.name for voter in voters}
+    if missing := sorted(name for name in absent if not cluster.removed_file_of(name).exists()):
+        raise InvalidRequest(
+            f"{cluster.path} is not the whole cluster's folder: it lacks the files of"
+            f" {', '.join(missing)}; nothing was replaced. Restore in the folder that `init` made,"
+            " or mark a voter that has left the cluster with an empty file NAME.removed"
+        )
+    # A voter that was founded alone names no others. Who issues their own certificates has no CA.
+    has_admin = any(identity.role is Role.ADMIN for identity, _ in cluster.identities().values())
+    if len(voters) == 1 and not (cluster.has_authority() or has_admin):
+        raise InvalidRequest(
+            f"{cluster.path} is not the whole cluster's folder: it has one voter, and no CA or"
+            " admin; nothing was replaced. Restore in the folder that `init` made"
+        )
+
+
+def _salvage(data: Path) -> Head:
+    """What can be read of a data folder's head, with the members and revocations in its log.
+
+    The state is saved only now and then, so an acknowledged revocation may be in the log alone.
+    """
+    head = Head()
+    with suppress(StorageError):
+        head = images.head_of(data / "state.db")
+    with suppress(StorageError):
+        head.cluster = log.read_seat(data / "log.db").cluster
+    with suppress(StorageError):
+        for body in log.read_bodies(data / "log.db"):
+            if body[:1] == MEMBERSHIP:
+                head.membership.ParseFromString(body[1:])
+            elif body[:1] == COMMANDS:
+                head.revoked.extend(_revoked_in(Batch.FromString(body[1:])))
+    return head
+
+
+def _revoked_in(batch: Batch) -> list[str]:
+    return [
+        Revocation.FromString(request).name
+        for method, request in zip(batch.methods, batch.requests, strict=True)
+        if method == REVOKE
+    ]
 
 
 def _next_lineage(known: list[Head]) -> int:

@@ -31,9 +31,20 @@ class Folder:
         log.create(self.log_path, seat, head.index, head.term)
         database.sync_path(self.path)
 
+    def set_aside(self, target: Path) -> None:
+        """Move the files to a new folder. This one stays, since it may be a link or a mount."""
+        files = [entry for entry in self.path.iterdir() if entry.is_file()]
+        if not files:
+            return
+        target.mkdir(mode=0o700)
+        # The log goes first, so a folder that is half moved cannot start.
+        for file in sorted(files, key=lambda file: file != self.log_path):
+            database.sync_path(Path(shutil.move(file, target)))
+        for folder in (target, target.parent, self.path):
+            database.sync_path(folder)
+
     def restore(self, seat: Seat, image: Path) -> None:
-        """The log goes first and comes back last, so a half-restored folder cannot start."""
-        database.remove(self.log_path)
+        """Into an empty folder. The log comes last, so a half-restored folder cannot start."""
         shutil.copyfile(image, copy := self.image_path("restore"))
         self.install(copy)
         head = images.head_of(self.state_path)

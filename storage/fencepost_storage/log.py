@@ -1,7 +1,7 @@
 """The Raft log and vote. Changes are made in memory, then synced in groups."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 from zlib import crc32
@@ -220,6 +220,18 @@ def read_seat(path: Path) -> Seat:
             case [(bytes(value), crc)] if crc == crc32(value):
                 return Seat.FromString(value)
     raise LogDamaged(f"the vote in {path} fails its checksum")
+
+
+def read_bodies(path: Path) -> Iterator[bytes]:
+    """Every sound entry of a stopped voter's log, committed or not. It changes nothing."""
+    with blame(path, LogDamaged):
+        database.check_format(path, LogDamaged)
+        with closing(database.open_reader(path)) as reader:
+            for row in reader.execute(f"{_SELECT} ORDER BY position"):
+                match row:
+                    case (int(index), int(term), int(serial), bytes(body), _):
+                        if row == _row(index, term, serial, body):
+                            yield body
 
 
 def _row(index: int, term: int, serial: int, body: bytes) -> tuple[Value, ...]:

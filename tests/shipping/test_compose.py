@@ -10,7 +10,7 @@ import uuid
 
 import pytest
 
-from tests.support import ROOT, checked_load, cli_json, run, until
+from tests.support import ROOT, checked_load, cli, cli_json, run, until
 
 VOTERS = ("voter-1", "voter-2", "voter-3")
 
@@ -41,9 +41,10 @@ async def compose(tmp_path):
     ).returncode
     program = ("docker", "compose") if has_plugin else ("docker-compose",)
 
-    async def compose(*arguments):
+    async def compose(*arguments, status=0):
         command = (*program, "--project-name", project, "--file", source / "deploy/compose.yaml")
-        return (await run(*command, *arguments, env=environment)).out.strip()
+        done = await run(*command, *arguments, env=environment, status=status)
+        return done.out + done.err if status else done.out.strip()
 
     compose.network, compose.access = f"{project}_default", access
     try:
@@ -61,6 +62,13 @@ async def type_the_operations_page(compose, folder):
     await compose("run", "--rm", "init")
 
 
+def recipe(holding, folder):
+    """The arguments of each line of the operations page's compose recipe that has these words."""
+    page = (ROOT / "docs/operations.md").read_text().replace("$PWD", str(folder))
+    (block,) = (each for each in re.findall("```console\n(.*?)```", page, re.S) if holding in each)
+    return [shlex.split(line.removeprefix("docker compose ")) for line in block.splitlines()]
+
+
 @pytest.mark.timeout(1800)
 async def test_the_compose_cluster_loses_nothing_through_faults_and_upkeep(compose, tmp_path):
     async def all_are_healthy():
@@ -71,6 +79,10 @@ async def test_the_compose_cluster_loses_nothing_through_faults_and_upkeep(compo
     async def leader():
         await until(all_are_healthy, within=120)
         return (await cli_json("status", config=compose.access / "client.toml"))["leader"]
+
+    async def voter_2_answers():
+        report = await cli_json("status", config=compose.access / "admin.toml", status=1)
+        return any(voter["reachable"] for voter in report["voters"] if voter["name"] == "voter-2")
 
     await compose("up", "--detach")
     first = await leader()
@@ -102,3 +114,31 @@ async def test_the_compose_cluster_loses_nothing_through_faults_and_upkeep(compo
         scrape = f"import urllib.request as u; print(u.urlopen('http://{address}/metrics').read())"
         assert "fencepost_term" in await compose("exec", "-T", "voter-1", "python", "-c", scrape)
     assert "All equal" in await compose("run", "--rm", "-T", "admin", "verify")
+
+    client = compose.access / "client.toml"
+    stop, replace, hand_out, start = recipe("member replace", tmp_path)
+    async with checked_load(client):
+        await compose(*stop)
+        advice = await compose(*replace)
+        assert f"`docker compose {shlex.join(hand_out)}`" in advice
+        assert f"`docker compose {shlex.join(start)}`" in advice
+        await compose(*hand_out)
+        await compose(*start)
+        await leader()
+    assert "All equal" in await compose("run", "--rm", "-T", "admin", "verify")
+
+    stop, restore, hand_out, start = recipe("restore", tmp_path)
+    await cli("put", "later", "v", config=client)
+    await compose("run", "--rm", "admin", "cert", "revoke", "client")
+    assert "is running" in await compose(*restore, status=1)
+    await compose(*stop)
+    await compose(*restore)
+    await run("docker", "start", await compose("ps", "--all", "-q", "voter-2"))  # too soon
+    await until(voter_2_answers)
+    assert "voter-2 is running" in await compose(*hand_out, status=1)
+    for line in (stop, hand_out, start):
+        await compose(*line)
+    await until(all_are_healthy, within=120)
+    assert "revoked" in (await cli("get", "later", config=client, status=1)).err
+    assert "All equal" in await compose("run", "--rm", "-T", "admin", "verify")
+    assert "data-before-" in await compose("exec", "-T", "voter-1", "ls", "/voter/voter-1")
