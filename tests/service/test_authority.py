@@ -18,7 +18,7 @@ from tests.support import create, run
 DAY = timedelta(days=1)
 CORPORATE = x509.Name.from_rfc4514_string("CN=corporate")
 ONLY_EXAMPLE = x509.NameConstraints([x509.DNSName("example.net")], None)
-UNKNOWN_RULE = x509.UnrecognizedExtension(x509.ObjectIdentifier("1.3.6.1.4.1.32473.1"), b"\x05\x00")
+SIGNS_NO_CERTIFICATES = x509.KeyUsage(True, *[False] * 8)
 
 
 def own_ca(subject=CORPORATE, curve=ec.SECP256R1, starts=-DAY, ends=DAY, extension=None):
@@ -85,7 +85,7 @@ async def test_our_certificates_pass_a_strict_check(found):
         ({"curve": ec.SECP256K1}, "P-256, P-384 and RSA"),
         ({"curve": ec.BrainpoolP256R1}, "P-256, P-384 and RSA"),
         ({"extension": ONLY_EXAMPLE}, "name constraints"),
-        ({"extension": UNKNOWN_RULE}, "trial handshake"),
+        ({"extension": SIGNS_NO_CERTIFICATES}, "trial handshake"),
     ],
 )
 def test_a_ca_that_would_not_work_is_refused_with_nothing_written(found, tmp_path, fault, cause):
