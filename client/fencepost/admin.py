@@ -54,7 +54,12 @@ async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> Asy
         )
     dispatcher = Dispatcher(settings, lanes=3, queue=64, timeout=seconds(timeout, "timeout"))
     try:
-        await dispatcher.open()
+        try:
+            await dispatcher.open()
+        except Unavailable:
+            if dispatcher.pool.is_split:  # a survey says who belongs to which
+                await Admin(settings, dispatcher).agreed_survey()
+            raise
         yield Admin(settings, dispatcher)
     finally:
         await dispatcher.close()

@@ -138,8 +138,10 @@ class Dispatcher:
         while not (pool.leading and len(pool.open_lanes) == self._lanes):
             if pool.denial:
                 raise PermissionDenied(pool.denial)
+            if pool.is_split:
+                raise Unavailable(pool.why_no_leader)
             if time.monotonic() >= deadline:
-                raise Unavailable(f"no quorum within {self.timeout:g} s: {pool.problem}")
+                raise Unavailable(f"no quorum within {self.timeout:g} s: {pool.why_no_leader}")
             await asyncio.sleep(TICK_S / 5)
 
     async def close(self) -> None:
@@ -250,7 +252,7 @@ class Dispatcher:
         if call.was_overloaded and not call.in_doubt:
             self._overloads += 1
             return Overloaded("the leader had no room for the call before its deadline")
-        why = "the leader did not answer" if self.pool.leading else self.pool.problem
+        why = "the leader did not answer" if self.pool.leading else self.pool.why_no_leader
         return otherwise(f"no answer before the deadline: {why}")
 
     def next_frame(self, lane: Lane) -> Calls | None:

@@ -38,7 +38,9 @@ class Pool:
         self.leading: Lane | None = None
         self.active_epoch = 0
         self.setups = 0
-        self.problem = "no voter has answered"
+        self._problem = "no voter has answered"
+        self.is_disputed = False
+        """Some voter that we hear was restored apart from another."""
         self.denial = ""
         """Why the cluster refuses our certificate, if it does."""
         self._config, self._size, self._traffic = config, size, traffic
@@ -53,6 +55,17 @@ class Pool:
     @property
     def open_lanes(self) -> list[Lane]:
         return [lane for lane in self._lanes if lane.notice]
+
+    @property
+    def is_split(self) -> bool:
+        """No voter that we hear is trusted, so no election will help."""
+        return self.is_disputed and not self._trusted_notices()
+
+    @property
+    def why_no_leader(self) -> str:
+        if self.is_disputed:
+            return "the voters belong to different restores; see `fencepost status`"
+        return self._problem
 
     def keep_open(self) -> None:
         """Starts a task for each lane, and again for any that the program has cancelled."""
@@ -93,16 +106,16 @@ class Pool:
                 async with self._config.channel_to(voter, self._address(voter)) as channel:
                     await lane.run(channel, setup_s)
             except grpc.aio.AioRpcError as error:
-                self.problem = f"{voter}: {error.details()}"
+                self._problem = f"{voter}: {error.details()}"
                 if error.code() is grpc.StatusCode.PERMISSION_DENIED and not lane.notice:
                     self.denial = error.details() or "the certificate is refused"
             except TimeoutError:
-                self.problem = f"{voter} does not answer"
+                self._problem = f"{voter} does not answer"
                 self._setup_s = max(self._setup_s, _longer_than(setup_s))
             except FencepostError as error:  # our files are being replaced, or have expired
-                self.problem = str(error)
+                self._problem = str(error)
                 if self._config.expires < datetime.now(UTC):
-                    self.denial = self.problem
+                    self.denial = self._problem
             finally:
                 self._lanes.remove(lane)
                 self._traffic.on_closed(lane)
@@ -129,10 +142,9 @@ class Pool:
                 best, term = lane, trusted[lane].term
         if newest := self._newest_notice():
             self._learned = {name: address for name, address in newest.voters.items() if name}
-        if best is None and len(trusted) < len(self.open_lanes):
-            self.problem = "the voters belong to different restores; see `fencepost status`"
-        elif best is None and trusted:
-            self.problem = "no voter that can be reached has a majority behind it"
+        self.is_disputed = len(trusted) < len(self.open_lanes)
+        if best is None and trusted:
+            self._problem = "no voter that can be reached has a majority behind it"
         if best:  # a new leader's word replaces the last one's, which may be of another restore
             known = self.active_epoch if best is self.leading else 0
             self.active_epoch = max(known, trusted[best].active_epoch)

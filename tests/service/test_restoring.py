@@ -190,16 +190,21 @@ async def test_one_restored_voter_stops_no_others_and_is_reported(launch, tmp_pa
     assert "different restores" in (await cli("status", config=cluster.client_file, status=1)).err
     await is_reported(["verify"], ["backup", tmp_path / "backup"], ["member", "remove", "voter-2"])
 
-    cluster.kill("voter-1")
     async with fp.connect(cluster.client_file, timeout=30) as client:
-        await client.transition(create("k"))
+        assert (await client.transition(create("k"))).revision == 1  # not the restored voter's
+        cluster.kill("voter-3")  # so that it is the only one that leads
+        await until(lambda: not client.ready)
+        with pytest.raises(fp.Unavailable, match="different restores"):
+            await client.get("k", timeout=0.1)
 
-    cluster.kill("voter-2", "voter-3")
+    cluster.kill()
     for name in ("voter-2", "voter-3"):
         restore_alone(cluster, name)
     cluster.start()
     await until(lambda: answer(3))
     await is_reported(["status"], ["verify"])
+    with pytest.raises(fp.Unavailable, match="different restores"):
+        await fp.connect(cluster.client_file)
 
 
 async def test_an_old_folder_stops_even_if_the_cluster_has_shrunk_since(launch, tmp_path):
