@@ -3,14 +3,15 @@
 import asyncio
 import os
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import psutil
 import typer
 
 import fencepost as fp
+from fencepost_cli import descendants, supervisor
 from fencepost_cli.sessions import Owner, default_owner
 from fencepost_cli.terminal import ConfigFile, Timeout, asynchronous, complain, duration
 
@@ -18,9 +19,10 @@ app = typer.Typer()
 
 HELD_EXIT = 75
 LOST_EXIT = 76
-NOT_RUN_EXIT = 127
 KILL_AFTER_S = 1.0
 """SIGTERM comes up to this long before the lease would be lost, and SIGKILL when it is."""
+
+_KEYBOARD_SIGNALS = (signal.SIGINT, signal.SIGQUIT)
 
 
 @app.command()
@@ -36,8 +38,8 @@ async def lock(
 ) -> None:
     """Run a command under a lease, with its fence in FENCEPOST_FENCE.
 
-    Exits with the command's status; 75 if the key stays held; 76 if the lease was lost, which ends
-    the command.
+    The key is held until all that the command started has ended. Exits with the command's status;
+    75 if the key stays held; 76 if the lease was lost, which ends them all.
     """
     try:
         async with (
@@ -52,58 +54,55 @@ async def lock(
 
 
 async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
-    environment = os.environ | {"FENCEPOST_FENCE": str(held.guard.fence)}
-    caught = _catch_signals()  # first, or one could end us and leave the command running
-    try:
-        child = await asyncio.create_subprocess_exec(*command, env=environment)
-    except OSError as error:
-        complain(f"cannot run {command[0]}: {error.strerror}")
-        return NOT_RUN_EXIT
+    """Returns only when nothing that it started runs."""
+    caught = _catch_signals()  # first, or one could end us before the key is released
+    inherited = descendants.of(os.getpid())  # from a shell that replaced itself with us
+    descendants.adopt_orphans()  # in case the supervisor is killed
+    child = await _start_supervisor(command, held.guard.fence)
     ended = asyncio.create_task(child.wait())
     while not ended.done() and held.lost.time_left() > notice_s:
         while caught:
             _forward(child.pid, caught.pop(0))
         await asyncio.wait([ended], timeout=notice_s / 10)
-    if ended.done() and not held.lost.is_set():
-        return ended.result() if ended.result() >= 0 else 128 - ended.result()
-    complain("the lease is being lost, so the command is being ended")
-    tree = [] if ended.done() else _signal_tree(child.pid, signal.SIGTERM)
-    await asyncio.wait([ended], timeout=min(held.lost.time_left(), notice_s))
-    for survivor in tree:
-        with suppress(psutil.Error):
-            survivor.kill()
-    await ended
-    return LOST_EXIT
+    is_lost = not ended.done() or held.lost.is_set()
+    if is_lost:
+        if not ended.done():
+            descendants.send(descendants.of(child.pid), signal.SIGTERM)
+        with suppress(OSError):  # a closed terminal or pipe must not save the command
+            complain("the lease is being lost, so the command is being ended")
+        await asyncio.wait([ended], timeout=min(held.lost.time_left(), notice_s))
+    if not ended.done() or ended.result() < 0:
+        await asyncio.to_thread(descendants.kill_ours, inherited)
+    returncode = await ended
+    return LOST_EXIT if is_lost else supervisor.exit_status(returncode)
+
+
+async def _start_supervisor(command: list[str], fence: int) -> asyncio.subprocess.Process:
+    program = (sys.executable, "-P", "-m", supervisor.__name__, str(os.getpid()))
+    environment = os.environ | {"FENCEPOST_FENCE": str(fence)}
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, supervisor.signals_to_pass_on())
+    try:
+        return await asyncio.create_subprocess_exec(*program, *command, env=environment)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _catch_signals() -> list[int]:
-    """A list that fills as they come. An ignored one, as under nohup, stays so for the command."""
+    """A list that fills as they come."""
     caught: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, caught.append, number)
+    for number in supervisor.signals_to_pass_on():
+        asyncio.get_running_loop().add_signal_handler(number, caught.append, number)
     return caught
 
 
-def _forward(pid: int, number: int) -> None:
-    """A terminal sends Ctrl-C to its whole foreground group, so the command has had it."""
-    if number != signal.SIGINT or not _is_in_foreground():
-        _signal_tree(pid, number)
+def _forward(supervisor_pid: int, number: int) -> None:
+    """A terminal sends its keys' signals to its whole foreground group, the command included."""
+    if number not in _KEYBOARD_SIGNALS or not _is_in_foreground():
+        with suppress(ProcessLookupError):
+            os.kill(supervisor_pid, number)
 
 
 def _is_in_foreground() -> bool:
     with suppress(OSError), Path(os.ctermid()).open("rb", buffering=0) as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     return False
-
-
-def _signal_tree(pid: int, number: int) -> list[psutil.Process]:
-    """The command stays in our process group, so that it keeps the terminal."""
-    tree: list[psutil.Process] = []
-    with suppress(psutil.Error):
-        root = psutil.Process(pid)
-        tree = [root, *root.children(recursive=True)]
-    for process in tree:
-        with suppress(psutil.Error):
-            process.send_signal(number)
-    return tree
