@@ -10,7 +10,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from fencepost_proto.state_pb2 import Head, StoredFact
-from fencepost_storage import database, facts, schema
+from fencepost_storage import canonical, database, facts, schema
 from fencepost_storage.database import StateDamaged, blame
 from fencepost_storage.state import read_head
 from fencepost_storage.tables import Reader
@@ -41,7 +41,7 @@ def _audit(path: Path, with_digest: bool) -> tuple[Head, bytes]:
     with blame(path, StateDamaged), closing(Reader(path)) as reader:
         head = read_head(reader)
         _count_receipts(path, head)
-        total = sha256(head.SerializeToString(deterministic=True))
+        total = sha256(canonical.serialise(head))
         for table in [shape.name for shape in schema.SHAPES[1:]] + ["receipts"]:
             total.update(table.encode())
             order = "ORDER BY path" if with_digest else ""
