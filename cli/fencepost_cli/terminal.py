@@ -17,12 +17,13 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
+from fencepost import InvalidRequest
 from fencepost_service.config import parse_duration
 
 Arguments = ParamSpec("Arguments")
 
-MOST_INPUT_BYTES = 1 << 21
-"""Above any value's limit, so that endless input is refused, never cut to fit."""
+MOST_INPUT_BYTES = 1 << 20
+"""A payload's limit, which is the highest. Longer input is refused, never cut to fit."""
 
 
 def _duration(text: str | float) -> float:
@@ -81,9 +82,14 @@ def write_value(data: bytes) -> None:
 
 
 def read_value(argument: str | None) -> bytes:
-    if argument is None or argument == "-":
-        return sys.stdin.buffer.read(MOST_INPUT_BYTES)
-    return os.fsencode(argument)
+    if argument is not None and argument != "-":
+        return os.fsencode(argument)
+    value = sys.stdin.buffer.read(MOST_INPUT_BYTES + 1)
+    if len(value) > MOST_INPUT_BYTES:
+        raise InvalidRequest(
+            f"standard input has more than {MOST_INPUT_BYTES:,} bytes, the most for any value"
+        )
+    return value
 
 
 def print_json(value: object) -> None:

@@ -7,12 +7,15 @@ from pathlib import Path
 import grpc
 import msgspec
 from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from fencepost.arguments import path_of
 from fencepost.lane import CHANNEL_OPTIONS
 from fencepost_model.errors import InvalidRequest, PermissionDenied
 from fencepost_model.identity import Identity, Role, check_address, check_label, server_name
+from fencepost_model.limits import CONFIG_FILE_BYTES
 
 
 class _TlsFiles(msgspec.Struct, forbid_unknown_fields=True):
@@ -43,7 +46,8 @@ class Config:
         self.voters = file.voters
         tls = file.tls
         self._paths = [path.parent / name for name in (tls.authority, tls.key, tls.certificate)]
-        self.identity, self.expires = self._check_certificate([_read(p) for p in self._paths])
+        pems = [_read_setting(path, tls, name) for name in ("authority", "key", "certificate")]
+        self.identity, self.expires = self._check_certificate(pems)
 
     def channel_to(self, voter: str, address: str) -> grpc.aio.Channel:
         """Reads the certificates afresh, so that a new lane picks up a rotation."""
@@ -59,10 +63,7 @@ class Config:
         """A failed handshake would not say any of this."""
         trusted_path, key_path, own_path = self._paths
         trusted, own = _certificates(trusted_path, pems[0]), _certificates(own_path, pems[2])[0]
-        try:
-            key = load_pem_private_key(pems[1], password=None)
-        except (ValueError, TypeError):
-            raise InvalidRequest(f"{key_path} holds no unencrypted PEM private key") from None
+        key = _private_key(key_path, pems[1])
         if key.public_key() != own.public_key():
             raise InvalidRequest(f"{key_path} is not the key of {own_path}")
         uris = [
@@ -89,8 +90,41 @@ def _certificates(path: Path, pem: bytes) -> list[x509.Certificate]:
         raise InvalidRequest(f"{path} holds no PEM certificate") from None
 
 
-def _read(path: Path) -> bytes:
+def _private_key(path: Path, pem: bytes) -> ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey:
     try:
-        return path.read_bytes()
+        key = load_pem_private_key(pem, password=None)
+    except (ValueError, TypeError):
+        raise InvalidRequest(f"{path} holds no unencrypted PEM private key") from None
+    except UnsupportedAlgorithm:
+        key = None
+    if isinstance(key, rsa.RSAPrivateKey) or (
+        isinstance(key, ec.EllipticCurvePrivateKey)
+        and isinstance(key.curve, ec.SECP256R1 | ec.SECP384R1)
+    ):
+        return key
+    raise InvalidRequest(f"{path} holds a kind of key that gRPC lacks; use P-256, P-384 or RSA")
+
+
+def _read_setting(path: Path, tls: _TlsFiles, setting: str) -> bytes:
+    """The PEM file that a setting of the client's file at `path` names."""
+    where = f"tls.{setting} in {path}"
+    if not (name := getattr(tls, setting)):
+        raise InvalidRequest(f"{where}: it is empty; name a PEM file")
+    try:
+        return _read(path.parent / name)
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{where}: {error}") from None
+
+
+def _read(path: Path) -> bytes:
+    """A huge file, given by mistake, is not read to its end."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(CONFIG_FILE_BYTES + 1)
     except OSError as error:
         raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > CONFIG_FILE_BYTES:
+        raise InvalidRequest(
+            f"{path} has more than {CONFIG_FILE_BYTES:,} bytes, the most for settings or PEM"
+        )
+    return data

@@ -7,6 +7,7 @@ from enum import StrEnum
 from fencepost_model.errors import InvalidRequest
 
 _LABEL = "[a-z0-9][a-z0-9_-]{0,62}"
+_HOST = r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|\[[0-9A-Fa-f:.]+\]"
 _URI = re.compile(f"spiffe://({_LABEL})/({_LABEL})(?:/({_LABEL}))?/({_LABEL})")
 
 
@@ -53,9 +54,9 @@ def check_label(what: str, label: str) -> None:
 
 
 def check_address(address: str) -> None:
-    match = re.fullmatch(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\]):(\d{1,5})", address, re.ASCII)
+    match = re.fullmatch(rf"(?:{_HOST}):(\d{{1,5}})", address, re.ASCII)
     if match is None or not 0 < int(match[1]) < 65536:
-        raise InvalidRequest(f"{address!r} is not an address; write HOST:PORT")
+        raise InvalidRequest(f"{address!r} is not an address; write HOST:PORT or [IPV6]:PORT")
 
 
 def split_address(address: str) -> tuple[str, int]:

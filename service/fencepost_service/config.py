@@ -1,6 +1,8 @@
 """A voter's file."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -8,6 +10,7 @@ import msgspec
 from fencepost_model import formats
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import check_address
+from fencepost_model.limits import CONFIG_FILE_BYTES
 from fencepost_model.validation import check_profile
 from fencepost_proto.admin_pb2 import Capabilities, Member
 from fencepost_proto.history_pb2 import Profile
@@ -90,6 +93,17 @@ class VoterConfig(_Section, kw_only=True):
     def name(self) -> str:
         return name_of(self.id)
 
+    def addresses(self) -> dict[str, str]:
+        """By the name of their setting."""
+        return {
+            "clients.listen": self.clients.listen,
+            "clients.advertise": self.clients.advertise,
+            "peers.listen": self.peers.listen,
+            "peers.advertise": self.peers.advertise,
+            **({"metrics": self.metrics} if self.metrics else {}),
+            **{f"routes.{member}": address for member, address in self.routes.items()},
+        }
+
     def supported(self) -> Capabilities:
         features = [name for name in formats.FEATURES if name not in self.without_features]
         return Capabilities(formats=range(1, formats.FORMAT + 1), features=features)
@@ -105,14 +119,13 @@ class VoterConfig(_Section, kw_only=True):
 
 
 def load(path: Path) -> VoterConfig:
+    data = read_file(path)
     try:
-        config = msgspec.toml.decode(path.read_text("utf-8-sig"), type=VoterConfig)
+        config = msgspec.toml.decode(data.decode("utf-8-sig"), type=VoterConfig)
         config.history.profile()
-        for endpoint in (config.clients, config.peers):
-            check_address(endpoint.listen)
-            check_address(endpoint.advertise)
-        for address in (*config.routes.values(), *filter(None, [config.metrics])):
-            check_address(address)
+        for setting, address in config.addresses().items():
+            with _blaming(setting):
+                check_address(address)
         if unknown := set(config.without_features) - set(formats.FEATURES):
             raise InvalidRequest(f"without_features names no feature: {sorted(unknown)}")
         if config.log_keep_bytes < 0:
@@ -122,6 +135,37 @@ def load(path: Path) -> VoterConfig:
     except (msgspec.DecodeError, InvalidRequest) as error:
         raise InvalidRequest(f"{path} is not a valid voter's file: {error}") from None
     return config
+
+
+def check_tls_files(path: Path, config: VoterConfig) -> None:
+    """Names the setting of any that cannot be read. `path` is the voter's file."""
+    for setting, name in msgspec.structs.asdict(config.tls).items():
+        with _blaming(f"tls.{setting} in {path}"):
+            if not name:
+                raise InvalidRequest("it is empty; name a PEM file")
+            read_file(path.parent / name)
+
+
+def read_file(path: Path) -> bytes:
+    """Settings or PEM. A huge file, given by mistake, is not read to its end."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(CONFIG_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > CONFIG_FILE_BYTES:
+        raise InvalidRequest(
+            f"{path} has more than {CONFIG_FILE_BYTES:,} bytes, the most for settings or PEM"
+        )
+    return data
+
+
+@contextmanager
+def _blaming(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{setting}: {error}") from None
 
 
 def name_of(member_id: str) -> str:
