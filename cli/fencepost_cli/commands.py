@@ -1,6 +1,8 @@
 """The command tree, and the one place where errors become a line and an exit status."""
 
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -16,7 +18,7 @@ from fencepost_cli import (
     status,
     voters,
 )
-from fencepost_cli.terminal import complain
+from fencepost_cli.terminal import complain, say
 from fencepost_service.process import FATAL_ERRORS
 
 app = typer.Typer(
@@ -37,9 +39,27 @@ for name, group in (
     app.add_typer(group, name=name)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        say(f"fencepost {metadata.version('fencepost')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 def run() -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="fencepost", standalone_mode=False))
+    except typer.Abort:
+        complain("cancelled")
+        sys.exit(1)
     except typer.TyperException as error:
         complain(f"{error.format_message().rstrip('.')}; see --help")
         sys.exit(error.exit_code)
