@@ -1,4 +1,5 @@
-# Prometheus rules for a scrape job named "fencepost".
+# Prometheus rules for a scrape job named "fencepost". It may cover several clusters:
+# fencepost_voter_info says which one each voter is in. Voters that lack it count as one cluster.
 groups:
   - name: fencepost
     rules:
@@ -8,7 +9,17 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "A voter is down. Start or replace it."}
       - alert: FencepostNoLeader
-        expr: max(fencepost_is_leader) == 0 or absent(fencepost_is_leader)
+        # Each cluster that has a voter, up or down, unless one of them leads or a leader's cluster
+        # is unknown. The last line covers voters that have not been heard from for a day.
+        expr: >-
+          group by (fencepost_cluster) (
+            fencepost_voter_info
+            or (last_over_time(fencepost_voter_info[1d]) and on (job, instance) up == 0)
+          )
+          unless on (fencepost_cluster)
+            (fencepost_voter_info and on (job, instance) fencepost_is_leader == 1)
+          unless on () (fencepost_is_leader == 1 unless on (job, instance) fencepost_voter_info)
+          or on () absent(fencepost_is_leader == 1)
         for: 15s
         labels: {severity: critical}
         annotations: {summary: "The cluster cannot commit. Start a majority of its voters."}
@@ -16,8 +27,16 @@ groups:
         expr: changes(fencepost_term[15m]) > 5
         labels: {severity: warning}
         annotations: {summary: "Leaders keep changing. Look at the network, CPU and disks."}
+      - record: voter:fencepost_applied_index:with_cluster
+        expr: >-
+          fencepost_applied_index
+            * on (job, instance) group_left (fencepost_cluster) fencepost_voter_info
+          or on (job, instance) fencepost_applied_index
       - alert: FencepostVoterLagging
-        expr: scalar(max(fencepost_applied_index)) - fencepost_applied_index > 50000
+        expr: >-
+          max by (fencepost_cluster) (voter:fencepost_applied_index:with_cluster)
+            - on (fencepost_cluster) group_right () voter:fencepost_applied_index:with_cluster
+          > 50000
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "A voter is far behind the others."}

@@ -1,26 +1,38 @@
-"""The two gRPC servers. Peers have their own, so that no crowd of clients can shut them out."""
+"""The two gRPC servers. Peers have their own, so that no crowd of clients can shut them out.
+
+Every method is registered as taking a stream of requests, which is the same on the wire. gRPC would
+otherwise wait for the request before we see the call, and anyone could fill its places with calls
+that never send one.
+"""
 
 import re
 import socket
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
 from functools import partial
 from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError, Message
-from grpc_health.v1 import health, health_pb2_grpc
+from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_reflection.v1alpha import reflection
+from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 
-from fencepost_model.errors import InvalidRequest
-from fencepost_model.identity import split_address
+from fencepost_model.identity import Identity, Role, split_address
 from fencepost_proto import admin_pb2, facts_pb2, peer_pb2, sessions_pb2
+from fencepost_proto.admin_pb2 import Position, StatusRequest
 from fencepost_proto.lanes_pb2 import Method
-from fencepost_service.lanes import MOST_LANES, Lanes
+from fencepost_service.admission import MOST_CALLS, Admission
+from fencepost_service.health import Health
+from fencepost_service.lanes import CALLER_ROLES, Lanes
 from fencepost_service.links import Links
 from fencepost_service.status import Reporter
 from fencepost_service.tls import CLIENT_OPTIONS, PEER_OPTIONS, RpcContext, Tls
 from fencepost_service.transfers import Transfers
-from fencepost_service.unary import MOST_UNARY_CALLS, Unary
+from fencepost_service.unary import Unary
+
+Requests = AsyncIterator[Any]
+Serve = Callable[[Identity, Any, RpcContext], Awaitable[Any]]
+"""Answers an admitted caller's one request."""
 
 MOST_CONNECTIONS = 4096
 
@@ -31,6 +43,8 @@ _OPTIONS = (
     ("grpc.max_connection_idle_ms", 30_000),
     ("grpc.max_allowed_incoming_connections", MOST_CONNECTIONS),
 )
+_ANY_ROLE = frozenset(Role)
+_ADMINS = frozenset({Role.ADMIN})
 _UNARY_SERVICES = (
     sessions_pb2.DESCRIPTOR.services_by_name["Sessions"],
     facts_pb2.DESCRIPTOR.services_by_name["Facts"],
@@ -39,33 +53,76 @@ _UNARY_SERVICES = (
 
 
 def for_clients(
-    lanes: Lanes, unary: Unary, reporter: Reporter, transfers: Transfers, checks: Any
+    admission: Admission,
+    lanes: Lanes,
+    unary: Unary,
+    reporter: Reporter,
+    transfers: Transfers,
+    health: Health,
 ) -> grpc.aio.Server:
+    async def serve_lane(frames: Requests, context: RpcContext) -> None:
+        await admission.admit(context, CALLER_ROLES)
+        await lanes.serve(frames, context)
+
+    async def serve_unary(method: Method, _requests: Requests, context: RpcContext) -> bytes:
+        visitor = await admission.admit(context, CALLER_ROLES)
+        async with admission.while_trusted(visitor, context):
+            request = await _read(context)
+        # Not interrupted from here on, or a write could be refused and yet run.
+        return await unary.serve(visitor.identity, method, request, context)
+
+    def for_roles(roles: Container[Role], serve: Serve, kind: type[Message]) -> Any:
+        async def serve_admitted(_requests: Requests, context: RpcContext) -> Any:
+            visitor = await admission.admit(context, roles)
+            await context.send_initial_metadata(())  # or an interrupted write loses the status
+            async with admission.while_trusted(visitor, context):
+                return await serve(visitor.identity, await _read_message(kind, context), context)
+
+        return serve_admitted
+
+    async def serve_reflection(requests: Requests, context: RpcContext) -> None:
+        visitor = await admission.admit(context, _ANY_ROLE)
+        await context.send_initial_metadata(())
+        async with admission.while_trusted(visitor, context):
+            async for reply in reflector.ServerReflectionInfo(requests, context):
+                await context.write(reply)
+
     services: dict[str, dict[str, Any]] = {
         service.full_name: {
-            rpc.name: grpc.unary_unary_rpc_method_handler(partial(unary.serve, _method(rpc.name)))
+            rpc.name: grpc.stream_unary_rpc_method_handler(partial(serve_unary, _method(rpc.name)))
             for rpc in service.methods
         }
         for service in _UNARY_SERVICES
     }
-    services["fencepost.Lanes"] = {"Open": grpc.stream_stream_rpc_method_handler(lanes.serve)}
+    services["fencepost.Lanes"] = {"Open": grpc.stream_stream_rpc_method_handler(serve_lane)}
     services["fencepost.Voter"] = {
-        "Status": _unary(reporter.serve, admin_pb2.StatusRequest),
-        "Digest": _unary(transfers.serve_digest, admin_pb2.Position),
-        "Backup": _download(transfers.serve_backup, admin_pb2.Position),
+        "Status": _one_reply(for_roles(CALLER_ROLES, reporter.serve, StatusRequest)),
+        "Digest": _one_reply(for_roles(_ADMINS, transfers.serve_digest, Position)),
+        "Backup": _many_replies(for_roles(_ADMINS, transfers.serve_backup, Position)),
     }
-    server = _server(services, CLIENT_OPTIONS)
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    reflection.enable_server_reflection([*services, health.SERVICE_NAME], server)
-    return server
+    services["grpc.health.v1.Health"] = {
+        "Check": _one_reply(for_roles(_ANY_ROLE, health.check, HealthCheckRequest)),
+        "Watch": _many_replies(for_roles(_ANY_ROLE, health.watch, HealthCheckRequest)),
+    }
+    reflector: Any = reflection.aio.ReflectionServicer(list(services))
+    services[reflection.SERVICE_NAME] = {
+        "ServerReflectionInfo": _many_replies(serve_reflection, ServerReflectionRequest.FromString)
+    }
+    return _server(services, CLIENT_OPTIONS)
 
 
 def for_peers(links: Links, unary: Unary, transfers: Transfers) -> grpc.aio.Server:
-    link: Any = grpc.stream_stream_rpc_method_handler(links.serve, _frame, _serialise)
+    def for_voters(serve: Serve, kind: type[Message]) -> Any:
+        async def serve_admitted(_requests: Requests, context: RpcContext) -> Any:
+            visitor = await links.admit(context)
+            return await serve(visitor.identity, await _read_message(kind, context), context)
+
+        return serve_admitted
+
     handlers = {
-        "Link": link,
-        "Snapshot": _download(transfers.serve_snapshot, peer_pb2.Hello),
-        "Forward": _unary(unary.serve_forwarded, peer_pb2.Forwarded),
+        "Link": _many_replies(links.serve, _frame),
+        "Snapshot": _many_replies(for_voters(transfers.serve_snapshot, peer_pb2.Hello)),
+        "Forward": _one_reply(for_voters(unary.serve_forwarded, peer_pb2.Forwarded)),
     }
     return _server({"fencepost.peer.Peer": handlers}, PEER_OPTIONS)
 
@@ -77,7 +134,7 @@ def listen(server: grpc.aio.Server, address: str, tls: Tls) -> None:
         socket.create_server(found, family=family).close()
         server.add_secure_port(address, tls.server_credentials())
     except (OSError, RuntimeError) as error:
-        raise InvalidRequest(
+        raise OSError(
             f"cannot listen on {address}: {error}; free the port or change `listen`"
         ) from None
 
@@ -88,7 +145,7 @@ def _server(
     return grpc.aio.server(
         handlers=[grpc.method_handlers_generic_handler(*service) for service in services.items()],
         options=(*_OPTIONS, *options),
-        maximum_concurrent_rpcs=MOST_LANES + 2 * MOST_UNARY_CALLS,
+        maximum_concurrent_rpcs=MOST_CALLS,
     )
 
 
@@ -96,20 +153,26 @@ def _method(rpc_name: str) -> Any:
     return Method.Value(re.sub("(?<!^)(?=[A-Z])", "_", rpc_name).upper())
 
 
-def _unary(serve: Any, request: type[Message]) -> Any:
-    return grpc.unary_unary_rpc_method_handler(partial(_parsed, serve, request), None, _serialise)
+def _one_reply(serve: Any) -> Any:
+    return grpc.stream_unary_rpc_method_handler(serve, None, _serialise)
 
 
-def _download(serve: Any, request: type[Message]) -> Any:
-    return grpc.unary_stream_rpc_method_handler(partial(_parsed, serve, request), None, _serialise)
+def _many_replies(serve: Any, parse: Callable[[bytes], Message] | None = None) -> Any:
+    return grpc.stream_stream_rpc_method_handler(serve, parse, _serialise)
 
 
-async def _parsed(serve: Any, kind: type[Message], data: bytes, context: RpcContext) -> Any:
+async def _read(context: RpcContext) -> bytes:
+    data = await context.read()
+    if not isinstance(data, bytes):
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "the call has no request")
+    return data
+
+
+async def _read_message(kind: type[Message], context: RpcContext) -> Message:
     try:
-        request = kind.FromString(data)
+        return kind.FromString(await _read(context))
     except DecodeError:
         await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"this is not a {kind.__name__}")
-    return await serve(request, context)
 
 
 def _frame(data: bytes) -> peer_pb2.Frame:

@@ -5,11 +5,11 @@ import time
 from collections import deque
 
 from fencepost_model import facts, lifecycle
-from fencepost_model.identity import Role
+from fencepost_model.identity import Identity, Role
 from fencepost_proto.admin_pb2 import Capabilities, StatusRequest, VoterStatus
 from fencepost_service import probes
 from fencepost_service.config import name_of
-from fencepost_service.lanes import CALLER_ROLES, Lanes
+from fencepost_service.lanes import Lanes
 from fencepost_service.replica import Replica
 from fencepost_service.tls import RpcContext, Tls
 from fencepost_service.transfers import Transfers
@@ -21,15 +21,26 @@ class Reporter:
     def __init__(self, tls: Tls, replica: Replica, lanes: Lanes, transfers: Transfers) -> None:
         self._tls, self._replica, self._lanes, self._transfers = tls, replica, lanes, transfers
         self._samples: deque[tuple[float, int]] = deque(maxlen=RATE_SAMPLES)
+        log = replica.log
+        self._last_index_at_start = log.last_index
+        self._last_term_at_start = log.term_at(log.last_index) or log.term
         self.sample()
 
     def sample(self) -> None:
         self._samples.append((time.monotonic(), self._replica.state.head.lifecycle.ever_bound))
 
-    async def serve(self, _request: StatusRequest, context: RpcContext) -> VoterStatus:
-        visitor = await self._tls.admit(context, CALLER_ROLES, self._replica.state.head.revoked)
-        identity = visitor.identity
-        return self.status(only_tenant=None if identity.role is Role.ADMIN else identity.tenant)
+    def has_replayed(self) -> bool:
+        """True once the state holds all that it did before this start.
+
+        That was in the log, and committed, so it also comes before any entry of a later term.
+        """
+        head = self._replica.state.head
+        return head.index >= self._last_index_at_start or head.term > self._last_term_at_start
+
+    async def serve(
+        self, caller: Identity, _request: StatusRequest, _context: RpcContext
+    ) -> VoterStatus:
+        return self.status(only_tenant=None if caller.role is Role.ADMIN else caller.tenant)
 
     def status(self, only_tenant: str | None = None) -> VoterStatus:
         replica = self._replica

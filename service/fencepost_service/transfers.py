@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import grpc
 
-from fencepost_model.identity import Role
+from fencepost_model.identity import Identity
 from fencepost_proto.admin_pb2 import Position, StateDigest
 from fencepost_proto.peer_pb2 import Hello
 from fencepost_service import snapshots
@@ -64,26 +64,26 @@ class Transfers:
         if len(self._digests) > KEPT_DIGESTS:
             del self._digests[min(self._digests)]
 
-    async def serve_digest(self, position: Position, context: RpcContext) -> StateDigest:
-        await self._admit_at(position, context)
+    async def serve_digest(
+        self, _admin: Identity, position: Position, context: RpcContext
+    ) -> StateDigest:
+        await self._reach(position)
         pending = self._digests.get(position.index)
         digest = await asyncio.shield(pending) if pending else None
         if digest is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, "this voter has no digest at that index")
         return StateDigest(sha256=digest)
 
-    async def serve_backup(self, position: Position, context: RpcContext) -> None:
-        await self._admit_at(position, context)
+    async def serve_backup(self, _admin: Identity, position: Position, context: RpcContext) -> None:
+        await self._reach(position)
         await self._send(context)
 
-    async def serve_snapshot(self, hello: Hello, context: RpcContext) -> None:
-        visitor = await self._links.admit(context)
-        if refusal := self._links.vet(hello, visitor.identity.name):
+    async def serve_snapshot(self, peer: Identity, hello: Hello, context: RpcContext) -> None:
+        if refusal := self._links.vet(hello, peer.name):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal.reason)
         await self._send(context)
 
-    async def _admit_at(self, position: Position, context: RpcContext) -> None:
-        await self._tls.admit(context, {Role.ADMIN}, self._replica.state.head.revoked)
+    async def _reach(self, position: Position) -> None:
         while self._replica.state.durable_index < position.index:
             await asyncio.sleep(_POLL_S)
 

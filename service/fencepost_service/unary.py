@@ -7,16 +7,18 @@ from collections.abc import Callable, Hashable
 import grpc
 
 from fencepost_model.identity import Identity
+from fencepost_model.methods import METHODS, Route
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.lanes_pb2 import AWAIT_TURN, WATCH, Method
 from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
 from fencepost_service.calls import NOT_LEADER, OUTCOME_UNKNOWN, OVERLOADED
-from fencepost_service.lanes import CALLER_ROLES, TOTAL_BACKLOG_BYTES
+from fencepost_service.lanes import TOTAL_BACKLOG_BYTES
 from fencepost_service.links import Links
 from fencepost_service.replica import Replica
-from fencepost_service.tls import RpcContext, Tls
+from fencepost_service.tls import RpcContext
 
 MOST_UNARY_CALLS = 512
+UNREAD_BYTES_PER_CERTIFICATE = TOTAL_BACKLOG_BYTES // 2
 FORWARDS_IN_FLIGHT = 128
 """They share a connection with Raft, which must not be crowded out."""
 FORWARD_TIMEOUT_S = 5.0
@@ -32,6 +34,8 @@ _STATUS_CODES = {
 
 
 class _OneCall:
+    """A `Caller`. It and its reply count against its certificate until the reply has been sent."""
+
     def __init__(self, unary: "Unary", identity: Identity) -> None:
         self.identity = identity
         self.queue: Hashable = identity
@@ -41,57 +45,74 @@ class _OneCall:
 
     @property
     def is_backlogged(self) -> bool:
-        return self._unary.unread_bytes > TOTAL_BACKLOG_BYTES
+        unread = self._unary.unread_bytes
+        return (
+            unread[self.identity] > UNREAD_BYTES_PER_CERTIFICATE
+            or unread.total() > TOTAL_BACKLOG_BYTES
+        )
 
     def reply(self, tag: int, data: bytes) -> None:
         if not self.answer.done():
             self.answer.set_result(data)
-            self._unread_bytes = len(data)
-            self._unary.unread_bytes += len(data)
+            self.count_unread(data)
+
+    def count_unread(self, reply: bytes) -> None:
+        self._unread_bytes += len(reply)
+        self._unary.unread_bytes[self.identity] += len(reply)
 
     def end(self, _context: object) -> None:
         self.answer.cancel()
-        self._unary.unread_bytes -= self._unread_bytes
-        self._unary.calls -= Counter([self.identity])
+        unary, identity = self._unary, self.identity
+        unary.unread_bytes[identity] -= self._unread_bytes
+        unary.calls[identity] -= 1
+        if not unary.calls[identity]:
+            del unary.calls[identity], unary.unread_bytes[identity]
 
 
 class Unary:
-    def __init__(self, tls: Tls, replica: Replica, links: Links, wake: Callable[[], None]) -> None:
+    def __init__(self, replica: Replica, links: Links, wake: Callable[[], None]) -> None:
         self.calls: Counter[Identity] = Counter()
-        self.unread_bytes = 0
-        self._tls, self._replica, self._links, self._wake = tls, replica, links, wake
+        self.unread_bytes: Counter[Identity] = Counter()
+        self._replica, self._links, self._wake = replica, links, wake
         # By whether the call may wait at the leader, so that those hold up no write.
         self._forwarding = {waits: asyncio.Semaphore(FORWARDS_IN_FLIGHT) for waits in (True, False)}
 
-    async def serve(self, method: Method, request: bytes, context: RpcContext) -> bytes:
-        visitor = await self._tls.admit(context, CALLER_ROLES, self._replica.state.head.revoked)
-        reply = await self._submit(visitor.identity, method, request, context)
-        if reply == NOT_LEADER:
-            reply = await self._forward(visitor.identity, method, request)
+    async def serve(
+        self, identity: Identity, method: Method, request: bytes, context: RpcContext
+    ) -> bytes:
+        caller = self._submit(identity, method, request, context)
+        reply = await caller.answer if caller else OVERLOADED
+        if caller and reply == NOT_LEADER:
+            reply = await self._forward(identity, method, request)
+            # As on the leader, only a read's reply is dropped: a write has run by now.
+            if caller.is_backlogged and METHODS[method].route is Route.READ:
+                reply = OVERLOADED
+            caller.count_unread(reply)
         error = errors.Done.FromString(reply).error
         if error.code in _STATUS_CODES:
             await context.abort(_STATUS_CODES[error.code], error.message)
         return reply
 
-    async def serve_forwarded(self, call: Forwarded, context: RpcContext) -> ForwardedReply:
-        await self._links.admit(context)
+    async def serve_forwarded(
+        self, _follower: Identity, call: Forwarded, context: RpcContext
+    ) -> ForwardedReply:
         identity = Identity.from_uri(call.identity)
         if identity is None or identity.name in self._replica.state.head.revoked:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "the caller is not admitted")
-        return ForwardedReply(
-            reply=await self._submit(identity, call.method, call.request, context)
-        )
+        caller = self._submit(identity, call.method, call.request, context)
+        return ForwardedReply(reply=await caller.answer if caller else OVERLOADED)
 
-    async def _submit(
+    def _submit(
         self, identity: Identity, method: int, request: bytes, context: RpcContext
-    ) -> bytes:
+    ) -> _OneCall | None:
+        """None if there is no room for the call."""
         if self.calls.total() >= MOST_UNARY_CALLS or self.calls[identity] >= MOST_UNARY_CALLS // 2:
-            return OVERLOADED
+            return None
         caller = _OneCall(self, identity)
         context.add_done_callback(caller.end)  # type: ignore[arg-type]
         self._replica.submit(caller, 0, method, request)
         self._wake()
-        return await caller.answer
+        return caller
 
     async def _forward(self, identity: Identity, method: Method, request: bytes) -> bytes:
         async with self._forwarding[method in (WATCH, AWAIT_TURN)]:

@@ -8,18 +8,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, suppress
 from typing import NoReturn
 
-from grpc_health.v1 import health
-from grpc_health.v1.health_pb2 import HealthCheckResponse
-
 from fencepost_model.errors import Failure
 from fencepost_proto.admin_pb2 import LeaderChoice
 from fencepost_proto.lanes_pb2 import Notice
 from fencepost_proto.peer_pb2 import Frame
 from fencepost_service import servers
+from fencepost_service.admission import Admission
 from fencepost_service.config import VoterConfig, name_of
+from fencepost_service.full_history import FullHistoryLog
+from fencepost_service.health import Health
 from fencepost_service.lanes import Lanes
 from fencepost_service.links import Links
-from fencepost_service.metrics import Metrics
+from fencepost_service.metrics import Metrics, Sample
 from fencepost_service.replica import Replica
 from fencepost_service.roster import HANDOVER_S
 from fencepost_service.status import Reporter
@@ -51,8 +51,10 @@ class Voter:
         self._is_syncing = False
         self._last_sync_s = 0.0
         self._announced: tuple[object, ...] = ()
-        self._metrics = Metrics()
-        self._health = health.aio.HealthServicer()
+        self._metrics = Metrics(tls.cluster, config.name)
+        self._health = Health()
+        self._admission = Admission(tls, replica)
+        self._full_history = FullHistoryLog()
         self._links = Links(config, tls, replica, self._tasks, self._deliver)
         self._lanes = Lanes(tls, replica, self._wake.set)
         self._transfers = Transfers(tls, replica, self._links, self._stop_with)
@@ -61,9 +63,9 @@ class Voter:
     async def run(self, stop: asyncio.Event) -> NoReturn:
         """Raises Stopped, or whatever went wrong. Nothing is acknowledged after a failure."""
         config = self._config
-        unary = Unary(self._tls, self._replica, self._links, self._wake.set)
+        unary = Unary(self._replica, self._links, self._wake.set)
         clients = servers.for_clients(
-            self._lanes, unary, self._reporter, self._transfers, self._health
+            self._admission, self._lanes, unary, self._reporter, self._transfers, self._health
         )
         peers = servers.for_peers(self._links, unary, self._transfers)
         async with AsyncExitStack() as stack:
@@ -181,15 +183,17 @@ class Voter:
             self._tls.reload()
             self._links.review()
             self._lanes.review()
+            self._admission.review()
             self._reporter.sample()
             raft = replica.raft
             lag = raft.commit - replica.state.head.index
             is_caught_up = not raft.snapshot_wanted and lag < READY_LAG_ENTRIES
             is_ready = bool(raft.leader) and is_caught_up and replica.state.is_checked
-            self._metrics.publish(self._reporter.status(), len(self._lanes.open), is_ready)
-            await self._health.set(
-                "", HealthCheckResponse.SERVING if is_ready else HealthCheckResponse.NOT_SERVING
-            )
+            status, has_replayed = self._reporter.status(), self._reporter.has_replayed()
+            self._metrics.publish(Sample(status, len(self._lanes.open), is_ready, has_replayed))
+            self._health.set(is_ready)
+            if has_replayed:
+                self._full_history.review(replica.state.head)
             await asyncio.sleep(REVIEW_S)
 
     async def _hand_over(self) -> None:

@@ -162,3 +162,25 @@ async def test_a_bulk_call_goes_through_many_rotations(launch):
         outcomes = await client.transition_many(create(f"k{n}") for n in range(1500))
         assert len({outcome.revision for outcome in outcomes}) == 1500
         assert (await client.history()).active_epoch >= 15
+
+
+async def test_a_voter_logs_once_that_history_is_full_and_how_to_mend_it(launch):
+    flags = ("--voters", 1, "--epoch-capacity", 2, "--epochs", 2, "--maintenance", "manual")
+    cluster = await launch(*flags)
+
+    def lines_with(words):
+        return [line for line in cluster.log("voter-1").splitlines() if words in line]
+
+    async with (
+        fp.connect(cluster.client_file) as client,
+        admin.connect(cluster.admin_file) as operator,
+    ):
+        await client.transition_many([create("a"), create("b")])
+        await until(lambda: lines_with("history advance"), within=10)
+        await operator.advance()
+        await until(lambda: lines_with("history has room again"))
+        await client.transition_many([create("c"), create("d")])
+        await until(lambda: lines_with("history resize"))
+        with pytest.raises(fp.HistoryFull):
+            await client.transition(create("e"), timeout=1)
+    assert len(lines_with("history is full")) == 2
