@@ -88,9 +88,24 @@ def init(
 
 
 @app.command()
-def serve(file: Annotated[Path, typer.Argument(help="The voter's file.")]) -> None:
-    """Run one voter in the foreground. SIGTERM stops it cleanly."""
-    process.serve(file)
+def serve(
+    file: Annotated[Path, typer.Argument(help="The voter's file.")],
+    permanent_exit: Annotated[
+        int,
+        typer.Option(
+            envvar="FENCEPOST_PERMANENT_EXIT",
+            min=1,
+            max=255,
+            help="The exit status for a failure that starting again would not mend.",
+        ),
+    ] = 1,
+) -> None:
+    """Run one voter in the foreground. SIGTERM stops it cleanly, and SIGHUP is ignored."""
+    try:
+        process.serve(file)
+    except process.PERMANENT_ERRORS as error:
+        complain(str(error))
+        raise typer.Exit(permanent_exit) from None
 
 
 @app.command()

@@ -16,6 +16,7 @@ from random import Random
 import uvloop
 
 from fencepost_consensus.raft import Forgotten
+from fencepost_model.errors import InvalidRequest
 from fencepost_model.formats import TooNew
 from fencepost_service import config as voter_config
 from fencepost_service import greeting, probes, snapshots
@@ -30,8 +31,15 @@ from fencepost_storage.log import Log
 
 logger = logging.getLogger(__name__)
 
+
+class Unusable(StorageError):
+    """The installation or the data folder will not do until an operator has mended it."""
+
+
 FATAL_ERRORS = (StorageError, TooNew, greeting.Expelled)
 """Why a voter stops, beside a mistake in its file. Each message names the mend."""
+PERMANENT_ERRORS = (Unusable, InvalidRequest, TooNew, greeting.Expelled)
+"""Those that every start would meet again, unlike a full disk, a busy port or absent peers."""
 
 REPAIR_S = 30.0
 _REPAIR_RETRY_S = 0.5
@@ -42,12 +50,13 @@ def serve(path: Path) -> None:
     config = voter_config.load(path)
     for probe in probes.run():
         if probe.necessary and not probe.supported:
-            raise StorageError(f"{probe.detail} lacks {probe.name}; reinstall fencepost")
+            raise Unusable(f"{probe.detail} lacks {probe.name}; reinstall fencepost")
+    voter_config.check_tls_files(path, config)
     tls = Tls(path.parent, config)
     data = path.parent / config.data
     replace = f"run `fencepost member replace {config.name}`"
     if not (data.is_dir() and any(data.iterdir())):
-        raise StorageError(
+        raise Unusable(
             f"the data folder {data} is missing or empty, and a voter that has forgotten its votes"
             f" must not start; mount the folder, or {replace}"
         )
@@ -56,16 +65,16 @@ def serve(path: Path) -> None:
         with closing(Folder(data)) as folder, suppress(Stopped):
             uvloop.run(_run(config, tls, folder))
     except (LogDamaged, Forgotten) as error:
-        raise StorageError(f"{error}; {replace}") from error
+        raise Unusable(f"{error}; {replace}") from error
     logger.info("stopped")
 
 
 def _claim(log: Log, config: VoterConfig, tls: Tls) -> None:
     seat = log.seat
     if seat.cluster != tls.cluster:
-        raise StorageError("the data folder belongs to another cluster; give the voter its own")
+        raise Unusable("the data folder belongs to another cluster; give the voter its own")
     if seat.id != config.id:
-        raise StorageError(f"the data folder is {seat.id}'s, not {config.id!r}'s; use its own")
+        raise Unusable(f"the data folder is {seat.id}'s, not {config.id!r}'s; use its own")
     if seat.id not in seat.incarnations:
         seat.incarnations[seat.id] = os.urandom(16)
         log.save_seat()
@@ -90,7 +99,9 @@ async def _run(config: VoterConfig, tls: Tls, folder: Folder) -> None:
             except StateDamaged as damage:
                 logger.error("%s; fetching the state from another voter", damage)
                 if not await _repair(config, tls, folder, log, settings, stop):
-                    raise StorageError(
+                    has_peers = log.seat.peer_addresses or config.routes
+                    failure = StorageError if has_peers else Unusable  # a peer may yet come up
+                    raise failure(
                         f"{damage}, and no other voter could replace it; start the others and then"
                         " this one, or run `fencepost restore`"
                     ) from damage
@@ -121,6 +132,7 @@ async def _repair(
 def _prepare_process(name: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines(name))
+    handler.addFilter(_is_about_the_voter)
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS reports a hard limit that it will not grant
@@ -128,6 +140,11 @@ def _prepare_process(name: str) -> None:
     sys.setswitchinterval(0.0005)  # or a thread waits 5 ms to say that it has synced
     gc.freeze()
     gc.set_threshold(50_000)  # the hot path makes no cycles, and each collection stalls the loop
+
+
+def _is_about_the_voter(record: logging.LogRecord) -> bool:
+    """gRPC logs a traceback for each caller that hangs up before it has read its reply."""
+    return not str(record.msg).startswith("ExecuteBatchError raised in core")
 
 
 class _JsonLines(logging.Formatter):

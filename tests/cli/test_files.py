@@ -1,15 +1,18 @@
 """Founding, and mistakes in flags and files."""
 
+import re
 import socket
 import stat
 from functools import partial
+from importlib import metadata
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 import fencepost as fp
 from fencepost_consensus import engine
 from fencepost_service import cluster_folder, config, probes, process
-from fencepost_service.authority import LEAF_LIFE
+from fencepost_service.authority import LEAF_LIFE, KeyPair
 from fencepost_storage.database import StorageError
 from tests.support import cli
 
@@ -104,6 +107,8 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(folder, tmp_path):
         ('"15m"', '"1 5m"', "not a duration"),
         ('"auto"', '"never"', "maintenance"),
         ('listen = "127.0.0.1:', 'listen = "127.0.0.1 ', "not an address"),
+        ('listen = "127.0.0.1:', 'listen = "a..b:', "clients.listen: .* not an address"),
+        ('metrics = "127.0.0.1:', f'metrics = "{"a" * 64}:', "metrics: .* not an address"),
         ("[tls]", "[tls", "line"),
     ],
 )
@@ -139,3 +144,35 @@ def test_a_missing_necessity_stops_serve_at_start(folder, monkeypatch):
     monkeypatch.setattr(probes, "run", probes.run.__wrapped__)
     with pytest.raises(StorageError, match=r"pysyncobj 0\.4\.0"):
         process.serve(folder / "voter-1.toml")
+
+
+async def test_the_version_is_printed():
+    assert (await cli("--version")).out == f"fencepost {metadata.version('fencepost')}\n"
+
+
+async def test_too_much_input_is_not_reported_as_the_part_that_was_read(folder):
+    done = await cli("put", "k", config=folder / "client.toml", stdin=bytes(3 << 20), status=1)
+    assert "standard input has more than 1,048,576 bytes" in done.err
+
+
+@pytest.mark.parametrize(("name", "use"), [("client", fp.connect), ("voter-1", process.serve)])
+def test_a_file_that_is_unnamed_or_huge_is_refused_by_name(found, name, use):
+    cluster = found("--voters", 1)
+    with (huge := cluster.folder / "backup").open("wb") as file:
+        file.truncate(1_048_577)
+    with pytest.raises(fp.InvalidRequest, match="backup has more than 1,048,576 bytes"):
+        use(huge)
+    for key, cause in (("", "empty"), (".", "directory"), ("backup", "more than 1,048,576")):
+        with cluster.editing(name) as settings:
+            settings["tls"]["key"] = key
+        with pytest.raises(fp.InvalidRequest, match=rf"tls\.key in .*{name}\.toml: .*{cause}"):
+            use(cluster.folder / f"{name}.toml")
+
+
+def test_a_client_key_that_grpc_lacks_is_named(found):
+    cluster = found("--voters", 1)
+    curves = (ec.SECP521R1(), ec.SECP256K1())
+    for key in (ed25519.Ed25519PrivateKey.generate(), *map(ec.generate_private_key, curves)):
+        (file := cluster.folder / "client/key.pem").write_bytes(KeyPair([], key).key_pem())
+        with pytest.raises(fp.InvalidRequest, match=f"{re.escape(str(file))} .* use P-256"):
+            fp.connect(cluster.client_file)
