@@ -17,21 +17,20 @@ class Health:
     """Knows one service, the whole voter, whose name is empty."""
 
     def __init__(self) -> None:
-        self._status: HealthCheckResponse.ServingStatus = HealthCheckResponse.NOT_SERVING
+        self._is_ready = False
         self._changed = asyncio.Event()
 
     def set(self, is_ready: bool) -> None:
-        status = HealthCheckResponse.SERVING if is_ready else HealthCheckResponse.NOT_SERVING
-        if status != self._status:
+        if is_ready != self._is_ready:
             self._changed.set()
-            self._status, self._changed = status, asyncio.Event()
+            self._is_ready, self._changed = is_ready, asyncio.Event()
 
     async def check(
         self, _caller: Identity, request: HealthCheckRequest, context: RpcContext
     ) -> HealthCheckResponse:
         if request.service:
             await context.abort(grpc.StatusCode.NOT_FOUND, "ask for the service with no name")
-        return HealthCheckResponse(status=self._status)
+        return self._response()
 
     async def watch(
         self, _caller: Identity, request: HealthCheckRequest, context: RpcContext
@@ -41,5 +40,8 @@ class Health:
             await asyncio.Future()  # the protocol keeps the stream open
         while True:
             changed = self._changed
-            await context.write(HealthCheckResponse(status=self._status))
+            await context.write(self._response())
             await changed.wait()
+
+    def _response(self) -> HealthCheckResponse:
+        return HealthCheckResponse(status="SERVING" if self._is_ready else "NOT_SERVING")
