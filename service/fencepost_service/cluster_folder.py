@@ -210,7 +210,7 @@ def read_authority(certificate: Path | None, key: Path | None) -> KeyPair | None
         return None
     if certificate is None or key is None:
         raise InvalidRequest("--ca-cert and --ca-key go together")
-    pair = KeyPair.from_pem(certificate.read_bytes(), key.read_bytes())
+    pair = KeyPair.from_pem(config.read_file(certificate), config.read_file(key))
     if not authority.is_authority(pair.chain[0]):
         raise InvalidRequest(f"the first certificate in {certificate} is not a CA's")
     if not authority.issuer_among(pair.chain[-1], pair.chain[-1:]):

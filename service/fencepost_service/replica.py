@@ -11,7 +11,7 @@ from random import Random
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP
 from fencepost_consensus.raft import Raft
 from fencepost_model import formats, lifecycle, limits, machine, methods
-from fencepost_model.errors import FencepostError, fail
+from fencepost_model.errors import FencepostError, InvalidRequest, fail
 from fencepost_proto.admin_pb2 import Capabilities, CheckpointRequest
 from fencepost_proto.history_pb2 import Profile
 from fencepost_proto.lanes_pb2 import ACTIVATE, CHECKPOINT
@@ -19,7 +19,7 @@ from fencepost_proto.state_pb2 import Batch, Head
 from fencepost_service.calls import NOT_LEADER, Call, Caller
 from fencepost_service.desk import Desk
 from fencepost_storage import audit, images
-from fencepost_storage.database import StateDamaged, StorageError
+from fencepost_storage.database import StateDamaged
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import Log
 from fencepost_storage.state import State
@@ -191,7 +191,7 @@ class Replica:
         if head.lifecycle.active.epoch and (
             differences := lifecycle.differences(head.lifecycle.profile, self.settings.profile)
         ):
-            raise StorageError(
+            raise InvalidRequest(
                 f"[history] differs from the cluster's founding profile: {differences};"
                 " put it back, and use `fencepost history resize` to change it"
             )

@@ -14,7 +14,7 @@ from cryptography import x509
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import Identity, Role, server_name
 from fencepost_service import authority
-from fencepost_service.config import VoterConfig
+from fencepost_service.config import VoterConfig, read_file
 
 logger = logging.getLogger(__name__)
 
@@ -56,18 +56,18 @@ class Tls:
         self.cluster = ""
         self.generation = 0
         """Counts the reloads."""
-        self._adopt([path.read_bytes() for path in self._paths])
+        self._adopt([read_file(path) for path in self._paths])
 
     def reload(self) -> None:
         """Files that are half replaced, or wrong, leave the old ones in use."""
         pems: list[bytes] = []
         try:
-            pems = [path.read_bytes() for path in self._paths]
+            pems = [read_file(path) for path in self._paths]
             if pems != self._pems:
                 self._adopt(pems)
                 self.generation += 1
                 logger.info("certificates reloaded")
-        except (OSError, InvalidRequest) as error:
+        except InvalidRequest as error:
             if pems != self._failed:
                 logger.warning("keeping the old certificates: %s", error)
             self._failed = pems

@@ -4,6 +4,7 @@ A running voter does this in a process of its own (`python -m fencepost_storage.
 because a thread would fight the event loop for the GIL at every row.
 """
 
+import signal
 import sys
 from contextlib import closing
 from hashlib import sha256
@@ -71,6 +72,7 @@ def _count_receipts(path: Path, head: Head) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly if the voter has gone
     try:
         print(digest(Path(sys.argv[1])).hex())
     except StateDamaged as damage:

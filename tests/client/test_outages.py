@@ -33,9 +33,10 @@ async def test_a_hold_that_begins_in_an_outage_waits_for_its_end_or_for_wait(rel
     async with fp.connect(relay.config, timeout=0.5, queue=2) as client:
         await cut(relay, client)
         patient = asyncio.create_task(client.modify("k", lambda _: b"v", owner="o"))
-        for _ in range(2):  # each outlasts the client's timeout
-            with pytest.raises(fp.NotTransmitted):
-                await client.hold("other", "o", 60, wait=0).__aenter__()
+        with pytest.raises(fp.NotTransmitted):
+            await client.hold("other", "o", 60, wait=0).__aenter__()
+        with pytest.raises(fp.Unavailable):  # so that the outage outlasts a poll and its timeout
+            await client.get("k", timeout=1.5)
         relay.set(Mode.OPEN)
         assert (await patient).generation == 1
 
