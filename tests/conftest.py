@@ -16,7 +16,7 @@ from hypothesis.internal.conjecture import providers
 import fencepost as fp
 from fencepost_bench.cluster import founded
 from fencepost_cli.commands import app
-from fencepost_service.cluster_folder import ClusterFolder
+from fencepost_service.provision.cluster_folder import ClusterFolder
 
 pytest.register_assert_rewrite("tests.support", "tests.consensus.stage")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

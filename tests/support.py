@@ -91,7 +91,7 @@ async def kill_leader(cluster):
 
 
 async def status_of(cluster, name):
-    return next(voter.status for voter in (await cluster.survey()).voters if voter.name == name)
+    return next(voter.status for voter in (await cluster.status()).voters if voter.name == name)
 
 
 async def assert_equal_states(cluster):

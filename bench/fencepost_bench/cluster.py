@@ -17,7 +17,7 @@ import msgspec
 import psutil
 
 from fencepost.config import Config
-from fencepost.survey import Survey, survey
+from fencepost.status import ClusterStatus, cluster_status
 
 PROGRAM = (sys.executable, "-P", "-m", "fencepost_cli")
 PORTS = 20
@@ -105,21 +105,21 @@ class Cluster:
         yield (settings := msgspec.toml.decode(file.read_bytes()))
         file.write_bytes(msgspec.toml.encode(settings))
 
-    async def survey(self) -> Survey:
-        return await survey(Config(self.admin_file))
+    async def status(self) -> ClusterStatus:
+        return await cluster_status(Config(self.admin_file))
 
     async def leader(self) -> str:
         async def has_a_leader() -> str | None:
-            found = (await self.survey()).leader
+            found = (await self.status()).leader
             return found.name if found else None
 
         return await eventually(has_a_leader)
 
-    async def settled(self) -> Survey:
+    async def settled(self) -> ClusterStatus:
         """Waits until every member runs, votes and follows one leader, and V2 has started."""
 
-        async def all_follow_one_leader() -> Survey | None:
-            found = await self.survey()
+        async def all_follow_one_leader() -> ClusterStatus | None:
+            found = await self.status()
             leader = found.leader
             agree = leader and all(
                 voter.status
@@ -133,7 +133,7 @@ class Cluster:
         return await eventually(all_follow_one_leader, within=120)
 
     async def term(self) -> int:
-        newest = (await self.survey()).newest
+        newest = (await self.status()).newest
         return newest.term if newest else 0
 
     def settings(self) -> dict[str, Any]:

@@ -19,8 +19,8 @@ from fencepost_cli.terminal import (
     progress_bar,
     say,
 )
-from fencepost_service import restoring
-from fencepost_service.cluster_folder import REVOCATIONS, ClusterFolder
+from fencepost_service.provision import restoring
+from fencepost_service.provision.cluster_folder import REVOCATIONS, ClusterFolder
 
 app = typer.Typer()
 

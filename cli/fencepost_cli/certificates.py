@@ -12,7 +12,12 @@ from fencepost import InvalidRequest, admin
 from fencepost_cli.members import Dir
 from fencepost_cli.terminal import ClusterDir, ConfigFile, Timeout, asynchronous, duration, say
 from fencepost_service.authority import LEAF_LIFE
-from fencepost_service.cluster_folder import REVOCATIONS, ClusterFolder, check_life, read_authority
+from fencepost_service.provision.cluster_folder import (
+    REVOCATIONS,
+    ClusterFolder,
+    check_life,
+    read_authority,
+)
 
 app = typer.Typer(help="Issue, renew and revoke certificates.")
 

@@ -19,7 +19,7 @@ from fencepost_cli import (
     voters,
 )
 from fencepost_cli.terminal import complain, say
-from fencepost_service.process import FATAL_ERRORS
+from fencepost_service.runtime.process import FATAL_ERRORS
 
 app = typer.Typer(
     help="A replicated session store with fenced leases and exactly-once writes.",

@@ -9,7 +9,7 @@ import typer
 import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
-from fencepost.survey import survey
+from fencepost.status import cluster_status
 from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
@@ -19,8 +19,8 @@ from fencepost_cli.terminal import (
     print_table,
     say,
 )
-from fencepost_service import founding, joining
-from fencepost_service.cluster_folder import ClusterFolder
+from fencepost_service.provision import founding, joining
+from fencepost_service.provision.cluster_folder import ClusterFolder
 
 app = typer.Typer(help="Change who votes, one voter at a time.")
 leader_app = typer.Typer(help="Change who leads.")
@@ -38,7 +38,7 @@ Dir = Annotated[
 @asynchronous
 async def list_members(config: ConfigFile, as_json: AsJson = False) -> None:
     """Show the members. Works without a quorum."""
-    found = await survey(Config(config))
+    found = await cluster_status(Config(config))
     if not found.members:
         raise fp.Unavailable(f"no voter answers: {found.voters[0].problem}")
     columns = ("name", "id", "voting", "client_address", "peer_address")
@@ -64,7 +64,7 @@ async def add(
     files = ClusterFolder(folder or config.parent)
     async with admin.connect(config, timeout) as cluster:
         known = [
-            member for member in (await cluster.agreed_survey()).members if member.name == name
+            member for member in (await cluster.agreed_status()).members if member.name == name
         ]
         if known and (known[0].voting or known[0].id in [voter.id for voter in files.voters()]):
             say(f"{name} is a member already.")
@@ -79,7 +79,7 @@ async def add(
 async def remove(config: ConfigFile, name: str, folder: Dir = None, timeout: Timeout = 10) -> None:
     """Take a voter out, unless that would lose the quorum. If it runs, it stops."""
     async with admin.connect(config, timeout) as cluster:
-        members = (await cluster.agreed_survey()).members
+        members = (await cluster.agreed_status()).members
         leaving = [member.id for member in members if member.name == name]
         if leaving:
             await cluster.remove_member(leaving[0])
@@ -104,7 +104,7 @@ async def replace(
     if name not in files.identities():
         raise fp.InvalidRequest(f"{files.path} has no voter named {name!r}; see `member list`")
     async with admin.connect(config, timeout) as cluster:
-        found = await cluster.agreed_survey()
+        found = await cluster.agreed_status()
         if any(voter.name == name and voter.status for voter in found.voters):
             raise fp.InvalidRequest(f"{name} is running; stop it first")
         joining.plan(files, found.newest, name, host, port)  # a mistake must not cost a voter
@@ -130,11 +130,11 @@ async def _admit(
     cluster: admin.Admin, files: ClusterFolder, name: str, host: str | None, port: int | None
 ) -> None:
     """The cluster is asked first, so that a refusal leaves every file as it was."""
-    status = (await cluster.agreed_survey()).newest
+    status = (await cluster.agreed_status()).newest
     voter = joining.plan(files, status, name, host, port)
     await cluster.add_member(voter.member())
     assert status
-    joining.equip(files, status, voter)
+    joining.write_files(files, status, voter)
     say(f"Admitted {name}. It votes once it has caught up.")
     if os.environ.get("FENCEPOST_DEPLOYMENT") == "compose":
         say(f"Run `docker compose run --rm init`, and then `docker compose start {name}`.")

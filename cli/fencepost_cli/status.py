@@ -11,7 +11,7 @@ import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
 from fencepost.results import history_from_wire
-from fencepost.survey import Survey, Voter, survey
+from fencepost.status import ClusterStatus, Voter, cluster_status
 from fencepost_cli.history import describe
 from fencepost_cli.terminal import (
     AsJson,
@@ -41,7 +41,7 @@ _COPIED = (
 async def status(config: ConfigFile, as_json: AsJson = False) -> None:
     """Show each voter and the history. Exits 0 only if they are one cluster that can commit."""
     settings = Config(config)
-    found = await survey(settings)
+    found = await cluster_status(settings)
     can_commit = False
     if found.leader and not found.disagreement:
         with suppress(fp.Unavailable):  # a read proves that a majority still follows the leader
@@ -79,7 +79,7 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
 @asynchronous
 async def capabilities(config: ConfigFile, as_json: AsJson = False) -> None:
     """Show what each voter supports, and what the cluster has switched on."""
-    found = await survey(Config(config))
+    found = await cluster_status(Config(config))
     if found.newest is None:
         raise fp.Unavailable(f"no voter answers: {found.voters[0].problem}")
     active = found.newest.active
@@ -152,7 +152,7 @@ def _is_full(history: fp.History) -> bool:
     return history.room == 0
 
 
-def _mend_for_full(history: fp.History) -> str:
+def _advice_when_full(history: fp.History) -> str:
     add_slots = (
         f"add slots with `fencepost history resize --epochs {history.limits.epochs + 1}` or more"
     )
@@ -165,7 +165,7 @@ def _reclaim_rate(history: fp.History) -> float:
     return history.limits.sustained_rate if history.limits.maintenance == "auto" else 0
 
 
-def _warnings(found: Survey, settings: Config) -> list[str]:
+def _warnings(found: ClusterStatus, settings: Config) -> list[str]:
     expiries = {v.name: v.status.certificate_expires for v in found.voters if v.status}
     expiries[settings.identity.name] = int(settings.expires.timestamp())
     warnings = [
@@ -197,7 +197,7 @@ def _print_status(report: dict[str, Any], rate: float) -> None:
         describe(report["history"])
         left = report["seconds_until_history_is_full"]
         if report["history_is_full"]:
-            say(f"History is full, so transitions fail: {_mend_for_full(report['history'])}.")
+            say(f"History is full, so transitions fail: {_advice_when_full(report['history'])}.")
         else:
             outlook = "does not fill" if left is None else f"is full in about {ceil(left):,} s"
             say(f"At the present {rate:,.0f} a second, history {outlook}.")

@@ -11,9 +11,10 @@ import typer
 import fencepost as fp
 from fencepost_cli.certificates import LIFE_S, ValidFor, life_of
 from fencepost_cli.terminal import asynchronous, complain, say
-from fencepost_service import founding, process
-from fencepost_service.cluster_folder import ClusterFolder, read_authority
 from fencepost_service.config import HistorySettings
+from fencepost_service.provision import founding
+from fencepost_service.provision.cluster_folder import ClusterFolder, read_authority
+from fencepost_service.runtime import process
 
 app = typer.Typer()
 

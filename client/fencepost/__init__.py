@@ -8,7 +8,6 @@ from fencepost.blocking import (
     connect_sync,
 )
 from fencepost.client import Client, Recovered, connect
-from fencepost.dispatch import Stats
 from fencepost.errors import Blocked, BrokenSeal, OutcomeUnknown
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
 from fencepost.holding import Held, Lost
@@ -24,6 +23,7 @@ from fencepost.results import (
     Receipt,
     ReceiptState,
     Record,
+    Stats,
     StepOutcome,
 )
 from fencepost.sealing import Keyring

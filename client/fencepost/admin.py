@@ -4,19 +4,19 @@ import asyncio
 import hashlib
 import os
 import tempfile
-import time
 from collections.abc import AsyncIterable, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fencepost._process import clock
+from fencepost._process.syncing import append, sync_folder
+from fencepost._transport.dispatch import Dispatcher
 from fencepost.arguments import Duration, build, path_of, seconds
 from fencepost.config import Config
-from fencepost.dispatch import Dispatcher, Stats
-from fencepost.results import History, history_from_wire
-from fencepost.survey import Survey, Voter, channel_to, survey
-from fencepost.syncing import append, sync_folder
+from fencepost.results import History, Stats, history_from_wire
+from fencepost.status import ClusterStatus, Voter, channel_to, cluster_status
 from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
 from fencepost_model.formats import BACKUP_MARK
 from fencepost_model.identity import Role
@@ -57,8 +57,8 @@ async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> Asy
         try:
             await dispatcher.open()
         except Unavailable:
-            if dispatcher.pool.is_split:  # a survey says who belongs to which
-                await Admin(settings, dispatcher).agreed_survey()
+            if dispatcher.pool.is_split:  # their status says who belongs to which
+                await Admin(settings, dispatcher).agreed_status()
             raise
         yield Admin(settings, dispatcher)
     finally:
@@ -72,12 +72,14 @@ class Admin:
     def stats(self) -> Stats:
         return self._dispatcher.stats()
 
-    async def survey(self) -> Survey:
-        return await survey(self._config)
+    async def status(self) -> ClusterStatus:
+        return await cluster_status(self._config)
 
-    async def agreed_survey(self) -> Survey:
+    survey = status  # its name in version 0.1.0
+
+    async def agreed_status(self) -> ClusterStatus:
         """Raises Unavailable if the voters belong to different restores: any might answer us."""
-        found = await self.survey()
+        found = await self.status()
         if found.disagreement:
             raise Unavailable(found.disagreement)
         return found
@@ -108,7 +110,7 @@ class Admin:
             manual_maintenance=wanted.maintenance == "manual",
             tenant_share=wanted.tenant_share,
         )
-        while time.monotonic() < deadline:
+        while clock.now() < deadline:
             change = build(pb.ResizeRequest, generation=history.generation, limits=limits)
             reply = await self._ask(methods.RESIZE, change, history_pb2.History)
             history = history_from_wire(reply)
@@ -124,7 +126,7 @@ class Admin:
         """Refuse every client certificate with this name, for good."""
         if name == self._config.identity.name:
             raise InvalidRequest("an admin cannot revoke itself; issue another admin first")
-        if name in [member.name for member in (await self.agreed_survey()).members]:
+        if name in [member.name for member in (await self.agreed_status()).members]:
             raise InvalidRequest(f"{name} is a voter; see `fencepost member remove`")
         await self._ask(methods.REVOKE, build(pb.Revocation, name=name), Done)
 
@@ -140,7 +142,7 @@ class Admin:
     async def move_leader(self, to: str = "") -> str:
         """Returns the new leader's name."""
         deadline = self._dispatcher.deadline(None)
-        while time.monotonic() < deadline:
+        while clock.now() < deadline:
             choice = build(pb.LeaderChoice, leader=to)
             to = (await self._ask(methods.MOVE_LEADER, choice, pb.LeaderChoice)).leader
             for _ in range(round(1.5 / _POLL_S)):
@@ -153,7 +155,7 @@ class Admin:
     async def verify(self) -> Verification:
         """Every voter's state digest at one log index."""
         for _ in range(3):  # a voter that takes a snapshot or restarts may skip that index
-            voters = (await self.agreed_survey()).voters
+            voters = (await self.agreed_status()).voters
             position = await self._checkpoint(digest=True)
             digests = await asyncio.gather(*(self._digest(voter, position) for voter in voters))
             if all(digests) or not all(voter.status for voter in voters):
@@ -167,7 +169,7 @@ class Admin:
         """Save all that was committed before this call. Returns the image's SHA-256."""
         path, position = path_of(path, "a backup"), await self._checkpoint(digest=False)
         source = max(
-            (await self.agreed_survey()).voters, key=lambda voter: _fitness(voter, position)
+            (await self.agreed_status()).voters, key=lambda voter: _fitness(voter, position)
         )
         if not source.status:
             raise Unavailable("no voter answers")

@@ -19,16 +19,15 @@ from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from fencepost._process.loop_thread import LoopThread, Refusal
+from fencepost._transport.execution import unknown
 from fencepost.arguments import Duration, check_function, each_of, seconds
 from fencepost.client import Client, Recovered, connect, replacing
-from fencepost.dispatch import Stats
-from fencepost.execution import unknown
 from fencepost.facts import Fact, ObligationRecord, ObligationState
 from fencepost.holding import Held, Lost
 from fencepost.listing import Cursor, Listing
-from fencepost.loop_thread import LoopThread, Refusal
 from fencepost.request import Request, wire_of
-from fencepost.results import Event, Outcome, Record
+from fencepost.results import Event, Outcome, Record, Stats
 from fencepost.sealing import Keyring
 from fencepost.steps import Guard, Step
 from fencepost_model.errors import FencepostError, NotTransmitted, Unavailable

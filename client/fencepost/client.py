@@ -13,6 +13,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from fencepost import facts, request, results
+from fencepost._leases.renewer import Renewer
+from fencepost._leases.turns import POLL_S, POLLS_IN_FLIGHT, Acquirer
+from fencepost._transport.bulk import Bulk
+from fencepost._transport.calls import Room
+from fencepost._transport.dispatch import CLOSING_S, Dispatcher
+from fencepost._transport.execution import Executor
+from fencepost._transport.journal import Journal
 from fencepost.arguments import (
     Duration,
     build,
@@ -23,18 +30,13 @@ from fencepost.arguments import (
     ttl_ms,
     wrong_type,
 )
-from fencepost.bulk import Bulk
 from fencepost.config import Config
-from fencepost.contention import POLL_S, POLLS_IN_FLIGHT, Contender
-from fencepost.dispatch import CLOSING_S, Dispatcher, Room, Stats
 from fencepost.errors import OutcomeUnknown
-from fencepost.execution import Executor
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
-from fencepost.holding import Held, Keeper
-from fencepost.journal import Journal
+from fencepost.holding import Held
 from fencepost.listing import Cursor, Listing, Page
 from fencepost.request import Request
-from fencepost.results import Event, EventKind, History, Lease, Outcome, Receipt, Record
+from fencepost.results import Event, EventKind, History, Lease, Outcome, Receipt, Record, Stats
 from fencepost.sealing import Keyring, seal_step
 from fencepost.steps import Create, Delete, Guard, Mutation, Step, Update, guard_to_wire
 from fencepost_model.errors import FencepostError, InvalidRequest, Unavailable
@@ -88,9 +90,9 @@ class Client:
         self._config, self._dispatcher = config, dispatcher
         self._journal_path, self._keyring = journal, keyring
         self._ask = dispatcher.ask
-        self._keeper = Keeper(dispatcher)
-        self._executor = Executor(dispatcher, self._keeper)
-        self._contender = Contender(dispatcher, self._keeper)
+        self._renewer = Renewer(dispatcher)
+        self._executor = Executor(dispatcher, self._renewer)
+        self._acquirer = Acquirer(dispatcher, self._renewer)
         self._holders: dict[Held, asyncio.Task[Any] | None] = {}
         self._watch_polls = asyncio.Semaphore(POLLS_IN_FLIGHT)
 
@@ -123,7 +125,7 @@ class Client:
         try:
             await self._let_cancelled_holders_leave()
         finally:
-            self._keeper.close()
+            self._renewer.close()
             await self._dispatcher.close()
             for recovered in self.recovered:  # kept until now, in case we crashed again
                 self._executor.settled(recovered.request)
@@ -288,7 +290,7 @@ class Client:
 
     async def release(self, guard: Guard, timeout: Duration | None = None) -> None:
         """End the guard's lease if it still lives. Safe to repeat; uses no history."""
-        releasing = self._keeper.release(guard, timeout)
+        releasing = self._renewer.release(guard, timeout)
         await asyncio.shield(releasing)
         self._dispatcher.answer_to(releasing, Done)
 
@@ -297,13 +299,13 @@ class Client:
         self, key: str, owner: str, ttl: Duration, wait: Duration | None = None
     ) -> AsyncIterator[Held]:
         """Wait for the key, keep its lease alive, and release it. LeaseHeld after `wait`."""
-        async with self._holding(await self._contender.win(key, owner, ttl, wait), ttl) as held:
+        async with self._holding(await self._acquirer.win(key, owner, ttl, wait), ttl) as held:
             yield held
 
     @asynccontextmanager
     async def keep(self, guard: Guard, ttl: Duration) -> AsyncIterator[Held]:
         """The same for a lease that is already won."""
-        async with self._holding(await self._keeper.keep(guard, ttl_ms(ttl)), ttl) as held:
+        async with self._holding(await self._renewer.keep(guard, ttl_ms(ttl)), ttl) as held:
             yield held
 
     # Facts and obligations
@@ -326,7 +328,7 @@ class Client:
             name=name,
             content=content,
             requires=[build(facts_pb2.Requirement, name=n, digest=d) for n, d in required],
-            attempt=os.urandom(16),
+            attempt=request.new_nonce(),
             **optional(guard=None if guard is None else guard_to_wire(guard)),
         )
         reply = await self._ask(methods.BIND, binding, facts_pb2.Binding, timeout)
@@ -442,7 +444,7 @@ class Client:
     async def _recover(self, journal: Journal) -> None:
         """Finish what the last process began. Fences reject whatever has since gone stale."""
         self._executor.journal = journal
-        unjournalled, recovered = Executor(self._dispatcher, self._keeper), []
+        unjournalled, recovered = Executor(self._dispatcher, self._renewer), []
         for left in journal.left_over:
             try:
                 await unjournalled.execute(left, self._dispatcher.deadline(None), Room.SHARED)

@@ -12,10 +12,22 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from fencepost.arguments import path_of
-from fencepost.lane import CHANNEL_OPTIONS
 from fencepost_model.errors import InvalidRequest, PermissionDenied
 from fencepost_model.identity import Identity, Role, check_address, check_label, server_name
 from fencepost_model.limits import CONFIG_FILE_BYTES
+
+_CHANNEL_OPTIONS = (
+    ("grpc.use_local_subchannel_pool", 1),  # or every lane would share one connection
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.enable_retries", 0),
+    ("grpc.keepalive_time_ms", 5000),
+    ("grpc.keepalive_timeout_ms", 30_000),  # a ping may queue behind megabytes on a slow link
+    ("grpc.http2.ping_timeout_ms", 30_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1024 * 1024),
+)
 
 
 class _TlsFiles(msgspec.Struct, forbid_unknown_fields=True):
@@ -57,7 +69,7 @@ class Config:
             _, self.expires = self._check_certificate(pems)
         credentials = grpc.ssl_channel_credentials(*pems)
         name = ("grpc.ssl_target_name_override", server_name(self.identity.cluster, voter))
-        return grpc.aio.secure_channel(address, credentials, (*CHANNEL_OPTIONS, name))
+        return grpc.aio.secure_channel(address, credentials, (*_CHANNEL_OPTIONS, name))
 
     def _check_certificate(self, pems: list[bytes]) -> tuple[Identity, datetime]:
         """A failed handshake would not say any of this."""

@@ -1,38 +1,13 @@
-"""Leases that are kept alive in the background, and how a holder learns that one is lost."""
+"""A lease that is being held, and how its holder learns that it is lost."""
 
 import asyncio
-import heapq
-import math
-import time
 from collections.abc import Generator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import count
 from typing import Any
 
-from fencepost import forks
-from fencepost.arguments import Duration
-from fencepost.dispatch import TICK_S, Call, Dispatcher, Room
-from fencepost.request import Request
-from fencepost.steps import Acquire, Guard, Renew, Step, guard_to_wire
-from fencepost_model.errors import FencepostError, StaleFence, Unavailable
-from fencepost_proto.errors_pb2 import Done
-from fencepost_proto.lanes_pb2 import KEEP_ALIVE, RELEASE
-from fencepost_proto.sessions_pb2 import KeepAliveRequest, LeaseReply
-
-TRUSTED_SHARE = 0.98
-"""Of a TTL, counted from when its request was first sent. Clocks may run 1% apart."""
-RENEW_AT_SHARE = 1 / 3
-RENEWALS_IN_FLIGHT = 1024
-TTL_TOO_SHORT = "the cluster takes longer to answer than this TTL allows"
-
-_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-
-
-def lease_clock() -> float:
-    """Goes on while the machine is suspended, as Linux's plain monotonic clock does not."""
-    return time.clock_gettime(_CLOCK)
+from fencepost._process import clock, forks
+from fencepost.steps import Guard
 
 
 class Lost:
@@ -47,13 +22,13 @@ class Lost:
     def is_set(self) -> bool:
         """Reads the clock, so it is right even just after the process was frozen."""
         is_inherited = self._fork_generation != forks.generation  # the parent may release it
-        if is_inherited or lease_clock() >= self._until:
+        if is_inherited or clock.lease_now() >= self._until:
             self._is_set = True
         return self._is_set
 
     def time_left(self) -> float:
         """Seconds until it is set, unless a renewal comes first."""
-        return 0.0 if self.is_set() else max(0.0, self._until - lease_clock())
+        return 0.0 if self.is_set() else max(0.0, self._until - clock.lease_now())
 
     async def wait(self) -> None:
         self._waiters = self._waiters or asyncio.Event()
@@ -78,134 +53,3 @@ class Lost:
 class Held:
     guard: Guard
     lost: Lost
-
-
-class Keeper:
-    """One timer for all of a client's leases. Renewals that fall due together share a frame."""
-
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
-        self._kept: dict[Held, tuple[bytes, float]] = {}
-        self._by_guard: dict[Guard, list[Held]] = {}
-        self._due: list[tuple[float, int, Held]] = []
-        self._order = count()
-        self._in_flight = 0
-        self._timer: asyncio.TimerHandle | None = None
-        self._releases: dict[Guard, set[bytes | int]] = {}
-        """Each guard's releases that may yet run, by request ID or by a plain call's number."""
-
-    async def keep(
-        self, guard: Guard, ttl_ms: int, sent_at: float = -math.inf, timeout: float | None = None
-    ) -> Held:
-        """`sent_at` is when the request that last gave the lease its TTL was first sent."""
-        renewal = KeepAliveRequest(guard=guard_to_wire(guard), ttl_ms=ttl_ms)
-        held, ttl = Held(guard, Lost(math.inf)), ttl_ms / 1000
-        # Before the first renewal, which says nothing of a release that it overtakes.
-        self._by_guard.setdefault(guard, []).append(held)
-        try:
-            if guard not in self._releases:
-                sent_at = await self._freshen(renewal, sent_at, timeout)
-            if not self._dispatcher.is_open:
-                raise Unavailable("the client is closed")
-            if guard in self._releases or held.lost.is_set():
-                raise StaleFence("a release of this lease has been sent, so it cannot be kept")
-        except BaseException:
-            self._forget(held)
-            raise
-        held.lost._until = sent_at + ttl * TRUSTED_SHARE
-        self._kept[held] = renewal.SerializeToString(), ttl
-        heapq.heappush(self._due, (sent_at + ttl * RENEW_AT_SHARE, next(self._order), held))
-        if self._timer is None:
-            self._renew()
-        return held
-
-    def release(self, guard: Guard, timeout: Duration | None = None) -> Call:
-        """It goes out whatever becomes of the caller."""
-        call = self._dispatcher.begin(RELEASE, guard_to_wire(guard), timeout, Room.RESERVED)
-        self._drop(guard)
-        self._releases.setdefault(guard, set()).add(token := next(self._order))
-        call.add_done_callback(partial(self._on_released, guard, token))
-        self._dispatcher.see_through(call)
-        return call
-
-    def before_release(self, step: Step, request: Request) -> None:
-        """Call before a step that releases is sent."""
-        if guard := _guard_of(step):
-            self._drop(guard)
-            self._releases.setdefault(guard, set()).add(request.id)
-
-    def after_release(self, request: Request) -> None:
-        """Call once a request has run, or never will."""
-        for step in request.steps if self._releases else ():
-            if step.release and (guard := _guard_of(step)):
-                self._settle_release(guard, request.id)
-
-    def close(self) -> None:
-        for guard in list(self._by_guard):
-            self._drop(guard)
-
-    async def _freshen(
-        self, renewal: KeepAliveRequest, sent_at: float, timeout: float | None
-    ) -> float:
-        """Renews unless half of the TTL is surely left. Returns when it is now counted from."""
-        give_up_at = math.inf
-        while lease_clock() - sent_at > renewal.ttl_ms / 2000:
-            if time.monotonic() > give_up_at:
-                raise Unavailable(TTL_TOO_SHORT)
-            sent_at = lease_clock()
-            await self._dispatcher.ask(KEEP_ALIVE, renewal, LeaseReply, timeout, Room.RESERVED)
-            give_up_at = min(give_up_at, self._dispatcher.deadline(None))
-        return sent_at
-
-    def _drop(self, guard: Guard) -> None:
-        for held in self._by_guard.pop(guard, ()):
-            held.lost._set()
-            self._kept.pop(held, None)
-        if len(self._due) > 2 * len(self._kept) + RENEWALS_IN_FLIGHT:
-            self._due = sorted(entry for entry in self._due if entry[2] in self._kept)
-
-    def _forget(self, held: Held) -> None:
-        others = [each for each in self._by_guard.pop(held.guard, ()) if each is not held]
-        if others:
-            self._by_guard[held.guard] = others
-
-    def _on_released(self, guard: Guard, token: int, call: Call) -> None:
-        with suppress(FencepostError):
-            self._dispatcher.answer_to(call, Done)
-            self._releases.pop(guard, None)  # the lease has ended, so any renewal is refused
-        if not call.in_doubt:
-            self._settle_release(guard, token)
-
-    def _settle_release(self, guard: Guard, token: bytes | int) -> None:
-        if others := self._releases.pop(guard, set()) - {token}:
-            self._releases[guard] = others
-
-    def _renew(self) -> None:
-        """On a timer and not in a task, so that it outlives the cancelling of all tasks."""
-        loop, now, dispatcher = asyncio.get_running_loop(), lease_clock(), self._dispatcher
-        self._timer = loop.call_later(TICK_S / 2, self._renew) if self._kept else None
-        while self._due and self._due[0][0] <= now and self._in_flight < RENEWALS_IN_FLIGHT:
-            held = heapq.heappop(self._due)[2]
-            if held.lost.is_set():
-                held.lost._set()  # wakes its waiters, whose timers a suspend has put back
-                continue
-            deadline = dispatcher.deadline(held.lost.time_left())
-            call = dispatcher.submit(KEEP_ALIVE, self._kept[held][0], deadline, Room.KEPT)
-            call.add_done_callback(partial(self._on_reply, held, now))
-            self._in_flight += 1
-
-    def _on_reply(self, held: Held, sent_at: float, call: Call) -> None:
-        self._in_flight -= 1
-        data = call.result()
-        if held not in self._kept or data is None or LeaseReply.FromString(data).HasField("error"):
-            held.lost._set()
-            return
-        ttl = self._kept[held][1]
-        held.lost._postpone(sent_at + ttl * TRUSTED_SHARE)
-        heapq.heappush(self._due, (sent_at + ttl * RENEW_AT_SHARE, next(self._order), held))
-
-
-def _guard_of(step: Step) -> Guard | None:
-    if isinstance(step.lease, Acquire):
-        return None
-    return step.lease.guard if isinstance(step.lease, Renew) else step.lease

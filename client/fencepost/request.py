@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from fencepost.arguments import build, ttl_ms, wrong_type
@@ -37,15 +36,20 @@ class Wire:
     """Calls with this request that are running, or that may have put it in a log."""
 
 
+class _HasWire:
+    _wire: Wire | None = None
+    """Kept out of the dataclass's fields, so that `replace` with other steps starts afresh."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Request:
+class Request(_HasWire):
     """Send it as often as you like, from any process: it takes effect at most once."""
 
     id: bytes
     steps: tuple[Step, ...]
 
     def to_bytes(self) -> bytes:
-        return self._wire.data
+        return wire_of(self).data
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Request":
@@ -54,13 +58,6 @@ class Request:
         message = validation.parse(pb.Request, bytes(data))
         steps = tuple(map(_step_from_wire, validation.check_request(message).steps))
         return _with_wire(cls(message.id, steps), Wire(bytes(data), doubts=1))
-
-    @cached_property
-    def _wire(self) -> Wire:
-        """For a request made by hand, whose past is unknown."""
-        message = build(pb.Request, id=self.id, body=encode(self.steps).SerializeToString())
-        validation.check_request(message)
-        return Wire(message.SerializeToString(), doubts=1)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Request) and self.to_bytes() == other.to_bytes()
@@ -101,14 +98,17 @@ def prepare(transition: pb.Transition, steps: tuple[Step, ...], epoch: int | Non
     """A V2 request in the epoch, or a V1 request if there is none."""
     body = transition.SerializeToString()
     if epoch is None:
-        message = pb.Request(id=os.urandom(request_id.V1_BYTES), body=body)
+        message = pb.Request(id=new_nonce(), body=body)
         validation.check_request(message)
     else:
         validation.check_transition(transition)
-        # The time in front keeps the voters' index in order. Nothing is decided by it.
-        nonce = (time.time_ns() >> 16).to_bytes(6) + os.urandom(request_id.NONCE_BYTES - 6)
-        message = pb.Request(id=request_id.make(epoch, nonce, body), body=body)
+        message = pb.Request(id=request_id.make(epoch, new_nonce(), body), body=body)
     return _with_wire(Request(message.id, steps), Wire(message.SerializeToString(), doubts=0))
+
+
+def new_nonce() -> bytes:
+    """The time in front keeps the voters' index in order. Nothing is decided by it."""
+    return (time.time_ns() >> 16).to_bytes(6) + os.urandom(request_id.NONCE_BYTES - 6)
 
 
 def renumber(request: Request, epoch: int) -> Request:
@@ -120,6 +120,11 @@ def renumber(request: Request, epoch: int) -> Request:
 def wire_of(request: Request) -> Wire:
     if not isinstance(request, Request):
         raise InvalidRequest(f"a Request from `prepare` is needed, not a {type(request).__name__}")
+    if request._wire is None:  # made by hand, so its past is unknown
+        message = build(pb.Request, id=request.id, body=encode(request.steps).SerializeToString())
+        validation.check_request(message)
+        _with_wire(request, Wire(message.SerializeToString(), doubts=1))
+    assert request._wire
     return request._wire
 
 
@@ -198,5 +203,5 @@ def _step_from_wire(wire: pb.Step) -> Step:
 
 
 def _with_wire(request: Request, wire: Wire) -> Request:
-    request.__dict__["_wire"] = wire
+    object.__setattr__(request, "_wire", wire)  # a Request is frozen
     return request

@@ -120,6 +120,18 @@ class History:
     """In force."""
 
 
+@dataclass(frozen=True, slots=True)
+class Stats:
+    setups: int
+    """Lanes opened."""
+    reuses: int
+    """Calls sent on a lane that was open already."""
+    queued: int
+    """Calls admitted and not yet answered."""
+    overloads: int
+    retries: int
+
+
 def outcome_from_wire(request: Request, wire: transitions_pb2.Outcome) -> Outcome:
     steps = []
     for step, fence, generation in zip(

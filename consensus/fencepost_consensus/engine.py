@@ -14,11 +14,11 @@ from pysyncobj.node import Node
 from pysyncobj.transport import Transport
 
 from fencepost_consensus.log import Log
+from fencepost_proto.peer_pb2 import Message
 
 VERSION: str = pysyncobj.version.VERSION
 PINNED_VERSION = "0.3.17"
 
-Envelope = dict[str, Any]
 Entry = tuple[bytes, int, int]
 """Body, index and term."""
 
@@ -50,7 +50,8 @@ def source() -> str:
 
 
 class Engine:
-    def __init__(self, me: str, log: Log, commit: int, send: Callable[[str, Envelope], None]):
+    def __init__(self, me: str, log: Log, commit: int, send: Callable[[str, Message], None]):
+        """It sends only APPEND, VOTE and VOTED. Acknowledgements are the caller's to make."""
         self._nodes: dict[str, Any] = {}
         self._journal = _Journal(log)
         self._transport = _Transport(send)
@@ -96,8 +97,31 @@ class Engine:
             core._SyncObj__raftMatchIndex.setdefault(node, 0)
             core._SyncObj__lastResponseTime.setdefault(node, 0)
 
-    def receive(self, peer: str, envelope: Envelope) -> None:
-        self._transport._onMessageReceived(self._node(peer), envelope)
+    def on_vote_request(self, peer: str, ask: Message) -> None:
+        last = {"last_log_index": ask.index, "last_log_term": ask.log_term}
+        self._receive(peer, "request_vote", term=ask.term, **last)
+
+    def on_vote(self, peer: str, term: int) -> None:
+        self._receive(peer, "response_vote", term=term)
+
+    def on_entries(self, leader: str, term: int, commit: int, entries: list[Entry]) -> None:
+        """They replace whatever the log holds from the first of them on."""
+        before = entries[0][1] - 1
+        previous = {"prevLogIdx": before, "prevLogTerm": self._journal.log.term_at(before)}
+        self._receive(
+            leader, "append_entries", term=term, commit_index=commit, entries=entries, **previous
+        )
+
+    def on_commit(self, leader: str, term: int, commit: int) -> None:
+        self._receive(leader, "append_entries", term=term, commit_index=commit)
+
+    def on_accepted(self, follower: str, index: int) -> None:
+        sent_next = self.next_index(follower)  # it would resend all that is in flight
+        self._receive(follower, "next_node_idx", next_node_idx=index + 1, success=True, reset=False)
+        self.set_next_index(follower, max(sent_next, index + 1))
+
+    def on_rejected(self, follower: str, resume_at: int) -> None:
+        self._receive(follower, "next_node_idx", next_node_idx=resume_at, success=False, reset=True)
 
     def campaign(self) -> None:
         core = self._core
@@ -127,6 +151,9 @@ class Engine:
     def match_index(self, peer: str) -> int:
         return int(self._core._SyncObj__raftMatchIndex[self._nodes[peer]])
 
+    def _receive(self, peer: str, kind: str, **fields: object) -> None:
+        self._transport._onMessageReceived(self._node(peer), {"type": kind, **fields})
+
     def _node(self, peer: str) -> Any:
         if peer not in self._nodes:
             self._nodes[peer] = Node(peer)
@@ -148,14 +175,33 @@ class _Core(pysyncobj.SyncObj):  # type: ignore[misc]
 
 
 class _Transport(Transport):  # type: ignore[misc]
-    def __init__(self, send: Callable[[str, Envelope], None]) -> None:
+    def __init__(self, send: Callable[[str, Message], None]) -> None:
         super().__init__(None, None, [])
         self._send = send
         self.open: set[Any] = set()
 
-    def send(self, node: Any, envelope: Envelope) -> bool:
+    def send(self, node: Any, sent: dict[str, Any]) -> bool:
         self.open.discard(node)  # it sends until the peer is caught up or seems disconnected
-        self._send(node.id, envelope)
+        match sent["type"]:
+            case "append_entries":
+                message = Message(
+                    kind=Message.APPEND,
+                    index=sent["prevLogIdx"],
+                    log_term=sent["prevLogTerm"],
+                    commit=sent["commit_index"],
+                    terms=[term for _, _, term in sent["entries"]],
+                    bodies=[body for body, _, _ in sent["entries"]],
+                )
+            case "request_vote":
+                message = Message(
+                    kind=Message.VOTE, index=sent["last_log_index"], log_term=sent["last_log_term"]
+                )
+            case "response_vote":
+                message = Message(kind=Message.VOTED)
+            case _:
+                return True
+        message.term = sent["term"]
+        self._send(node.id, message)
         return True
 
 

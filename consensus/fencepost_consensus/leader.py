@@ -1,9 +1,9 @@
-"""One term in office: replication, flow control, and proof of still being the leader."""
+"""One term as the leader: replication, flow control, and proof of still being the leader."""
 
 import math
 
 from fencepost_consensus import guards
-from fencepost_consensus.engine import Engine, Envelope
+from fencepost_consensus.engine import Engine
 from fencepost_consensus.followers import Follower
 from fencepost_consensus.log import Log
 from fencepost_consensus.members import Members
@@ -71,15 +71,12 @@ class Leader:
         follower.answered(answer.round, self._now)
         engine = self._engine
         if answer.kind == Message.ACCEPTED:
-            sent_next = engine.next_index(peer)  # the engine would resend all that is in flight
-            engine.receive(peer, _next_index(answer.index + 1, success=True))
-            engine.set_next_index(peer, max(sent_next, answer.index + 1))
+            engine.on_accepted(peer, answer.index)
             self._may_commit = True
         elif answer.kind == Message.REJECTED:
             if answer.round > follower.rewound_round:
                 follower.rewound_round = self._round
-                resume = max(answer.index, engine.match_index(peer)) + 1
-                engine.receive(peer, _next_index(resume, success=False))
+                engine.on_rejected(peer, max(answer.index, engine.match_index(peer)) + 1)
         elif follower.needs_snapshot and answer.index >= self._log.first_index:
             engine.set_next_index(peer, answer.index + 1)
 
@@ -108,22 +105,11 @@ class Leader:
                 if self._replicate(peer, follower, round_, must_send):
                     follower.sent_round, follower.sent_at = round_, now
 
-    def on_append(self, peer: str, envelope: Envelope) -> None:
+    def on_append(self, peer: str, append: Message) -> None:
         """The engine has made an append for a follower."""
-        bodies = [body for body, _, _ in envelope["entries"]]
-        message = Message(
-            kind=Message.APPEND,
-            term=self.term,
-            round=self._round,
-            index=envelope["prevLogIdx"],
-            log_term=envelope["prevLogTerm"],
-            commit=envelope["commit_index"],
-            terms=[term for _, _, term in envelope["entries"]],
-            bodies=bodies,
-            matched=self.match_index(peer),
-        )
-        self.followers[peer].sent(message.round, sum(map(len, bodies)))
-        self._outbox.at_once(peer, message)
+        append.round, append.matched = self._round, self.match_index(peer)
+        self.followers[peer].sent(self._round, append.ByteSize())
+        self._outbox.at_once(peer, append)
 
     def _replicate(self, peer: str, follower: Follower, round_: int, must_send: bool) -> bool:
         """True if anything was sent."""
@@ -151,12 +137,3 @@ class Leader:
         """The followers that make a majority with us. One stays until another has overtaken it."""
         self._by_speed.sort(key=lambda peer: -self.followers[peer].answered_round)
         return self._by_speed[: len(self._members.voters) // 2]
-
-
-def _next_index(index: int, success: bool) -> Envelope:
-    return {
-        "type": "next_node_idx",
-        "next_node_idx": index,
-        "success": success,
-        "reset": not success,
-    }

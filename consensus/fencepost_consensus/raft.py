@@ -3,7 +3,7 @@
 from random import Random
 
 from fencepost_consensus import guards
-from fencepost_consensus.engine import Engine, Envelope
+from fencepost_consensus.engine import Engine
 from fencepost_consensus.leader import Leader
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP, Log
 from fencepost_consensus.members import Members
@@ -13,7 +13,7 @@ from fencepost_proto.peer_pb2 import Message
 
 ELECTION_S = (0.5, 0.9)
 LONGEST_STEP_S = 0.2
-"""Timers skip the rest of a longer stall, so a voter reads its mail before it blames its peers."""
+"""Timers skip the rest of a longer stall, so a voter hears its peers before it blames them."""
 
 _ANSWERS = (Message.ACCEPTED, Message.REJECTED, Message.PROBED)
 _MOST_TERM = 1 << 62
@@ -32,7 +32,8 @@ class Raft:
         """Starts from a state that has applied the entry at `index` and `term`."""
         self.me, self._log, self._random = me, log, random
         self._outbox = Outbox(log)
-        self.office: Leader | None = None
+        self.as_leader: Leader | None = None
+        """Set while this voter leads."""
         self.leader = ""
         """The ID of this term's leader, if it is known to be alive."""
         self.snapshot_wanted = 0
@@ -52,18 +53,18 @@ class Raft:
 
     @property
     def role(self) -> str:
-        if self.office:
+        if self.as_leader:
             return "leader"
         if self.me not in self.members.voters:
             return "learner"
         return "follower" if self.leader else "candidate"
 
     def wants_state_at(self, index: int) -> bool:
-        return self.office is None and guards.snapshot_is_news(index, self.commit)
+        return self.as_leader is None and guards.snapshot_is_news(index, self.commit)
 
     def adopt_state(self, index: int, term: int, membership: Membership) -> None:
         """Go on from a state that came from the disk or from a snapshot."""
-        assert self.office is None and index >= self._log.first_index
+        assert self.as_leader is None and index >= self._log.first_index
         if term > self._log.term:
             self._engine.follow(term)
         guards.align_with_state(self._log, index, term)
@@ -74,8 +75,8 @@ class Raft:
 
     def propose(self, commands: bytes) -> int:
         """Append in this very call: the engine's queue would pass it to the next leader."""
-        assert self.office
-        self._log.append(self.office.term, COMMANDS + commands)
+        assert self.as_leader
+        self._log.append(self.as_leader.term, COMMANDS + commands)
         return self._log.last_index
 
     @property
@@ -84,17 +85,17 @@ class Raft:
 
         Either way round, two majorities could otherwise have no voter in common.
         """
-        office = self.office
-        return office is not None and self.commit >= max(office.first_index, self.members.index)
+        leader = self.as_leader
+        return leader is not None and self.commit >= max(leader.first_index, self.members.index)
 
     def propose_members(self, membership: Membership) -> int:
-        assert self.office and self.may_change_members
+        assert self.as_leader and self.may_change_members
         voters = {member.id for member in membership.members if member.voting}
         assert self.me in voters and len(voters.symmetric_difference(self.members.voters)) <= 1
-        self._log.append(self.office.term, MEMBERSHIP + membership.SerializeToString())
+        self._log.append(self.as_leader.term, MEMBERSHIP + membership.SerializeToString())
         self._reread_members(self._log.last_index - 1)
-        self.office.track_members()
-        self.office.recount()
+        self.as_leader.track_members()
+        self.as_leader.recount()
         return self._log.last_index
 
     def hand_over(self, peer: str) -> None:
@@ -104,16 +105,16 @@ class Raft:
         if self._clock is not None:
             self._now += min(clock - self._clock, LONGEST_STEP_S)
         self._clock = clock
-        if self.office is None and self._now >= self._election_at and may_lead:
+        if self.as_leader is None and self._now >= self._election_at and may_lead:
             self._ask_for_pre_votes()
-        if office := self.office:
-            office.commit()
-            if not (may_lead and self.members.is_majority(office.reachable())):
+        if leader := self.as_leader:
+            leader.commit()
+            if not (may_lead and self.members.is_majority(leader.reachable())):
                 self._follow(self._log.term)
 
     def take_messages(self) -> list[tuple[str, Message]]:
-        if self.office:
-            self.office.send(self._now)
+        if self.as_leader:
+            self.as_leader.send(self._now)
         return self._outbox.take()
 
     def receive(self, peer: str, message: Message) -> None:
@@ -125,8 +126,8 @@ class Raft:
         elif kind == Message.PRE_VOTED:
             self._on_pre_voted(peer, message)
         elif kind in _ANSWERS and message.term <= self._log.term:
-            if self.office and guards.is_of_this_term(self._log, message):
-                self.office.on_answer(peer, message)
+            if self.as_leader and guards.is_of_this_term(self._log, message):
+                self.as_leader.on_answer(peer, message)
         elif message.term < self._log.term:
             if kind in (Message.APPEND, Message.PROBE):
                 self._answer(peer, Message.OUTDATED)
@@ -137,23 +138,22 @@ class Raft:
 
     def _on_current(self, peer: str, message: Message) -> None:
         match message.kind:
-            case Message.APPEND if not self.office:
+            case Message.APPEND if not self.as_leader:
                 self._heard_from_leader(peer)
                 self._on_append(peer, message)
-            case Message.PROBE if not self.office:
+            case Message.PROBE if not self.as_leader:
                 self._heard_from_leader(peer)
                 behind = message.needs_snapshot and message.index > self.commit
                 self.snapshot_wanted = message.index if behind else 0
                 self._commit_through(peer, message, self.commit)
                 self._answer(peer, Message.PROBED, message.round, self.commit)
             case Message.VOTE:
-                last = {"last_log_index": message.index, "last_log_term": message.log_term}
-                self._engine.receive(peer, {"type": "request_vote", "term": message.term, **last})
+                self._engine.on_vote_request(peer, message)
             case Message.VOTED if self._engine.is_candidate and peer in self.members.voters:
                 if guards.is_new_vote(self._votes, peer):
                     self._votes.add(peer)
-                    self._engine.receive(peer, {"type": "response_vote", "term": message.term})
-                    self._take_office_if_elected()
+                    self._engine.on_vote(peer, message.term)
+                    self._lead_if_elected()
             case Message.TAKE_OVER if peer == self.leader and self.me in self.members.voters:
                 self._campaign()
 
@@ -174,9 +174,7 @@ class Raft:
                 raise AssertionError("the leader's log contradicts a committed entry")
             indexes = range(append.index + 1, last + 1)
             entries = list(zip(append.bodies, indexes, append.terms, strict=True))[held:]
-            envelope = _append(append.term, append.commit)
-            envelope.update(prevLogIdx=before, prevLogTerm=log.term_at(before), entries=entries)
-            self._engine.receive(peer, envelope)
+            self._engine.on_entries(peer, append.term, append.commit, entries)
             self._reread_members(before)
         else:
             self._commit_through(peer, append, last)
@@ -184,10 +182,10 @@ class Raft:
 
     def _commit_through(self, peer: str, message: Message, verified_index: int) -> None:
         commit = guards.verified_commit(message.commit, verified_index)
-        self._engine.receive(peer, _append(message.term, commit))
+        self._engine.on_commit(peer, message.term, commit)
 
     def _ask_for_pre_votes(self) -> None:
-        """Raise the term only if a majority would vote: a rejoining voter then unseats nobody."""
+        """Raise the term only if a majority would vote: a rejoining voter then deposes nobody."""
         self._postpone_election()
         self.leader = ""
         if self.me not in self.members.voters:
@@ -204,7 +202,7 @@ class Raft:
         if ask.term <= self._log.term:
             self._answer(peer, Message.OUTDATED)
             return
-        has_leader = self.office or (self.leader and self._now - self._heard_at < ELECTION_S[0])
+        has_leader = self.as_leader or (self.leader and self._now - self._heard_at < ELECTION_S[0])
         if not has_leader and (ask.log_term, ask.index) >= self._last_entry():
             self._outbox.at_once(peer, Message(kind=Message.PRE_VOTED, term=ask.term))
 
@@ -218,21 +216,21 @@ class Raft:
         self._postpone_election()
         self.leader, self._votes = "", set()
         self._engine.campaign()
-        self._take_office_if_elected()
+        self._lead_if_elected()
 
-    def _take_office_if_elected(self) -> None:
+    def _lead_if_elected(self) -> None:
         if self._engine.is_leader:
             self.leader, self.snapshot_wanted, self._pre_votes = self.me, 0, set()
-            self.office = Leader(
+            self.as_leader = Leader(
                 self.me, self._log, self._engine, self.members, self._outbox, self._now
             )
-            self._engine.commit = min(self.commit, self.office.first_index - 1)
+            self._engine.commit = min(self.commit, self.as_leader.first_index - 1)
 
     def _follow(self, term: int) -> None:
-        if self.office:
+        if self.as_leader:
             self._postpone_election()
         self._engine.follow(term)
-        self.office, self.leader, self._pre_votes = None, "", set()
+        self.as_leader, self.leader, self._pre_votes = None, "", set()
 
     def _heard_from_leader(self, peer: str) -> None:
         if self._engine.is_candidate:
@@ -245,18 +243,14 @@ class Raft:
         self._election_at = self._now + self._random.uniform(*ELECTION_S)
         self._pre_votes = set()
 
-    def _on_engine_message(self, peer: str, envelope: Envelope) -> None:
-        """Only these three kinds ever leave. Acknowledgements are ours to make."""
-        match envelope["type"]:
-            case "append_entries" if self.office:
-                self.office.on_append(peer, envelope)
-            case "request_vote":
-                ask = Message(kind=Message.VOTE, term=envelope["term"])
-                ask.log_term, ask.index = envelope["last_log_term"], envelope["last_log_index"]
-                self._outbox.after_sync(peer, ask)
-            case "response_vote":
-                self._postpone_election()
-                self._answer(peer, Message.VOTED)
+    def _on_engine_message(self, peer: str, message: Message) -> None:
+        if message.kind == Message.APPEND:
+            if self.as_leader:
+                self.as_leader.on_append(peer, message)
+            return
+        if message.kind == Message.VOTED:
+            self._postpone_election()
+        self._outbox.after_sync(peer, message)
 
     def _answer(self, peer: str, kind: Message.Kind, round_: int = 0, index: int = 0) -> None:
         answer = Message(kind=kind, term=self._log.term, round=round_, index=index)
@@ -274,10 +268,6 @@ class Raft:
             [id_ for id_ in self.members.voters if id_ != self.me],
             [id_ for id_ in self.members.learners if id_ != self.me],
         )
-
-
-def _append(term: int, commit: int) -> Envelope:
-    return {"type": "append_entries", "term": term, "commit_index": commit}
 
 
 def _is_well_formed(message: Message) -> bool:

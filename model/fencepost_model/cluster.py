@@ -39,14 +39,14 @@ def checkpoint(context: Context, _request: CheckpointRequest) -> Position:
     return Position(index=context.store.head.index)
 
 
-def restart_after_restore(head: Head, seating: Head, grace_us: int) -> None:
-    """Take the cluster's name, members and revocations from `seating`, and jump every counter to
+def restart_after_restore(head: Head, restored: Head, grace_us: int) -> None:
+    """Take the cluster's name, members and revocations from `restored`, and jump every counter to
     its lineage, which must lie above all that were ever issued.
 
     The caller ends every lease and deletes the V2 receipts and the events.
     """
-    head.cluster, head.revoked[:], lineage = seating.cluster, seating.revoked, seating.lineage
-    head.membership.CopyFrom(seating.membership)
+    head.cluster, head.revoked[:], lineage = restored.cluster, restored.revoked, restored.lineage
+    head.membership.CopyFrom(restored.membership)
     head.lineage = head.revision = head.event_revision = lineage
     head.index += 1  # so that no voter can replay its way here from the founding state
     head.grace_until_us = head.now_us + grace_us

@@ -68,3 +68,8 @@ def split_address(address: str) -> tuple[str, int]:
 def server_name(cluster: str, voter: str) -> str:
     """The DNS name in a voter's certificate. Callers check it whatever address they dial."""
     return f"{voter}.{cluster}.fencepost"
+
+
+def name_of(member_id: str) -> str:
+    """A member's ID is its name, with a suffix for any voter that is not a founder."""
+    return member_id.partition("#")[0]

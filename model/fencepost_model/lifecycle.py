@@ -106,7 +106,7 @@ def describe(head: Head) -> History:
     )
 
 
-def mend_when_full(seconds_left: float) -> str:
+def advice_when_full(seconds_left: float) -> str:
     if seconds_left:
         return f"a slot can be freed in {seconds_left:.1f} s"
     return "a slot can be freed now: under manual maintenance, run `fencepost history advance`"

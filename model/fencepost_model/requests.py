@@ -116,5 +116,5 @@ def _refuse(context: Context, code: errors.Code, why: str, never_ran: bool = Fal
     )
     if code == errors.HISTORY_FULL:
         error.time_left_ms = (lifecycle.us_until_retirement(head) + 999) // 1000
-        error.message += f"; {lifecycle.mend_when_full(error.time_left_ms / 1000)}"
+        error.message += f"; {lifecycle.advice_when_full(error.time_left_ms / 1000)}"
     return Failure(error).reply()

@@ -9,7 +9,7 @@ import msgspec
 
 from fencepost_model import formats
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.identity import check_address
+from fencepost_model.identity import check_address, name_of
 from fencepost_model.limits import CONFIG_FILE_BYTES
 from fencepost_model.validation import check_profile
 from fencepost_proto.admin_pb2 import Capabilities, Member
@@ -166,11 +166,6 @@ def _blaming(setting: str) -> Iterator[None]:
         yield
     except InvalidRequest as error:
         raise InvalidRequest(f"{setting}: {error}") from None
-
-
-def name_of(member_id: str) -> str:
-    """An ID is a name, with a suffix for any voter that is not a founder."""
-    return member_id.partition("#")[0]
 
 
 def parse_duration(text: str) -> float:

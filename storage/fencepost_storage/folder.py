@@ -5,9 +5,10 @@ import os
 import shutil
 from pathlib import Path
 
-from fencepost_proto.state_pb2 import Head, Seat
+from fencepost_proto.state_pb2 import Head
 from fencepost_storage import database, images, log, state, witness
 from fencepost_storage.database import StorageError
+from fencepost_storage.log import LogHeader
 
 
 class Folder:
@@ -26,9 +27,9 @@ class Folder:
         for leftover in path.glob("*.image*"):
             leftover.unlink()
 
-    def found(self, seat: Seat, head: Head) -> None:
+    def found(self, header: LogHeader, head: Head) -> None:
         state.create(self.state_path, head)
-        log.create(self.log_path, seat, head.index, head.term)
+        log.create(self.log_path, header, head.index, head.term)
         database.sync_path(self.path)
 
     def set_aside(self, target: Path) -> None:
@@ -43,12 +44,12 @@ class Folder:
         for folder in (target, target.parent, self.path):
             database.sync_path(folder)
 
-    def restore(self, seat: Seat, image: Path) -> None:
+    def restore(self, header: LogHeader, image: Path) -> None:
         """Into an empty folder. The log comes last, so a half-restored folder cannot start."""
         shutil.copyfile(image, copy := self.image_path("restore"))
         self.install(copy)
         head = images.head_of(self.state_path)
-        log.create(self.log_path, seat, head.index, head.term)
+        log.create(self.log_path, header, head.index, head.term)
         database.sync_path(self.path)
 
     def image_path(self, purpose: str) -> Path:

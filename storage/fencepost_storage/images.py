@@ -55,11 +55,11 @@ def head_of(image: Path) -> Head:
             return state.read_head(reader)
 
 
-def rewrite_for_restore(image: Path, seating: Head, grace_us: int) -> Head:
+def rewrite_for_restore(image: Path, restored: Head, grace_us: int) -> Head:
     """See `cluster.restart_after_restore`."""
     with closing(database.open_writer(image)) as writer, closing(Reader(image)) as reader:
         head = state.read_head(reader)
-        cluster.restart_after_restore(head, seating, grace_us)
+        cluster.restart_after_restore(head, restored, grace_us)
         state.write_head(writer, reader, head)
         writer.executescript("DELETE FROM receipts; DELETE FROM events")
         after = ""

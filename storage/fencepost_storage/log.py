@@ -10,6 +10,9 @@ from fencepost_proto.state_pb2 import Seat
 from fencepost_storage import database, witness
 from fencepost_storage.database import LogDamaged, Value, blame
 
+LogHeader = Seat
+"""Whose log this is, and its term and vote. The message and its table keep their released name."""
+
 CACHE_BYTES = 4 * 1024 * 1024
 _ROW_OVERHEAD_BYTES = 64
 
@@ -24,11 +27,11 @@ _INSERT = "INSERT INTO entries VALUES {}"
 _SELECT = "SELECT position, term, serial, body, crc FROM entries"
 
 
-def create(path: Path, seat: Seat, index: int, term: int) -> None:
+def create(path: Path, header: LogHeader, index: int, term: int) -> None:
     """Make a log that starts at a state's position."""
-    seat.first_index, seat.term = index, term
+    header.first_index, header.term = index, term
     with closing(database.create(path, _SCHEMA)) as writer:
-        value = seat.SerializeToString()
+        value = header.SerializeToString()
         writer.execute("INSERT INTO seat VALUES (?, ?)", (value, crc32(value)))
         database.insert(writer, _INSERT, [_row(index, term, 0, b"")])
     witness.reset(path)
@@ -46,35 +49,35 @@ class Log:
         with blame(path, LogDamaged):
             database.check_format(path, LogDamaged)
             self._reader = database.open_reader(path)
-            self.seat = self._load()
-            self._witness = witness.Witness(path, LogDamaged, self.seat.serial)
+            self.header = self._load()
+            self._witness = witness.Witness(path, LogDamaged, self.header.serial)
             self._writer = database.open_writer(path)
-        self.first_index = self.seat.first_index
+        self.first_index = self.header.first_index
         self.last_index = self.first_index + len(self._terms) - 1
         self.synced_index = self._staged_index = self.last_index
         self._cached_from = self.last_index + 1
         self.changes = 0
         """Counts changes. A message may leave once `synced_changes` reaches its count."""
         self.synced_changes = self._staged_changes = 0
-        self._seat_changed = False
+        self._header_changed = False
         # A killed process can leave commits that were written but never synced.
-        self.save_seat()
+        self.save_header()
         self.sync()
 
     @property
     def term(self) -> int:
-        return self.seat.term
+        return self.header.term
 
     @property
     def vote(self) -> str:
-        return self.seat.vote
+        return self.header.vote
 
     def set_term(self, term: int, vote: str) -> None:
-        self.seat.term, self.seat.vote = term, vote
-        self.save_seat()
+        self.header.term, self.header.vote = term, vote
+        self.save_header()
 
-    def save_seat(self) -> None:
-        self._seat_changed = True
+    def save_header(self) -> None:
+        self._header_changed = True
         self.changes += 1
 
     def term_at(self, index: int) -> int | None:
@@ -109,7 +112,7 @@ class Log:
         self._cached_from = min(self._cached_from, index + 1)
         self._staged_index = min(self._staged_index, index)
         self.synced_index = min(self.synced_index, index)
-        self.save_seat()
+        self.save_header()
 
     def restart_at(self, index: int, term: int) -> None:
         """Drop every entry, and go on from a snapshot's position."""
@@ -120,7 +123,7 @@ class Log:
         self.synced_index = self._staged_index = self.last_index = index - 1
         self.append(term, b"")
         del self._ends[0]
-        self.save_seat()
+        self.save_header()
 
     def trim(self, most_index: int, keep_bytes: int) -> None:
         """Drop the oldest entries, keeping `most_index` and about `keep_bytes`."""
@@ -130,7 +133,7 @@ class Log:
         if first > self.first_index:
             del self._terms[: first - self.first_index], self._ends[: first - self.first_index]
             self.first_index = first
-            self.save_seat()
+            self.save_header()
 
     @property
     def needs_sync(self) -> bool:
@@ -139,20 +142,20 @@ class Log:
     @property
     def sync_only_appends(self) -> bool:
         """Otherwise it may have a great deal to delete."""
-        return not self._seat_changed
+        return not self._header_changed
 
     def begin_sync(self) -> Callable[[], None]:
         """Take what has changed. The job may run on any thread; call `end_sync` after it."""
-        seat = self.seat
-        seat.serial += 1
-        seat.first_index = first = self.first_index
+        header = self.header
+        header.serial += 1
+        header.first_index = first = self.first_index
         kept = self._staged_index
         rows = [
-            _row(index, self._terms[index - first], seat.serial, self._cache[index])
+            _row(index, self._terms[index - first], header.serial, self._cache[index])
             for index in range(kept + 1, self.last_index + 1)
         ]
-        value = seat.SerializeToString() if self._seat_changed or not rows else None
-        self._seat_changed = False
+        value = header.SerializeToString() if self._header_changed or not rows else None
+        self._header_changed = False
         self._staged_index, self._staged_changes = self.last_index, self.changes
 
         def write() -> None:
@@ -173,7 +176,7 @@ class Log:
         return write
 
     def end_sync(self) -> None:
-        self._witness.saw(self.seat.serial)
+        self._witness.saw(self.header.serial)
         self.synced_index, self.synced_changes = self._staged_index, self._staged_changes
         while self._cache_bytes > CACHE_BYTES and self._cached_from <= self.synced_index:
             self._uncache(self._cached_from)
@@ -191,19 +194,19 @@ class Log:
     def _uncache(self, index: int) -> None:
         self._cache_bytes -= len(self._cache.pop(index)) + _ROW_OVERHEAD_BYTES
 
-    def _load(self) -> Seat:
-        seat = read_seat(self._path)
-        index, size = seat.first_index, 0
+    def _load(self) -> LogHeader:
+        header = read_header(self._path)
+        index, size = header.first_index, 0
         for row in self._reader.execute(f"{_SELECT} ORDER BY position"):
             term, serial, body = self._checked(row, index)
-            seat.serial = max(seat.serial, serial)
+            header.serial = max(header.serial, serial)
             size += len(body) + _ROW_OVERHEAD_BYTES
             self._terms.append(term)
             self._ends.append(size)
             index += 1
         if not self._terms or self._reader.execute("PRAGMA quick_check").fetchone() != ("ok",):
             raise LogDamaged(f"{self._path} is damaged")
-        return seat
+        return header
 
     def _checked(self, row: tuple[Value, ...] | None, index: int) -> tuple[int, int, bytes]:
         match row:
@@ -214,11 +217,11 @@ class Log:
         raise LogDamaged(f"entry {index} of {self._path} is missing or fails its checksum")
 
 
-def read_seat(path: Path) -> Seat:
+def read_header(path: Path) -> LogHeader:
     with blame(path, LogDamaged), closing(database.open_reader(path)) as reader:
         match reader.execute("SELECT value, crc FROM seat").fetchall():
             case [(bytes(value), crc)] if crc == crc32(value):
-                return Seat.FromString(value)
+                return LogHeader.FromString(value)
     raise LogDamaged(f"the vote in {path} fails its checksum")
 
 

@@ -191,6 +191,9 @@ class Table(Generic[Stored]):
             return
         before = self._young.get(path)
         self._young[path] = value
-        self._young_bytes += len(value) - (-_ROW_OVERHEAD_BYTES if before is None else len(before))
+        if before is None:
+            self._young_bytes += len(value) + _ROW_OVERHEAD_BYTES
+        else:
+            self._young_bytes += len(value) - len(before)
         if self._young_bytes > self._shape.cache_bytes // 2:
             self._old, self._young, self._young_bytes = self._young, {}, 0

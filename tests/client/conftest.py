@@ -8,7 +8,7 @@ import pytest
 
 from fencepost_bench.cluster import founded
 from fencepost_bench.proxy import Link, Mode
-from fencepost_service.cluster_folder import ClusterFolder
+from fencepost_service.provision.cluster_folder import ClusterFolder
 from tests.conftest import run_here
 
 HIDDEN_PORT = 10

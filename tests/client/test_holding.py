@@ -70,7 +70,7 @@ async def test_a_holder_frozen_past_its_ttl_learns_that_it_lost_and_is_refused(c
             assert (await client.lease("k")).owner == "standby"
 
 
-async def test_fifty_contenders_take_turns_through_leader_kills(launch):
+async def test_fifty_acquirers_take_turns_through_leader_kills(launch):
     cluster = await launch()
     holders, fences = set(), []
 

@@ -5,7 +5,8 @@ import signal
 import pytest
 
 import fencepost as fp
-from fencepost import admin, journal
+from fencepost import admin
+from fencepost._transport import journal
 from fencepost.config import Config
 from tests.support import create, program, until
 

@@ -10,7 +10,7 @@ from tests.support import create, followers_of, until
 
 
 async def setups_seen_by(cluster):
-    return sum(voter.status.lane_setups for voter in (await cluster.survey()).voters)
+    return sum(voter.status.lane_setups for voter in (await cluster.status()).voters)
 
 
 async def test_ten_thousand_warm_requests_add_no_set_up(shared, config):

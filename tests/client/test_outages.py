@@ -6,7 +6,7 @@ import threading
 import pytest
 
 import fencepost as fp
-from fencepost import journal
+from fencepost._transport import journal
 from fencepost_bench.proxy import Mode
 from tests.support import create, lease_ends, until
 

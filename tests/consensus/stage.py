@@ -4,8 +4,8 @@ from random import Random
 
 from fencepost_consensus.raft import Raft
 from fencepost_proto.admin_pb2 import Member, Membership
-from fencepost_proto.state_pb2 import Seat
 from fencepost_storage import log as storage
+from fencepost_storage.log import LogHeader
 
 
 class Stage:
@@ -13,7 +13,7 @@ class Stage:
         self.membership = Membership(members=[Member(id=name, voting=True) for name in names])
         self.logs, self.rafts, self.now = {}, {}, 0.0
         for name in names:
-            storage.create(folder / f"{name}.db", Seat(id=name), 1, 0)
+            storage.create(folder / f"{name}.db", LogHeader(id=name), 1, 0)
             self.logs[name] = storage.Log(folder / f"{name}.db")
             self.start(name)
 
@@ -60,6 +60,6 @@ class Stage:
         for peer in supporters:
             for vote in self.hears(peer, name, asks[peer]):
                 self.rafts[name].receive(peer, vote)
-        assert self.rafts[name].office
+        assert self.rafts[name].as_leader
         self.talk(name + supporters)
         return self.rafts[name]

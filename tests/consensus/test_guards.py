@@ -60,7 +60,7 @@ def a_repeated_vote_counts_once(stage):
     (vote,) = stage.hears("b", "a", asks["b"])
     stage.hears("a", "b", vote)
     stage.hears("a", "b", vote)
-    assert not stage.rafts["a"].office
+    assert not stage.rafts["a"].as_leader
 
 
 def a_leader_does_not_count_its_own_unsynced_entry(stage):
@@ -164,7 +164,7 @@ def test_no_entry_is_unpickled_or_split_whatever_it_holds(tmp_path, monkeypatch)
     stage = Stage(tmp_path)
     leader = stage.elect("a", "bc")
     for body in (b"\x00pickle", b"\x02pickle", b"\x03pickle", bytes(3 << 20)):
-        stage.logs["a"].append(leader.office.term, body)
+        stage.logs["a"].append(leader.as_leader.term, body)
     stage.talk("abc", rounds=20)
     assert [raft.commit for raft in stage.rafts.values()] == [6, 6, 6]
     assert stage.logs["c"].body(6) == bytes(3 << 20)

@@ -21,7 +21,7 @@ def test_a_voter_that_rejoins_does_not_unseat_a_healthy_leader(tmp_path):
             assert not [m for m in stage.hears(peer, "c", ask) if m.kind == Message.PRE_VOTED]
     assert stage.rafts["c"].role == "candidate"
     stage.talk("abc", rounds=20)
-    assert leader.office and {log.term for log in stage.logs.values()} == {1}
+    assert leader.as_leader and {log.term for log in stage.logs.values()} == {1}
     assert stage.rafts["c"].leader == "a"
 
 
@@ -29,19 +29,19 @@ def test_a_leader_steps_down_when_it_loses_its_majority(tmp_path):
     stage = Stage(tmp_path)
     leader = stage.elect("a", "bc")
     stage.talk("a", rounds=80)
-    assert leader.office
+    assert leader.as_leader
     stage.talk("a", rounds=30)
-    assert not leader.office
+    assert not leader.as_leader
 
 
 def test_a_deposed_leader_confirms_no_read_and_is_told_of_the_newer_term(tmp_path):
     stage = Stage(tmp_path)
-    old = stage.elect("a", "bc").office
+    old = stage.elect("a", "bc").as_leader
     stage.elect("b", "c")
     wanted = old.request_round()
     stage.talk("ac")
     assert old.confirmed_round() < wanted
-    assert not stage.rafts["a"].office
+    assert not stage.rafts["a"].as_leader
 
 
 def test_what_is_in_flight_to_a_silent_follower_is_bounded(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 import fencepost as fp
 from fencepost_proto.admin_pb2 import Chunk
 from fencepost_proto.peer_pb2 import Hello
-from fencepost_service import snapshots
+from fencepost_service.runtime import snapshots
 from tests.support import (
     assert_equal_states,
     checked_load,

@@ -147,7 +147,7 @@ async def test_a_feature_starts_when_every_voter_has_it_and_then_none_may_lack_i
         await restart_with([])
 
         async def is_active():
-            return "facts" in (await cluster.survey()).newest.active.features
+            return "facts" in (await cluster.status()).newest.active.features
 
         await until(is_active)
         assert (await client.bind("op", b"")).created

@@ -13,7 +13,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import fencepost as fp
 from fencepost_service import authority
-from fencepost_service.cluster_folder import ClusterFolder
+from fencepost_service.provision.cluster_folder import ClusterFolder
 from tests.service.wire import as_voter
 from tests.support import (
     HOSTS,

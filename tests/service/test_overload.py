@@ -11,8 +11,8 @@ import grpc
 import fencepost as fp
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import lanes_pb2 as lanes
-from fencepost_service import calls
-from fencepost_service.lanes import LANES_PER_CERTIFICATE
+from fencepost_service.core import calls
+from fencepost_service.rpc.lanes import LANES_PER_CERTIFICATE
 from tests.service.wire import open_lane, request
 from tests.support import channel_to, checked_load, cli, create, until
 

@@ -15,10 +15,12 @@ import fencepost as fp
 from fencepost import admin
 from fencepost_bench.cluster import PROGRAM, founded
 from fencepost_proto.admin_pb2 import Membership
-from fencepost_proto.state_pb2 import Head, Seat
-from fencepost_service import config, presence
+from fencepost_proto.state_pb2 import Head
+from fencepost_service import config
+from fencepost_service.provision import presence
 from fencepost_storage import images
 from fencepost_storage.folder import Folder
+from fencepost_storage.log import LogHeader
 from tests.conftest import run_here
 from tests.support import ROOT, cli, create, run, until
 
@@ -47,17 +49,19 @@ def restore_alone(cluster, name):
     """Makes a stopped voter a cluster of one, as release 1's `restore` did in a host's folder."""
     voter, image = config.load(cluster.folder / f"{name}.toml"), cluster.folder / "image"
     images.Source(cluster.data(name) / "state.db").copy_to(image)
-    seating = Head(
+    restored = Head(
         cluster=images.head_of(image).cluster,
         lineage=time.time_ns() // 1000,
         membership=Membership(members=[voter.member()]),
     )
-    images.rewrite_for_restore(image, seating, 0)
+    images.rewrite_for_restore(image, restored, 0)
     shutil.rmtree(cluster.data(name))
     cluster.data(name).mkdir()
     with closing(Folder(cluster.data(name))) as folder:
-        seat = Seat(cluster=seating.cluster, lineage=seating.lineage, id=voter.id, name=name)
-        folder.restore(seat, image)
+        header = LogHeader(
+            cluster=restored.cluster, lineage=restored.lineage, id=voter.id, name=name
+        )
+        folder.restore(header, image)
 
 
 @pytest.fixture(scope="module")
@@ -178,7 +182,7 @@ async def test_one_restored_voter_stops_no_others_and_is_reported(launch, tmp_pa
                 await fencepost(*command, "--config", cluster.admin_file)
 
     async def answer(count):
-        return sum(bool(voter.status) for voter in (await cluster.survey()).voters) == count
+        return sum(bool(voter.status) for voter in (await cluster.status()).voters) == count
 
     cluster.kill("voter-1")
     restore_alone(cluster, "voter-1")
@@ -186,7 +190,7 @@ async def test_one_restored_voter_stops_no_others_and_is_reported(launch, tmp_pa
     for name in ("voter-2", "voter-3"):
         await until(lambda name=name: "before a restore" in cluster.log(name))
     await until(lambda: answer(3), within=10)
-    assert (await cluster.survey()).newest.lineage == 0
+    assert (await cluster.status()).newest.lineage == 0
     assert "different restores" in (await cli("status", config=cluster.client_file, status=1)).err
     await is_reported(["verify"], ["backup", tmp_path / "backup"], ["member", "remove", "voter-2"])
 

@@ -4,7 +4,7 @@ from fencepost_model import request_id
 from fencepost_proto import lanes_pb2 as lanes
 from fencepost_proto import transitions_pb2 as pb
 from fencepost_service import config as voter_config
-from fencepost_service.tls import Tls
+from fencepost_service.rpc.tls import Tls
 
 
 def request(id_=None, extra=b"", **changes):

@@ -37,8 +37,8 @@ class Oracle:
         self._blocked = {}
 
     def observe(self, voter):
-        raft, log, head = voter.replica.raft, voter.replica.log, voter.replica.state.head
-        if raft.office:
+        raft, log, head = voter.replica._raft, voter.replica._log, voter.replica._state.head
+        if raft.as_leader:
             assert self.leaders.setdefault(log.term, voter.id) == voter.id, "two leaders in a term"
         for index in range(max(voter.checked, log.first_index) + 1, raft.commit + 1):
             entry = log.term_at(index), log.body(index)
@@ -63,7 +63,7 @@ class Oracle:
     def check_end(self, voters):
         assert not self.never_sent & self.outcomes.keys(), "a request ran that was ruled out"
         digests = set()
-        for store in (self.state, *(voter.replica.state for voter in voters)):
+        for store in (self.state, *(voter.replica._state for voter in voters)):
             store.begin_flush()()
             store.end_flush()
             digests.add(audit.digest(store.path))

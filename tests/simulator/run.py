@@ -11,7 +11,7 @@ from random import Random
 from fencepost_model import cluster, formats
 from fencepost_proto.admin_pb2 import Capabilities, Membership
 from fencepost_proto.history_pb2 import Profile
-from fencepost_service.replica import Settings
+from fencepost_service.core.settings import Settings
 from tests.simulator.clients import Application, Operator
 from tests.simulator.world import World, member
 
@@ -117,7 +117,7 @@ def _have_converged(world):
     head = world.oracle.state.head
     return all(member.voting for member in head.membership.members) and all(
         voter.replica
-        and voter.replica.state.head.index == head.index
-        and not voter.replica.is_flushing
+        and voter.replica._state.head.index == head.index
+        and not voter.replica._is_flushing
         for voter in _members(world)
     )

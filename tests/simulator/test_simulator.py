@@ -11,7 +11,7 @@ from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto import transitions_pb2 as pb
 from fencepost_proto.admin_pb2 import LeaderChoice, MemberChange
 from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key
-from fencepost_service.reads import Reads
+from fencepost_service.core.reads import Reads
 from fencepost_storage.log import Log
 from fencepost_storage.receipts import ReceiptTable
 from fencepost_storage.witness import Witness
@@ -156,4 +156,4 @@ def test_a_new_leader_does_not_take_a_dead_voter_for_a_live_one():
             asker.ask(world.leader(), methods.CHANGE_MEMBERS, MemberChange(remove=other))
             world.run(0.1)
         assert any(b"lose the quorum" in reply for reply in asker.replies)
-        assert len(world.leader().replica.raft.members.voters) == 3
+        assert len(world.leader().replica._raft.members.voters) == 3

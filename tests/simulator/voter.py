@@ -3,12 +3,11 @@
 from itertools import count
 from random import Random
 
-from fencepost_proto.state_pb2 import Seat
-from fencepost_service.replica import Replica
+from fencepost_service.core.replica import Replica
 from fencepost_storage import images
 from fencepost_storage.database import StateDamaged
 from fencepost_storage.folder import Folder
-from fencepost_storage.log import Log
+from fencepost_storage.log import Log, LogHeader
 
 TICK_S = 0.1
 _images = count()
@@ -20,7 +19,7 @@ class Voter:
         self.path = world.folder / id_
         self.path.mkdir()
         folder = Folder(self.path)
-        folder.found(Seat(cluster=head.cluster, id=id_), head)
+        folder.found(LogHeader(cluster=head.cluster, id=id_), head)
         folder.close()
         self.rate = world.random.uniform(0.995, 1.005)
         self.replica = None
@@ -44,13 +43,13 @@ class Voter:
             return
         self.lost_state = self.is_syncing = self.is_fetching = False
         self.offset = world.random.uniform(0, 1e6)
-        self.checked = self.applied = self.replica.state.head.index
+        self.checked = self.applied = self.replica._state.head.index
         self._tick()
 
     def crash(self, restart_after):
         """Disk work that has not finished is lost, as in a power cut."""
         if self.replica:
-            for part in (self.replica.state, self.replica.log, self.replica.folder):
+            for part in (self.replica._state, self.replica._log, self.replica._folder):
                 part.close()
             self.replica, self.held, self.paused_until = None, [], 0.0
             self.life += 1
@@ -74,8 +73,8 @@ class Voter:
         self._run(self.life, lambda: self.replica.submit(caller, tag, method, data), ())
 
     def _receive(self, peer, message):
-        self.replica.adverts[peer] = self.world.settings.supported
-        self.replica.raft.receive(peer, message)
+        self.replica.on_linked(peer, self.world.settings.supported)
+        self.replica._raft.receive(peer, message)
 
     def _later(self, delay, action, *arguments):
         self.world.after(delay, self._run, self.life, action, arguments)
@@ -100,17 +99,17 @@ class Voter:
             pass
         world.oracle.observe(self)
         # Sorted, because the engine goes through its peers in the order of their hashes.
-        for peer, message in sorted(replica.raft.take_messages(), key=lambda sent: sent[0]):
+        for peer, message in sorted(replica._raft.take_messages(), key=lambda sent: sent[0]):
             world.send(self.id, peer, message)
-        if replica.log.needs_sync and not self.is_syncing:
+        if replica._log.needs_sync and not self.is_syncing:
             self.is_syncing = True
             self._later(
-                world.delay(), self._finish, replica.log.begin_sync(), self._end_sync, 0.002
+                world.delay(), self._finish, replica._log.begin_sync(), self._end_sync, 0.002
             )
         if flush := replica.begin_flush(now):
             self._later(world.delay(), self._finish, flush[0], replica.end_flush, 0.02)
-        if replica.raft.snapshot_wanted and not self.is_fetching:
-            self._fetch(world.voters.get(replica.raft.leader))
+        if replica._raft.snapshot_wanted and not self.is_fetching:
+            self._fetch(world.voters.get(replica._raft.leader))
 
     def _finish(self, write, end, crash_chance):
         write()
@@ -120,19 +119,19 @@ class Voter:
             end()
 
     def _end_sync(self):
-        self.replica.log.end_sync()
+        self.replica._log.end_sync()
         self.is_syncing = False
 
     def _fetch(self, source):
         if source and source.replica and (source.id, self.id) not in self.world.blocked:
             self.is_fetching = True
-            image = self.replica.folder.image_path(f"incoming-{next(_images)}")
-            images.Source(source.replica.state.path).copy_to(image)
+            image = self.replica._folder.image_path(f"incoming-{next(_images)}")
+            images.Source(source.replica._state.path).copy_to(image)
             self._later(self.world.random.uniform(0, 0.3), self._install, image)
 
     def _install(self, image):
         world, replica = self.world, self.replica
-        if replica.is_flushing:
+        if replica._is_flushing:
             self._later(0.01, self._install, image)
             return
         self.is_fetching = False
@@ -150,8 +149,8 @@ class Voter:
     def _repair(self, folder, log):
         image = folder.image_path("repair")
         for source in self.world.voters.values():
-            if source.replica and source.replica.state.durable_index >= log.first_index:
-                images.Source(source.replica.state.path).copy_to(image)
+            if source.replica and source.replica._state.durable_index >= log.first_index:
+                images.Source(source.replica._state.path).copy_to(image)
                 folder.install(image)
                 self.world.tally["repairs"] += 1
                 break

@@ -60,7 +60,7 @@ class World:
 
     def leader(self):
         serving = [v for v in self.voters.values() if v.replica and v.replica.is_serving]
-        return max(serving, key=lambda voter: voter.replica.log.term, default=None)
+        return max(serving, key=lambda voter: voter.replica._log.term, default=None)
 
     def close(self):
         for voter in self.voters.values():

@@ -7,15 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fencepost_model.formats import TooNew
-from fencepost_proto.state_pb2 import Seat
 from fencepost_storage import log as storage
 from fencepost_storage.database import LogDamaged
-from fencepost_storage.log import Log
+from fencepost_storage.log import Log, LogHeader
 from tests.support import flip
 
 
 def new_log(folder, entries=0):
-    storage.create(folder / "log.db", Seat(id="v1", vote="nobody-yet"), 1, 0)
+    storage.create(folder / "log.db", LogHeader(id="v1", vote="nobody-yet"), 1, 0)
     log = Log(folder / "log.db")
     for number in range(entries):
         log.append(1, b"entry-%03d" % number)

@@ -19,7 +19,8 @@ from fencepost_proto.facts_pb2 import Name, ObligationPage, Progress
 from fencepost_proto.sessions_pb2 import RecordPage
 from fencepost_proto.transitions_pb2 import Outcome
 from fencepost_service.config import HistorySettings
-from fencepost_service.replica import Replica, Settings
+from fencepost_service.core.replica import Replica
+from fencepost_service.core.settings import Settings
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import Log
 from tests.simulator.test_simulator import Asker
@@ -35,13 +36,13 @@ def test_a_released_data_folder_opens_whole(tmp_path, number):
         replica = Replica(
             folder, log, Settings(HistorySettings().profile(), supported, 0), Random(0)
         )
-        stack.enter_context(closing(replica.state))
+        stack.enter_context(closing(replica))
         clock = (tick / 100 for tick in range(1000))
 
         def run_until(is_done):
             while not is_done():
                 replica.advance(next(clock))
-                replica.raft.take_messages()
+                replica.take_messages()
                 log.sync()
 
         def ask(method, request, reply):

@@ -1,0 +1,1 @@
+"""Waiting for leases, and keeping them alive."""

@@ -1,0 +1,1 @@
+"""Living in someone else's program: its clocks, threads, forks, files and shutdown."""

@@ -1,0 +1,13 @@
+"""The two clocks that a client reads. Neither is the wall clock."""
+
+import time
+
+now = time.monotonic
+"""For deadlines."""
+
+_LEASE_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+
+def lease_now() -> float:
+    """Goes on while the machine is suspended, as Linux's plain monotonic clock does not."""
+    return time.clock_gettime(_LEASE_CLOCK)

@@ -1,0 +1,1 @@
+"""Getting calls to the leader and back, exactly once."""

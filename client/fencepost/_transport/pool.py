@@ -1,0 +1,203 @@
+"""A fixed number of lanes, spread over the voters.
+
+Calls use one lane at the leader, because one large frame costs less than several small ones. The
+others are there to hear of a new leader, and to be warm when it is their turn.
+"""
+
+import asyncio
+from datetime import UTC, datetime
+from typing import Protocol
+
+import grpc
+
+from fencepost._process import clock
+from fencepost._transport.lane import Lane
+from fencepost.config import Config
+from fencepost_model.errors import FencepostError
+from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
+
+REOPEN_S = 0.1
+SHUN_S = 1.0
+"""A voter that failed is the last choice for this long."""
+SEARCH_S = 0.5
+"""Without a leader, a lane moves this often to a voter that has none."""
+SETUP_S = (2.0, 6.0, 12.0)
+"""The time for a lane to open: longer after each that ran out, as a name lookup may be slow."""
+
+
+class Traffic(Protocol):
+    def next_frame(self, lane: Lane) -> Calls | None: ...
+    def on_replies(self, lane: Lane, frame: Replies) -> None: ...
+    def on_leader(self, lane: Lane) -> None: ...
+    def on_closed(self, lane: Lane) -> None: ...
+    def unanswered_bytes(self) -> int: ...
+
+
+class Pool:
+    def __init__(self, config: Config, size: int, traffic: Traffic) -> None:
+        self.leading: Lane | None = None
+        self.active_epoch = 0
+        self.setups = 0
+        self._problem = "no voter has answered"
+        self.is_disputed = False
+        """Some voter that we hear was restored apart from another."""
+        self.denial = ""
+        """Why the cluster refuses our certificate, if it does."""
+        self._config, self._size, self._traffic = config, size, traffic
+        self._lanes: list[Lane] = []
+        self._tasks: list[asyncio.Task[None]] = []
+        self._learned: dict[str, str] = {}
+        self._failures: dict[str, tuple[int, float]] = {}
+        self._wanted = ""
+        self._search_at = 0.0
+        self._setup_s = SETUP_S[0]
+
+    @property
+    def open_lanes(self) -> list[Lane]:
+        return [lane for lane in self._lanes if lane.notice]
+
+    @property
+    def is_split(self) -> bool:
+        """No voter that we hear is trusted, so no election will help."""
+        return self.is_disputed and not self._trusted_notices()
+
+    @property
+    def why_no_leader(self) -> str:
+        if self.is_disputed:
+            return "the voters belong to different restores; see `fencepost status`"
+        return self._problem
+
+    def keep_open(self) -> None:
+        """Starts a task for each lane, and again for any that the program has cancelled."""
+        self._tasks = [task for task in self._tasks if not task.done()]
+        while len(self._tasks) < self._size:
+            self._tasks.append(asyncio.create_task(self._keep_open()))
+
+    async def close(self) -> None:
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def tick(self, has_calls: bool) -> None:
+        lanes = self.open_lanes
+        for lane in lanes if has_calls else ():
+            if self.leading in (lane, None):
+                lane.expect_word(self._traffic.unanswered_bytes)
+        now, newest = clock.now(), self._newest_notice()
+        if newest is None or now < self._search_at:
+            return
+        if self.leading and self.leading.notice and self.leading.notice.term >= newest.term:
+            return
+        unvisited = [voter for voter in self._voters() if not self._lanes_at(voter)]
+        if unvisited and (newest.leader in unvisited or not newest.leader):
+            self._wanted = newest.leader or min(unvisited, key=self._last_failure)
+            self._search_at = now + SEARCH_S
+            max(lanes, key=lambda lane: self._lanes_at(lane.voter)).close()
+
+    async def _keep_open(self) -> None:
+        # A gRPC call that fails just as we are cancelled raises its own error instead.
+        while (task := asyncio.current_task()) and not task.cancelling():
+            voter, self._wanted = self._wanted or self._least_used(), ""
+            lane = Lane(voter, self._traffic.next_frame, self._on_frame)
+            self._lanes.append(lane)
+            setup_s = self._setup_s
+            try:
+                async with self._config.channel_to(voter, self._address(voter)) as channel:
+                    await lane.run(channel, setup_s)
+            except grpc.aio.AioRpcError as error:
+                self._problem = f"{voter}: {error.details()}"
+                if error.code() is grpc.StatusCode.PERMISSION_DENIED and not lane.notice:
+                    self.denial = error.details() or "the certificate is refused"
+            except TimeoutError:
+                self._problem = f"{voter} does not answer"
+                self._setup_s = max(self._setup_s, _longer_than(setup_s))
+            except FencepostError as error:  # our files are being replaced, or have expired
+                self._problem = str(error)
+                if self._config.expires < datetime.now(UTC):
+                    self.denial = self._problem
+            finally:
+                self._lanes.remove(lane)
+                self._traffic.on_closed(lane)
+                self._choose_leading()
+            count = self._failures.get(voter, (0, 0.0))[0]
+            self._failures[voter] = count + (not lane.notice), clock.now()
+            if not lane.notice and not self._is_fresh(self._least_used()):
+                await asyncio.sleep(REOPEN_S)
+
+    def _on_frame(self, lane: Lane, frame: Replies) -> None:
+        self._traffic.on_replies(lane, frame)
+        if frame.HasField("notice"):
+            if lane.notice is None:
+                self.setups += 1
+                self.denial = ""
+                self._setup_s = _longer_than(clock.now() - lane.began)
+            lane.notice = frame.notice
+            self._choose_leading()
+
+    def _choose_leading(self) -> None:
+        best, term, trusted = None, -1, self._trusted_notices()
+        for lane in sorted(trusted, key=lambda lane: lane is not self.leading):
+            if trusted[lane].leading and trusted[lane].term > term:
+                best, term = lane, trusted[lane].term
+        if newest := self._newest_notice():
+            self._learned = {name: newest.voters[name] for name in sorted(newest.voters) if name}
+        self.is_disputed = len(trusted) < len(self.open_lanes)
+        if best is None and trusted:
+            self._problem = "no voter that can be reached has a majority behind it"
+        if best:  # a new leader's word replaces the last one's, which may be of another restore
+            known = self.active_epoch if best is self.leading else 0
+            self.active_epoch = max(known, trusted[best].active_epoch)
+        if best is not self.leading:
+            self.leading = best
+            if best:
+                self._traffic.on_leader(best)
+
+    def _trusted_notices(self) -> dict[Lane, Notice]:
+        """All but those of voters that were restored apart from another that we hear.
+
+        A cluster that counts that other among its voters has outvoted it, and is still trusted.
+        """
+        notices = {lane: lane.notice for lane in self._lanes if lane.notice}
+        lineages = {
+            lane.voter: each.lineage for lane, each in notices.items() if each.HasField("lineage")
+        }
+        return {
+            lane: notice
+            for lane, notice in notices.items()
+            if all(
+                voter in notice.voters or lineage == lineages.get(lane.voter, lineage)
+                for voter, lineage in lineages.items()
+            )
+        }
+
+    def _newest_notice(self) -> Notice | None:
+        notices = self._trusted_notices().values()
+        return max(notices, key=lambda n: (n.term, n.leading, bool(n.leader)), default=None)
+
+    def _voters(self) -> list[str]:
+        return list(self._config.voters | self._learned)
+
+    def _address(self, voter: str) -> str:
+        """The file's address and the cluster's own take turns, since either may be out of date."""
+        known = [found[voter] for found in (self._config.voters, self._learned) if voter in found]
+        return known[self._failures.get(voter, (0, 0.0))[0] % len(known)] if known else ""
+
+    def _least_used(self) -> str:
+        return min(
+            self._voters(),
+            key=lambda v: (not self._is_fresh(v), self._lanes_at(v), self._last_failure(v)),
+        )
+
+    def _lanes_at(self, voter: str) -> int:
+        return sum(lane.voter == voter for lane in self._lanes)
+
+    def _last_failure(self, voter: str) -> float:
+        return self._failures.get(voter, (0, -SHUN_S))[1]
+
+    def _is_fresh(self, voter: str) -> bool:
+        return self._last_failure(voter) <= clock.now() - SHUN_S
+
+
+def _longer_than(seconds: float) -> float:
+    return next((limit for limit in SETUP_S if limit > seconds), SETUP_S[-1])

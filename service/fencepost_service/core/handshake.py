@@ -1,0 +1,125 @@
+"""What voters tell each other when they link, why one would refuse another, and when that stops it.
+
+The word of a peer that may itself be at fault never stops a voter.
+"""
+
+from collections.abc import Callable
+
+from fencepost_consensus.raft import Raft
+from fencepost_model import lifecycle
+from fencepost_model.identity import name_of
+from fencepost_proto.peer_pb2 import Frame, Hello, Refusal
+from fencepost_proto.state_pb2 import Head
+from fencepost_service.core.settings import Settings
+from fencepost_storage.log import Log, LogHeader
+
+
+class RefusedByCluster(Exception):
+    """The cluster will not have this voter. The message says why."""
+
+
+def hello(header: LogHeader, settings: Settings, to: str) -> Hello:
+    return Hello(
+        id=header.id,
+        to=to,
+        peer_address=settings.peer_address,
+        lineage=header.lineage,
+        profile=settings.profile,
+        supported=settings.supported,
+        incarnations=header.incarnations,
+    )
+
+
+class Handshakes:
+    def __init__(self, log: Log, raft: Raft, settings: Settings, head: Callable[[], Head]) -> None:
+        self._log, self._raft, self._settings, self._head = log, raft, settings, head
+        self._answers: dict[str, Frame] = {}  # each peer's latest, to our hello
+
+    def hello(self, to: str) -> Hello:
+        return hello(self._log.header, self._settings, to)
+
+    def check(self, theirs: Hello, certified_name: str) -> Refusal | None:
+        """An accepted peer tells us which data folder each voter ran with, and we pass that on."""
+        if name_of(theirs.id) != certified_name or theirs.id == self._raft.me:
+            return Refusal(reason="the voter's ID does not match its certificate")
+        if refusal := self._objection(theirs):
+            return refusal
+        known = self._log.header.incarnations
+        for member in theirs.incarnations.keys() - known.keys():
+            known[member] = theirs.incarnations[member]
+            self._log.save_header()
+        return None
+
+    def on_answer(self, peer: str, answer: Frame) -> None:
+        """Raises RefusedByCluster once the refusals are enough."""
+        self._answers[peer] = answer
+        if answer.HasField("refusal") and (
+            self._is_proof(answer) or self._leave_no_quorum() or self._most_have_another_profile()
+        ):
+            raise RefusedByCluster(f"refused by {name_of(peer)}: {answer.refusal.reason}")
+
+    def on_silence(self, peer: str) -> None:
+        """A peer that is gone may come back repaired, so its last answer no longer counts."""
+        self._answers.pop(peer, None)
+
+    def save_addresses(self, addresses: dict[str, str]) -> None:
+        """In the log, so that a voter whose state is damaged can still find its peers."""
+        header = self._log.header
+        if addresses != dict(header.peer_addresses):
+            header.ClearField("peer_addresses")
+            header.peer_addresses.update(addresses)
+            self._log.save_header()
+
+    def _objection(self, theirs: Hello) -> Refusal | None:
+        name, header, head = name_of(theirs.id), self._log.header, self._head()
+        if theirs.id in head.membership.removed and theirs.lineage <= header.lineage:
+            return _removal(name)
+        if theirs.lineage != header.lineage:
+            is_older = theirs.lineage < header.lineage
+            reason = f"{name if is_older else header.name}'s data folder is from before a restore"
+            return Refusal(reason=f"{reason}; give it its restored folder", final=is_older)
+        if theirs.to not in ("", header.id):
+            return Refusal(reason=f"{theirs.to!r} has been replaced at this address")
+        incarnation = theirs.incarnations.get(theirs.id)
+        if header.incarnations.get(theirs.id, incarnation) != incarnation:
+            reason = f"{name} has run before, with another copy of its data folder"
+            return Refusal(reason=f"{reason}; run `fencepost member replace {name}`", final=True)
+        if differences := lifecycle.differences(self._settings.profile, theirs.profile):
+            reason = f"{name}'s [history] profile differs from {header.name}'s: {differences}"
+            return Refusal(reason=reason, final=bool(head.lifecycle.active.epoch))
+        if head.format not in theirs.supported.formats:
+            return Refusal(reason=f"{name} lacks the active format {head.format}", final=True)
+        if missing := set(head.features) - set(theirs.supported.features):
+            reason = f"{name} does not support the active features {', '.join(sorted(missing))}"
+            return Refusal(reason=reason, final=True)
+        return None
+
+    def _is_proof(self, answer: Frame) -> bool:
+        """A peer that we have nothing against reports what a majority has committed, or has seen
+        us run with another data folder. A removal was committed too, whatever was restored since.
+        """
+        if answer.refusal == _removal(self._log.header.name):
+            return True
+        return answer.refusal.final and self._objection(answer.hello) is None
+
+    def _leave_no_quorum(self) -> bool:
+        """Where it is word against word, we go on while the rest could still be a majority."""
+        against = set()
+        for peer, answer in self._answers.items():
+            if answer.refusal.final:
+                against.add(peer)
+            if answer.hello.lineage > self._log.header.lineage:
+                against.update(answer.hello.incarnations)  # all that have run since that restore
+        members = self._raft.members
+        return not members.is_majority(set(members.voters) - against)
+
+    def _most_have_another_profile(self) -> bool:
+        """Until V2 has started, no profile is the cluster's, so no refusal of one is final."""
+        ours = self._settings.profile
+        others = {peer for peer, answer in self._answers.items() if answer.hello.profile != ours}
+        return self._raft.members.is_majority(others)
+
+
+def _removal(name: str) -> Refusal:
+    """The removed voter recognises these words, so every release must use the same."""
+    return Refusal(reason=f"{name} was removed from the cluster", final=True)

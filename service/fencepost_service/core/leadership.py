@@ -1,0 +1,73 @@
+"""One term as the leader: where admitted calls go, and what the leader does by itself."""
+
+from collections.abc import Mapping
+
+from google.protobuf.message import Message
+
+from fencepost_consensus.leader import Leader
+from fencepost_consensus.raft import Raft
+from fencepost_model.errors import Failure
+from fencepost_model.methods import Route
+from fencepost_model.store import Change
+from fencepost_proto.admin_pb2 import Capabilities
+from fencepost_proto.history_pb2 import Profile
+from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS
+from fencepost_service.core.calls import OVERLOADED, Call
+from fencepost_service.core.maintenance import Maintenance
+from fencepost_service.core.membership import MemberChanges
+from fencepost_service.core.reads import Reads
+from fencepost_service.core.writes import Writes
+from fencepost_storage.state import State
+
+
+class Leadership:
+    def __init__(self, raft: Raft, leader: Leader, state: State, profile: Profile, now: float):
+        self.leader = leader
+        self.members = MemberChanges(raft, leader)
+        self._raft, self._state, self._now = raft, state, now
+        self._writes = Writes(raft, now)
+        self._reads = Reads(leader, state)
+        self._maintenance = Maintenance(state, self._writes.queue, profile)
+        self._is_handing_over = False
+
+    def serves_for(self, leader: Leader | None) -> bool:
+        """True while that is our term, once the state holds all that earlier leaders committed."""
+        return leader is self.leader and self._state.head.index >= self.leader.first_index
+
+    def accept(self, route: Route, call: Call) -> None:
+        if route is Route.LEADER:
+            call.reply(self._act(call))
+        elif not (self._writes if route is Route.LOG else self._reads).queue.offer(call):
+            call.reply(OVERLOADED)
+
+    def applied(self, index: int, replies: list[bytes], events: list[Change]) -> None:
+        self._writes.applied(index, replies)
+        self._reads.watchers.on_events(events)
+        self._reads.turns.on_events(events)
+
+    def advance(self, now: float, last_index: int, supported: Mapping[str, Capabilities]) -> bool:
+        """True if there is more to do at once."""
+        self._now = now
+        if not self.serves_for(self.leader):
+            return False
+        writes, format_ = self._writes, self._state.head.format
+        if not self.members.successor:
+            self._maintenance.advance(now, self._raft.members.voters, supported)
+            writes.propose(now, format_)
+        elif not self._is_handing_over:
+            writes.append(now, format_)  # so that even the shortest term's time is counted
+        self._is_handing_over = bool(self.members.successor)
+        self.members.advance(now, last_index if writes.is_idle else None, supported)
+        return self._reads.advance(now, self._raft.commit)
+
+    def close(self) -> None:
+        self._writes.abandon()
+        self._reads.abandon()
+
+    def _act(self, call: Call) -> bytes:
+        act = self.members.change if call.method == CHANGE_MEMBERS else self.members.move
+        try:
+            reply: Message = act(call.request, self._now)
+        except Failure as failure:
+            return failure.reply()
+        return reply.SerializeToString()

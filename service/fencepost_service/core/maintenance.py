@@ -1,0 +1,76 @@
+"""The commands that a leader proposes by itself: activation, maintenance and expiry."""
+
+from collections.abc import Hashable, Mapping
+
+from google.protobuf.message import Message
+
+from fencepost_model import lifecycle
+from fencepost_model.identity import Identity, Role
+from fencepost_proto.admin_pb2 import AdvanceRequest, Capabilities
+from fencepost_proto.history_pb2 import Profile
+from fencepost_proto.lanes_pb2 import ACTIVATE, ADVANCE, EXPIRE
+from fencepost_proto.state_pb2 import Activation, Expiry
+from fencepost_service.core.calls import Call, FairQueue
+from fencepost_storage.state import State
+
+EXPIRY_BATCH = 256
+EXPIRY_SEARCH = 4096
+"""Each search steps over all that was deleted since the last flush, so it finds many at once."""
+LOOK_AROUND_S = 0.1
+RECLAIM_ROWS_PER_S = 100_000
+
+
+class Maintenance:
+    """A `Caller` with at most one command of each kind on its way."""
+
+    identity = Identity("", Role.VOTER, "", "")
+    queue: Hashable = "maintenance"
+    is_backlogged = False
+
+    def __init__(self, state: State, writes: FairQueue, profile: Profile) -> None:
+        self._state, self._writes, self._profile = state, writes, profile
+        self._on_its_way: set[int] = set()
+        self._look_at = self._maintain_at = 0.0
+        self._expired: list[str] = []
+        self._more_have_expired = False
+
+    def advance(self, now: float, voters: list[str], supported: Mapping[str, Capabilities]) -> None:
+        head = self._state.head
+        limits = head.lifecycle.limits
+        may_maintain = now >= self._maintain_at and not limits.manual_maintenance
+        if may_maintain and ADVANCE not in self._on_its_way and lifecycle.next_step(head):
+            self._propose(ADVANCE, AdvanceRequest(generation=head.lifecycle.generation))
+            rows = min(limits.reclaim_batch, head.lifecycle.reclaim_remaining)
+            self._maintain_at = now + rows / RECLAIM_ROWS_PER_S
+
+        looks_around = now >= self._look_at
+        if EXPIRE not in self._on_its_way:
+            if not self._expired and (looks_around or self._more_have_expired):
+                self._expired = self._state.expired_paths(EXPIRY_SEARCH)
+                self._more_have_expired = len(self._expired) == EXPIRY_SEARCH
+            if self._expired:
+                self._propose(EXPIRE, Expiry(paths=self._expired[:EXPIRY_BATCH]))
+                del self._expired[:EXPIRY_BATCH]
+        if looks_around:
+            self._look_at = now + LOOK_AROUND_S
+            if ACTIVATE not in self._on_its_way and all(voter in supported for voter in voters):
+                self._activate([supported[voter] for voter in voters])
+
+    def reply(self, tag: int, data: bytes) -> None:
+        self._on_its_way.remove(tag)
+
+    def _activate(self, supported: list[Capabilities]) -> None:
+        """A voter with another profile is refused before it can advertise anything."""
+        head = self._state.head
+        format_ = max(set.intersection(*(set(each.formats) for each in supported)))
+        features = set.intersection(*(set(each.features) for each in supported))
+        is_news = format_ > head.format or not features.issubset(head.features)
+        if is_news or not head.lifecycle.active.epoch:
+            activation = Activation(
+                format=format_, features=sorted(features), profile=self._profile
+            )
+            self._propose(ACTIVATE, activation)
+
+    def _propose(self, method: int, request: Message) -> None:
+        if self._writes.offer(Call(self, method, method, request.SerializeToString())):
+            self._on_its_way.add(method)

@@ -1,0 +1,136 @@
+"""The leader's part in changing who votes and who leads."""
+
+from collections.abc import Container
+
+from fencepost_consensus.leader import Leader
+from fencepost_consensus.raft import Raft
+from fencepost_model.errors import Failure, fail
+from fencepost_model.limits import VOTERS
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto.admin_pb2 import (
+    LeaderChoice,
+    Member,
+    MemberChange,
+    Membership,
+    MembershipReply,
+)
+
+HANDOVER_S = 1.0
+"""Writes wait at most this long for a successor to take over."""
+QUORUM_CHECK_S = 0.5
+CAUGHT_UP_ENTRIES = 8
+
+
+class MemberChanges:
+    def __init__(self, raft: Raft, leader: Leader) -> None:
+        self._raft, self._leader = raft, leader
+        self.successor = ""
+        self._handover_until = 0.0
+        self._successor_was_told = False
+        self._leaving, self._check_round, self._checked_at = "", 0, 0.0
+
+    def change(self, change: MemberChange, now: float) -> MembershipReply:
+        """Asks for a retry until the change has committed, so repeating a call is harmless."""
+        if not self._raft.may_change_members or self.successor:
+            raise _not_yet()
+        membership = self._copy()
+        by_id = {member.id: member for member in membership.members}
+        if change.HasField("add") and change.add.id not in by_id:
+            if problem := objection_to(change.add, membership):
+                raise fail(errors.INVALID_REQUEST, problem)
+            membership.members.add().CopyFrom(change.add)
+            membership.members[-1].voting = False
+        elif change.remove in by_id:
+            self._check_quorum_without(change.remove, now)
+            if change.remove == self._raft.me:
+                self.move(LeaderChoice(), now)
+                raise _not_yet()
+            membership.members.remove(by_id[change.remove])
+            membership.removed.append(change.remove)
+        else:
+            return MembershipReply(membership=membership)
+        self._raft.propose_members(membership)
+        raise _not_yet()
+
+    def move(self, choice: LeaderChoice, now: float) -> LeaderChoice:
+        me, reachable = self._raft.me, self._leader.reachable()
+        candidates = [
+            member
+            for member in self._raft.members.current.members
+            if member.voting
+            and member.id in reachable
+            and (member.name == choice.leader if choice.leader else member.id != me)
+        ]
+        if not candidates:
+            who = f"{choice.leader!r} is not a" if choice.leader else "there is no other"
+            raise fail(errors.INVALID_REQUEST, f"{who} voter that the leader can reach")
+        if candidates[0].id == me:
+            return choice
+        best = max(candidates, key=lambda member: self._leader.match_index(member.id))
+        self.successor, self._handover_until = best.id, now + HANDOVER_S
+        self._successor_was_told = False
+        return LeaderChoice(leader=best.name)
+
+    def advance(self, now: float, idle_at_index: int | None, advertised: Container[str]) -> None:
+        """`idle_at_index` is the end of the log, if no write is in flight."""
+        if not self.successor:
+            self._promote_learner(advertised)
+        elif now >= self._handover_until:
+            self.successor = ""
+        elif self._leader.match_index(self.successor) == idle_at_index:
+            if not self._successor_was_told:
+                self._raft.hand_over(self.successor)
+            self._successor_was_told = True
+
+    def _promote_learner(self, advertised: Container[str]) -> None:
+        raft = self._raft
+        for learner in raft.members.learners:
+            matched = self._leader.match_index(learner)
+            caught_up = matched >= max(self._leader.first_index, raft.commit - CAUGHT_UP_ENTRIES)
+            is_present = learner in advertised and learner in self._leader.reachable()
+            if caught_up and is_present and raft.may_change_members:
+                membership = self._copy()
+                for member in membership.members:
+                    member.voting |= member.id == learner
+                raft.propose_members(membership)
+
+    def _check_quorum_without(self, leaving: str, now: float) -> None:
+        """By a fresh round of heartbeats: a voter heard a moment ago may just have died."""
+        if now > self._checked_at + 2 * QUORUM_CHECK_S or leaving != self._leaving:
+            self._check_round, self._checked_at = self._leader.request_round(), now
+            self._leaving = leaving
+        staying = set(self._raft.members.voters) - {leaving}
+        reachable = staying & self._leader.who_answered(self._check_round)
+        if 2 * len(reachable) <= len(staying):
+            if now < self._checked_at + QUORUM_CHECK_S:
+                raise _not_yet()
+            raise fail(
+                errors.INVALID_REQUEST,
+                f"that would lose the quorum: {len(reachable)} of the {len(staying)} voters that"
+                " stay can be reached; start or replace the others first",
+            )
+
+    def _copy(self) -> Membership:
+        membership = Membership()
+        membership.CopyFrom(self._raft.members.current)
+        return membership
+
+
+def objection_to(new: Member, membership: Membership) -> str:
+    problem = ""
+    if new.id in membership.removed:
+        problem = "that voter was removed, and cannot come back; add it afresh"
+    elif len(membership.members) >= VOTERS:
+        problem = f"a cluster has at most {VOTERS} voters"
+    for member in membership.members:
+        if member.name == new.name:
+            problem = f"{new.name} is a member already; see `fencepost member replace`"
+        elif {member.client_address, member.peer_address} & {new.client_address, new.peer_address}:
+            problem = f"{member.name} has that address already"
+        elif not member.voting:
+            problem = f"one change at a time: {member.name} is still joining; start or remove it"
+    return problem
+
+
+def _not_yet() -> Failure:
+    return fail(errors.OVERLOADED, "a change of members is under way")

@@ -1,0 +1,77 @@
+"""Linearizable reads: answered once a majority has confirmed, after they came, who leads."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from fencepost_consensus.leader import Leader
+from fencepost_model import machine
+from fencepost_model.limits import FRAME_BYTES
+from fencepost_model.store import Context
+from fencepost_proto import lanes_pb2 as methods
+from fencepost_service.core.calls import NOT_LEADER, OVERLOADED, Call, FairQueue
+from fencepost_service.core.waiting import Turns, Watchers
+from fencepost_storage.state import State
+
+GROUP_CALLS = 512
+GROUPS_IN_FLIGHT = 2
+SLICE_COST = 1024
+"""How much is answered before the event loop gets a turn. A look-up costs 1."""
+_PAGE_COST = 256
+_PAGED = {methods.LIST_RECORDS, methods.LIST_FACTS, methods.LIST_OBLIGATIONS, methods.WATCH}
+
+
+@dataclass(slots=True)
+class _Group:
+    round: int
+    index: int
+    calls: deque[Call]
+
+
+class Reads:
+    def __init__(self, leader: Leader, state: State) -> None:
+        self.queue = FairQueue()
+        self.watchers = Watchers(state)
+        self.turns = Turns(state)
+        self._leader, self._state = leader, state
+        self._groups: deque[_Group] = deque()
+
+    def advance(self, now: float, commit: int) -> bool:
+        """True if more could be answered at once."""
+        for call in self.watchers.take_due(now):
+            self._groups.appendleft(_Group(0, 0, deque([call])))  # confirmed when it first came
+        self.turns.advance(now)
+        context = Context(self._state, self._state.head.now_us)
+        cost = 0
+        while self._groups and self._is_confirmed(self._groups[0]):
+            group = self._groups[0]
+            while group.calls:
+                if cost >= SLICE_COST:
+                    return True
+                cost += self._answer(context, group.calls.popleft(), now, may_wait=group.round > 0)
+            self._groups.popleft()
+        if self.queue and len(self._groups) < GROUPS_IN_FLIGHT:
+            calls = deque(self.queue.take(GROUP_CALLS, FRAME_BYTES))
+            self._groups.append(_Group(self._leader.request_round(), commit, calls))
+            return not self._leader.followers
+        return False
+
+    def abandon(self) -> None:
+        grouped = [call for group in self._groups for call in group.calls]
+        for call in (*self.queue, *grouped, *self.watchers, *self.turns):
+            call.reply(NOT_LEADER)
+
+    def _is_confirmed(self, group: _Group) -> bool:
+        applied = self._state.head.index >= group.index
+        return applied and self._leader.confirmed_round() >= group.round
+
+    def _answer(self, context: Context, call: Call, now: float, may_wait: bool) -> int:
+        caller, tag, method, request = call.caller, call.tag, call.method, call.request
+        context.tenant = caller.identity.tenant
+        if caller.is_backlogged:
+            caller.reply(tag, OVERLOADED)
+        elif method == methods.AWAIT_TURN:
+            self.turns.join(call, now)
+        elif not (method == methods.WATCH and may_wait and self.watchers.park(call, now)):
+            caller.reply(tag, reply := machine.answer(context, method, request))
+            return _PAGE_COST if method in _PAGED else 1 + len(reply) // 8192
+        return 1

@@ -1,0 +1,329 @@
+"""One voter's log, state, Raft and rules, joined. It has no clock, socket or thread of its own.
+
+The voter process drives it with real ones, and the simulator with its own.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from fencepost_consensus.log import COMMANDS, MEMBERSHIP
+from fencepost_consensus.raft import Raft
+from fencepost_model import formats, lifecycle, limits, machine, methods
+from fencepost_model.errors import Failure, FencepostError, fail
+from fencepost_model.identity import name_of
+from fencepost_proto.admin_pb2 import (
+    Capabilities,
+    CheckpointRequest,
+    LeaderChoice,
+    Membership,
+    VoterStatus,
+)
+from fencepost_proto.lanes_pb2 import ACTIVATE, CHECKPOINT, Notice
+from fencepost_proto.peer_pb2 import Message
+from fencepost_proto.state_pb2 import Batch, Head
+from fencepost_service.core.calls import NOT_LEADER, Call, Caller
+from fencepost_service.core.handshake import Handshakes
+from fencepost_service.core.leadership import Leadership
+from fencepost_service.core.settings import Settings
+from fencepost_storage import audit, images
+from fencepost_storage.database import StateDamaged
+from fencepost_storage.folder import Folder
+from fencepost_storage.log import Log
+from fencepost_storage.state import State
+
+FLUSH_BYTES = 12 * 1024 * 1024
+UNFLUSHED_BYTES = 2 * FLUSH_BYTES
+"""Past this, entries wait to be applied until the disk has caught up."""
+STUCK_DISK_S = 3.0
+APPLY_SLICE_BYTES = 16 * 1024
+"""Of entries applied in one pass of the event loop. Their size stands in for their work."""
+ENTRY_OVERHEAD_BYTES = 128
+"""Even an empty entry costs about as much as this many bytes of commands."""
+PINNED_LOG_BYTES = 1024 * 1024 * 1024
+"""The most log that a leader keeps for a follower that is catching up."""
+
+READY_LAG_ENTRIES = 100
+
+
+class Sync(NamedTuple):
+    write: Callable[[], None]
+    only_appends: bool
+    """Otherwise it may have a great deal to delete."""
+
+
+class Flush(NamedTuple):
+    write: Callable[[], None]
+    wants_digest: bool
+
+
+class Replica:
+    """Give it calls and messages, then `advance` it, then do the sending and writing that it asks.
+
+    A `write` may run on any thread. Everything else belongs to one.
+    """
+
+    def __init__(self, folder: Folder, log: Log, settings: Settings, random: Random) -> None:
+        self._folder, self._log, self._settings, self._random = folder, log, settings, random
+        head = audit.check(folder.state_path)
+        self._check_fits(head)
+        if head.index < log.first_index:
+            raise StateDamaged(f"{folder.state_path} is older than the start of the log")
+        self.id = log.header.id
+        self._state = State(folder.state_path)
+        self._raft = Raft(self.id, log, head.index, head.term, head.membership, random)
+        self.handshakes = Handshakes(log, self._raft, settings, lambda: self._state.head)
+        self._leadership: Leadership | None = None
+        self._supported = {self.id: settings.supported}  # by each linked voter
+        self._features = frozenset(head.features)
+        self._last_entry_at_start = log.last_index, log.term_at(log.last_index) or log.term
+        self._notice, self._notice_of = Notice(), tuple[object, ...]()
+        self._is_syncing = self._is_flushing = self._wants_flush = self._wants_digest = False
+        self._flush_at = self._synced_at = 0.0
+        self._synced_changes = 0
+
+    # What it knows
+
+    @property
+    def head(self) -> Head:
+        """Of the applied state. For reading only."""
+        return self._state.head
+
+    @property
+    def members(self) -> Membership:
+        """The newest in the log, committed or not."""
+        return self._raft.members.current
+
+    @property
+    def leader(self) -> str:
+        """The leader's ID, if it is known to be alive."""
+        return self._raft.leader
+
+    @property
+    def is_serving(self) -> bool:
+        leadership = self._leadership
+        return leadership is not None and leadership.serves_for(self._raft.as_leader)
+
+    @property
+    def is_ready(self) -> bool:
+        """It has a leader, has caught up, and has checked its state."""
+        lag = self._raft.commit - self.head.index
+        is_caught_up = not self._raft.snapshot_wanted and lag < READY_LAG_ENTRIES
+        return bool(self.leader) and is_caught_up and self._state.is_checked
+
+    @property
+    def has_replayed(self) -> bool:
+        """The state holds all that it did before this start.
+
+        That was in the log, and committed, so it also comes before any entry of a later term.
+        """
+        index, term = self._last_entry_at_start
+        return self.head.index >= index or self.head.term > term
+
+    @property
+    def saved_index(self) -> int:
+        return self._state.durable_index
+
+    def notice(self) -> Notice:
+        """For clients. It is the same object until something in it changes."""
+        epoch, term = self.head.lifecycle.active.epoch, self._log.term
+        sources = self.leader, self.is_serving, term, epoch, self._raft.members.index
+        if sources != self._notice_of:
+            self._notice_of = sources
+            self._notice = Notice(
+                leader=name_of(self.leader),
+                leading=self.is_serving,
+                term=term,
+                active_epoch=epoch,
+                voters={member.name: member.client_address for member in self.members.members},
+                lineage=self.head.lineage,
+            )
+        return self._notice
+
+    def status(self) -> VoterStatus:
+        """The part of a voter's status that the replica knows."""
+        head = self.head
+        return VoterStatus(
+            name=name_of(self.id),
+            role=self._raft.role,
+            leader=name_of(self.leader),
+            term=self._log.term,
+            applied_index=head.index,
+            revision=head.revision,
+            lineage=head.lineage,
+            membership=self.members,
+            history=lifecycle.describe(head),
+            supported=self._settings.supported,
+            active=Capabilities(formats=[head.format], features=head.features),
+            blocking_obligations=head.blocking_obligations,
+        )
+
+    # Calls and messages
+
+    def submit(self, caller: Caller, tag: int, method: int, data: bytes) -> int:
+        """The caller gets exactly one reply, now or later. Returns the call's work."""
+        leadership = self._leadership if self.is_serving else None
+        try:
+            features = self._features if leadership else formats.FEATURES  # only a leader knows
+            route, request, work = methods.admit(method, data, caller.identity.role, features)
+        except FencepostError as error:
+            caller.reply(tag, fail(error.code, str(error)).reply())
+            return limits.STEPS  # the fault may have been in the last
+        if leadership:
+            kept = None if route is methods.Route.LOG else request
+            leadership.accept(route, Call(caller, tag, method, data, kept, work))
+        else:
+            caller.reply(tag, NOT_LEADER)
+        return work
+
+    def on_linked(self, peer: str, supported: Capabilities) -> None:
+        self._supported[peer] = supported
+
+    def on_unlinked(self, peer: str) -> None:
+        del self._supported[peer]
+
+    def receive(self, peer: str, message: Message) -> None:
+        self._raft.receive(peer, message)
+
+    def hand_over(self, now: float) -> bool:
+        """Starts giving the lead to another voter. False if there is no lead, or no other."""
+        if self._leadership:
+            with suppress(Failure):
+                self._leadership.members.move(LeaderChoice(), now)
+                return True
+        return False
+
+    def advance(self, now: float) -> bool:
+        """True if there is more to do at once."""
+        self._raft.advance(now, may_lead=self._disk_keeps_up(now))
+        leader = self._raft.as_leader
+        if self._leadership and self._leadership.leader is not leader:
+            self._leadership.close()
+            self._leadership = None
+        if leader and not self._leadership:
+            profile = self._settings.profile
+            self._leadership = Leadership(self._raft, leader, self._state, profile, now)
+        more = self._apply_slice()
+        if self._leadership:
+            more |= self._leadership.advance(now, self._log.last_index, self._supported)
+        return more
+
+    def take_messages(self) -> list[tuple[str, Message]]:
+        return self._raft.take_messages()
+
+    # The disk
+
+    def begin_sync(self) -> Sync | None:
+        """The job that syncs the log, if one is due. Call `end_sync` after it has run."""
+        if self._is_syncing or not self._log.needs_sync:
+            return None
+        self._is_syncing, only_appends = True, self._log.sync_only_appends
+        return Sync(self._log.begin_sync(), only_appends)
+
+    def end_sync(self) -> bool:
+        """True if there is more to do at once, because no follower's answer is needed."""
+        self._log.end_sync()
+        self._is_syncing = False
+        return len(self._raft.members.voters) == 1
+
+    def begin_flush(self, now: float) -> Flush | None:
+        """The job that saves the state, if one is due. Call `end_flush` after it has run."""
+        state = self._state
+        if self._is_flushing or state.head.index == state.durable_index:
+            return None
+        if not (self._wants_flush or now >= self._flush_at or state.changed_bytes >= FLUSH_BYTES):
+            return None
+        wants_digest = self._wants_digest
+        self._wants_flush = self._wants_digest = False
+        # At uneven intervals, so that the voters are not all slow at the same moment.
+        self._flush_at = now + self._settings.flush_s * self._random.uniform(0.5, 1)
+        self._is_flushing = True
+        return Flush(state.begin_flush(), wants_digest)
+
+    def end_flush(self) -> None:
+        self._is_flushing = False
+        self._state.end_flush()
+        log, leader, trim_to = self._log, self._raft.as_leader, self._state.durable_index
+        if leader and log.bytes_after(log.first_index) < PINNED_LOG_BYTES:
+            followers = leader.reachable().intersection(leader.followers)
+            trim_to = min([trim_to, *map(leader.match_index, followers)])
+        log.trim(trim_to, self._settings.log_keep_bytes)
+
+    @property
+    def wants_snapshot(self) -> bool:
+        """The leader no longer has the entries that we lack."""
+        return bool(self._raft.snapshot_wanted and self.leader)
+
+    @property
+    def may_install(self) -> bool:
+        return not self._is_flushing
+
+    def install(self, image: Path) -> bool:
+        """Replace the state with a checked snapshot, unless the log has got there by itself."""
+        assert self.may_install
+        head = images.head_of(image)
+        self._check_fits(head)
+        if self._leadership or not self._raft.wants_state_at(head.index):
+            return False
+        self._state.close()
+        self._folder.install(image)
+        self._state = State(self._folder.state_path, is_checked=True)
+        self._raft.adopt_state(head.index, head.term, head.membership)
+        self._features, self._wants_digest = frozenset(head.features), False
+        return True
+
+    def close(self) -> None:
+        """The log and the folder are the caller's to close."""
+        self._state.close()
+
+    def _disk_keeps_up(self, now: float) -> bool:
+        """A leader whose disk hangs would go on sending heartbeats, and commit nothing."""
+        log = self._log
+        if log.synced_changes > self._synced_changes or log.synced_changes == log.changes:
+            self._synced_changes, self._synced_at = log.synced_changes, now
+        flush_is_late = self._is_flushing and now > self._flush_at + STUCK_DISK_S
+        state_is_stuck = flush_is_late and self._state.changed_bytes >= UNFLUSHED_BYTES
+        return now < self._synced_at + STUCK_DISK_S and not state_is_stuck
+
+    def _apply_slice(self) -> bool:
+        head, size = self.head, 0
+        last = min(self._raft.commit, self._log.synced_index)
+        while head.index < last and not self._wants_digest:  # a digest is of one exact index
+            if size >= APPLY_SLICE_BYTES:
+                return True
+            if self._is_flushing and self._state.changed_bytes >= UNFLUSHED_BYTES:
+                break
+            head.index += 1
+            head.term, body = self._log.term_at(head.index) or 0, self._log.body(head.index)
+            if body[:1] == MEMBERSHIP:
+                head.membership.ParseFromString(body[1:])
+            elif body[:1] == COMMANDS:
+                self._apply(Batch.FromString(body[1:]))
+            size += ENTRY_OVERHEAD_BYTES + len(body)
+        return False
+
+    def _apply(self, batch: Batch) -> None:
+        replies, events = machine.apply(self._state, batch)
+        numbers = set(batch.methods)
+        if ACTIVATE in numbers:
+            self._check_fits(self.head)
+            self._features = frozenset(self.head.features)
+        if CHECKPOINT in numbers:
+            self._wants_flush, self._wants_digest = True, _asks_for_digest(batch)
+        if self._leadership:
+            self._leadership.applied(self.head.index, replies, events)
+
+    def _check_fits(self, head: Head) -> None:
+        header = self._log.header
+        if (head.cluster, head.lineage) != (header.cluster, header.lineage):
+            raise StateDamaged("the state is from another cluster, or from before a restore")
+        self._settings.check_fits(head)
+
+
+def _asks_for_digest(batch: Batch) -> bool:
+    return any(
+        method == CHECKPOINT and CheckpointRequest.FromString(request).digest
+        for method, request in zip(batch.methods, batch.requests, strict=True)
+    )

@@ -1,0 +1,64 @@
+"""Group commit: whatever queued up while the last entry was in flight goes into the next."""
+
+from fencepost_consensus.raft import Raft
+from fencepost_model.identity import Role
+from fencepost_model.limits import FRAME_BYTES
+from fencepost_model.machine import ENTRY_TIME_US
+from fencepost_proto.state_pb2 import Batch
+from fencepost_service.core.calls import NOT_LEADER, OUTCOME_UNKNOWN, Call, FairQueue
+
+ENTRY_WORK = 1024
+"""512 transitions of one step, or 31 of 32 steps. Applying them takes some 20 ms."""
+ENTRIES_IN_FLIGHT = 2
+TICK_S = 0.25
+
+_RECONCILER = Role.RECONCILER
+
+
+class Writes:
+    def __init__(self, raft: Raft, now: float) -> None:
+        self.queue = FairQueue()
+        self._raft = raft
+        self._in_flight: dict[int, list[Call]] = {}
+        self._stamped_us = _microseconds(now)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._in_flight
+
+    def propose(self, now: float, format_: int) -> None:
+        tick_is_due = _microseconds(now - TICK_S) >= self._stamped_us
+        while (self.queue or tick_is_due) and len(self._in_flight) < ENTRIES_IN_FLIGHT:
+            self.append(now, format_)
+            tick_is_due = False
+
+    def append(self, now: float, format_: int) -> None:
+        """Stamped as it is appended, so no stretch of time is ever counted twice."""
+        calls = self.queue.take(ENTRY_WORK, FRAME_BYTES)
+        now_us = _microseconds(now)
+        batch = Batch(
+            format=format_,
+            elapsed_us=min(now_us - self._stamped_us, ENTRY_TIME_US),
+            tenants=[call.caller.identity.tenant for call in calls],
+            reconcilers=[call.caller.identity.role is _RECONCILER for call in calls],
+            methods=[call.method for call in calls],  # type: ignore[misc]
+            requests=[call.data for call in calls],
+        )
+        self._stamped_us = now_us
+        self._in_flight[self._raft.propose(batch.SerializeToString())] = calls
+
+    def applied(self, index: int, replies: list[bytes]) -> None:
+        if calls := self._in_flight.pop(index, None):
+            for call, reply in zip(calls, replies, strict=True):
+                call.caller.reply(call.tag, reply)
+
+    def abandon(self) -> None:
+        for calls in self._in_flight.values():
+            for call in calls:
+                call.reply(OUTCOME_UNKNOWN)
+        for call in self.queue:
+            call.reply(NOT_LEADER)
+
+
+def _microseconds(seconds: float) -> int:
+    return int(seconds * 1_000_000)

@@ -1,0 +1,1 @@
+"""An operator's files: founding, joining, restoring, and issuing certificates."""

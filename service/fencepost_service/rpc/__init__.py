@@ -1,0 +1,1 @@
+"""The voter's gRPC handlers: lanes, unary calls, links to peers, and who may call."""

@@ -1,0 +1,66 @@
+"""Who may have a call open on the clients' port, how many, and for how long."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Container
+from contextlib import asynccontextmanager
+
+import grpc
+
+from fencepost_model.identity import Role
+from fencepost_service.core.replica import Replica
+from fencepost_service.rpc.tls import Principal, RpcContext, Tls
+
+MOST_CALLS = 4096
+"""Open at once, of every service together. A lane is one call."""
+CALLS_PER_CERTIFICATE = 1536
+"""Room for all of a certificate's lanes and unary calls, and for some of the other kinds."""
+
+
+class Admission:
+    """Counts open calls per certificate, so that none can take all of gRPC's places for them."""
+
+    def __init__(self, tls: Tls, replica: Replica) -> None:
+        self._tls, self._replica = tls, replica
+        self._calls: Counter[str] = Counter()
+        self._interruptible: dict[asyncio.Timeout, Principal] = {}
+
+    async def admit(self, context: RpcContext, roles: Container[Role]) -> Principal:
+        """The caller, unless its call is aborted. The call counts until its last byte is sent."""
+        principal = await self._tls.admit(context, roles, self._replica.head.revoked)
+        name = principal.identity.name
+        if self._calls[name] >= CALLS_PER_CERTIFICATE:
+            await context.abort(
+                grpc.StatusCode.UNAVAILABLE,
+                f"this certificate has {CALLS_PER_CERTIFICATE} calls open at this voter",
+            )
+        self._calls[name] += 1
+        context.add_done_callback(lambda _: self._count_out(name))  # type: ignore[arg-type]
+        return principal
+
+    @asynccontextmanager
+    async def while_trusted(self, principal: Principal, context: RpcContext) -> AsyncIterator[None]:
+        """Aborts the call if its certificate is revoked, or lapses, while the block runs."""
+        try:
+            async with asyncio.timeout(None) as interruption:
+                self._interruptible[interruption] = principal
+                try:
+                    yield
+                finally:
+                    del self._interruptible[interruption]
+        except TimeoutError:
+            if not interruption.expired():
+                raise
+            why = self._tls.objection(principal, self._replica.head.revoked)
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, why)
+
+    def review(self) -> None:
+        revoked = set(self._replica.head.revoked)
+        for interruption, principal in self._interruptible.items():
+            if not interruption.expired() and self._tls.objection(principal, revoked):
+                interruption.reschedule(asyncio.get_running_loop().time())
+
+    def _count_out(self, name: str) -> None:
+        self._calls[name] -= 1
+        if not self._calls[name]:
+            del self._calls[name]

@@ -1,0 +1,132 @@
+"""The plain form of every call, for other languages. A follower passes it on to the leader."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Hashable
+
+import grpc
+
+from fencepost_model.identity import Identity
+from fencepost_model.methods import METHODS, Route
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto.lanes_pb2 import AWAIT_TURN, WATCH, Method
+from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
+from fencepost_service.core.calls import NOT_LEADER, OUTCOME_UNKNOWN, OVERLOADED
+from fencepost_service.core.replica import Replica
+from fencepost_service.rpc.lanes import TOTAL_BACKLOG_BYTES
+from fencepost_service.rpc.links import Links
+from fencepost_service.rpc.tls import RpcContext
+
+MOST_UNARY_CALLS = 512
+UNREAD_BYTES_PER_CERTIFICATE = TOTAL_BACKLOG_BYTES // 2
+FORWARDS_IN_FLIGHT = 128
+"""They share a connection with Raft, which must not be crowded out."""
+FORWARD_TIMEOUT_S = 5.0
+
+_STATUS_CODES = {
+    errors.INVALID_REQUEST: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.PERMISSION_DENIED: grpc.StatusCode.PERMISSION_DENIED,
+    errors.UNSUPPORTED: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.OVERLOADED: grpc.StatusCode.UNAVAILABLE,
+    errors.NOT_LEADER: grpc.StatusCode.UNAVAILABLE,
+    errors.OUTCOME_UNKNOWN: grpc.StatusCode.UNAVAILABLE,
+}
+
+
+class _OneCall:
+    """A `Caller`. It and its reply count against its certificate until the reply has been sent."""
+
+    def __init__(self, unary: "Unary", identity: Identity) -> None:
+        self.identity = identity
+        self.queue: Hashable = identity
+        self.answer: asyncio.Future[bytes] = asyncio.Future()
+        self._unary, self._unread_bytes = unary, 0
+        unary.calls[identity] += 1
+
+    @property
+    def is_backlogged(self) -> bool:
+        unread = self._unary.unread_bytes
+        return (
+            unread[self.identity] > UNREAD_BYTES_PER_CERTIFICATE
+            or unread.total() > TOTAL_BACKLOG_BYTES
+        )
+
+    def reply(self, tag: int, data: bytes) -> None:
+        if not self.answer.done():
+            self.answer.set_result(data)
+            self.count_unread(data)
+
+    def count_unread(self, reply: bytes) -> None:
+        self._unread_bytes += len(reply)
+        self._unary.unread_bytes[self.identity] += len(reply)
+
+    def end(self, _context: object) -> None:
+        self.answer.cancel()
+        unary, identity = self._unary, self.identity
+        unary.unread_bytes[identity] -= self._unread_bytes
+        unary.calls[identity] -= 1
+        if not unary.calls[identity]:
+            del unary.calls[identity], unary.unread_bytes[identity]
+
+
+class Unary:
+    def __init__(self, replica: Replica, links: Links, wake: Callable[[], None]) -> None:
+        self.calls: Counter[Identity] = Counter()
+        self.unread_bytes: Counter[Identity] = Counter()
+        self._replica, self._links, self._wake = replica, links, wake
+        # By whether the call may wait at the leader, so that those hold up no write.
+        self._forwarding = {waits: asyncio.Semaphore(FORWARDS_IN_FLIGHT) for waits in (True, False)}
+
+    async def serve(
+        self, identity: Identity, method: Method, request: bytes, context: RpcContext
+    ) -> bytes:
+        caller = self._submit(identity, method, request, context)
+        reply = await caller.answer if caller else OVERLOADED
+        if caller and reply == NOT_LEADER:
+            reply = await self._forward(identity, method, request)
+            # As on the leader, only a read's reply is dropped: a write has run by now.
+            if caller.is_backlogged and METHODS[method].route is Route.READ:
+                reply = OVERLOADED
+            caller.count_unread(reply)
+        error = errors.Done.FromString(reply).error
+        if error.code in _STATUS_CODES:
+            await context.abort(_STATUS_CODES[error.code], error.message)
+        return reply
+
+    async def serve_forwarded(
+        self, _follower: Identity, call: Forwarded, context: RpcContext
+    ) -> ForwardedReply:
+        identity = Identity.from_uri(call.identity)
+        if identity is None or identity.name in self._replica.head.revoked:
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, "the caller is not admitted")
+        caller = self._submit(identity, call.method, call.request, context)
+        return ForwardedReply(reply=await caller.answer if caller else OVERLOADED)
+
+    def _submit(
+        self, identity: Identity, method: int, request: bytes, context: RpcContext
+    ) -> _OneCall | None:
+        """None if there is no room for the call."""
+        if self.calls.total() >= MOST_UNARY_CALLS or self.calls[identity] >= MOST_UNARY_CALLS // 2:
+            return None
+        caller = _OneCall(self, identity)
+        context.add_done_callback(caller.end)  # type: ignore[arg-type]
+        self._replica.submit(caller, 0, method, request)
+        self._wake()
+        return caller
+
+    async def _forward(self, identity: Identity, method: Method, request: bytes) -> bytes:
+        async with self._forwarding[method in (WATCH, AWAIT_TURN)]:
+            channel = self._links.channel(self._replica.leader)
+            if channel is None:
+                return NOT_LEADER
+            forward = channel.unary_unary(
+                "/fencepost.peer.Peer/Forward",
+                Forwarded.SerializeToString,
+                ForwardedReply.FromString,
+            )
+            call = Forwarded(identity=identity.uri, method=method, request=request)
+            # Gathered, because a link that closes cancels its calls, and we must still answer.
+            (answer,) = await asyncio.gather(
+                forward(call, timeout=FORWARD_TIMEOUT_S), return_exceptions=True
+            )
+        return answer.reply if isinstance(answer, ForwardedReply) else OUTCOME_UNKNOWN

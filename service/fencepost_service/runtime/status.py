@@ -1,0 +1,50 @@
+"""What a voter says about itself."""
+
+import shutil
+import time
+from collections import deque
+
+from fencepost_model import facts
+from fencepost_model.identity import Identity, Role
+from fencepost_proto.admin_pb2 import StatusRequest, VoterStatus
+from fencepost_service.core.replica import Replica
+from fencepost_service.rpc.lanes import Lanes
+from fencepost_service.rpc.tls import RpcContext, Tls
+from fencepost_service.runtime import probes
+from fencepost_service.runtime.transfers import Transfers
+from fencepost_storage.folder import Folder
+
+RATE_SAMPLES = 60
+
+
+class Reporter:
+    def __init__(
+        self, tls: Tls, folder: Folder, replica: Replica, lanes: Lanes, transfers: Transfers
+    ) -> None:
+        self._tls, self._folder, self._replica = tls, folder, replica
+        self._lanes, self._transfers = lanes, transfers
+        self._samples: deque[tuple[float, int]] = deque(maxlen=RATE_SAMPLES)
+        self.sample()
+
+    def sample(self) -> None:
+        self._samples.append((time.monotonic(), self._replica.head.lifecycle.ever_bound))
+
+    async def serve(
+        self, caller: Identity, _request: StatusRequest, _context: RpcContext
+    ) -> VoterStatus:
+        return self.status(only_tenant=None if caller.role is Role.ADMIN else caller.tenant)
+
+    def status(self, only_tenant: str | None = None) -> VoterStatus:
+        head, status = self._replica.head, self._replica.status()
+        (then, bound_then), (now, bound_now) = self._samples[0], self._samples[-1]
+        status.receipts_per_second = (bound_now - bound_then) / max(now - then, 1)
+        status.disk_bytes = self._folder.size_bytes()
+        status.disk_free_bytes = shutil.disk_usage(self._folder.path).free
+        status.certificate_expires = self._tls.expires
+        status.lane_setups = self._lanes.setups
+        status.snapshots_installed = self._transfers.installed
+        status.probes.extend(probes.run())
+        for tenant in sorted({*head.fact_bytes, *head.fact_quotas}):
+            if only_tenant in (None, tenant):
+                status.quotas.append(facts.quota_of(head, tenant))
+        return status

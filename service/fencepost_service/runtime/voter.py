@@ -1,0 +1,193 @@
+"""A running voter: the replica, given a real clock, a network and threads for its disk."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, suppress
+from typing import NoReturn
+
+from fencepost_proto.peer_pb2 import Frame
+from fencepost_service.config import VoterConfig
+from fencepost_service.core.membership import HANDOVER_S
+from fencepost_service.core.replica import Replica
+from fencepost_service.rpc.admission import Admission
+from fencepost_service.rpc.health import Health
+from fencepost_service.rpc.lanes import Lanes
+from fencepost_service.rpc.links import Links
+from fencepost_service.rpc.tls import Tls
+from fencepost_service.rpc.unary import Unary
+from fencepost_service.runtime import servers
+from fencepost_service.runtime.full_history import FullHistoryLog
+from fencepost_service.runtime.metrics import Metrics, Sample
+from fencepost_service.runtime.status import Reporter
+from fencepost_service.runtime.transfers import Transfers
+from fencepost_storage.folder import Folder
+
+logger = logging.getLogger(__name__)
+
+TICK_S = 0.01
+FOLLOWER_TICK_S = 0.04
+QUICK_SYNC_S = 0.003
+"""While the log syncs faster than this, it does so on the event loop: a thread would cost more."""
+REVIEW_S = 0.5
+
+
+class Stopped(Exception):
+    """The voter was asked to stop, and has."""
+
+
+class Voter:
+    def __init__(self, config: VoterConfig, tls: Tls, folder: Folder, replica: Replica) -> None:
+        self._config, self._tls, self._replica = config, tls, replica
+        self._tasks = asyncio.TaskGroup()
+        self._wake = asyncio.Event()
+        self._inbox: list[tuple[str, Frame]] = []
+        self._disk = ThreadPoolExecutor(2)  # one for the log, one for the state
+        self._last_sync_s = 0.0
+        self._metrics = Metrics(tls.cluster, config.name)
+        self._health = Health()
+        self._admission = Admission(tls, replica)
+        self._full_history = FullHistoryLog()
+        self._links = Links(config, tls, replica, self._tasks, self._deliver)
+        self._lanes = Lanes(tls, replica, self._wake.set)
+        self._transfers = Transfers(tls, folder, replica, self._links, self._stop_with)
+        self._reporter = Reporter(tls, folder, replica, self._lanes, self._transfers)
+
+    async def run(self, stop: asyncio.Event) -> NoReturn:
+        """Raises Stopped, or whatever went wrong. Nothing is acknowledged after a failure."""
+        config = self._config
+        unary = Unary(self._replica, self._links, self._wake.set)
+        clients = servers.for_clients(
+            self._admission, self._lanes, unary, self._reporter, self._transfers, self._health
+        )
+        peers = servers.for_peers(self._links, unary, self._transfers)
+        async with AsyncExitStack() as stack:
+            stack.enter_context(self._disk)
+            if config.metrics:
+                stack.enter_context(self._metrics.served_at(config.metrics))
+            for server, endpoint in ((peers, config.peers), (clients, config.clients)):
+                servers.listen(server, endpoint.listen, self._tls)
+                await server.start()
+                stack.push_async_callback(server.stop, None)
+            logger.info("serving clients on %s", config.clients.listen)
+            try:
+                async with self._tasks as tasks:
+                    for job in (self._drive, self._tick, self._review, self._transfers.catch_up):
+                        tasks.create_task(job())
+                    await stop.wait()
+                    await self._hand_over()
+                    raise Stopped
+            except ExceptionGroup as failures:
+                raise failures.exceptions[0] from None
+        raise AssertionError("unreachable")
+
+    async def _drive(self) -> None:
+        replica = self._replica
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            inbox, self._inbox = self._inbox, []
+            for peer, frame in inbox:
+                for message in frame.messages:
+                    replica.receive(peer, message)
+            if replica.leader != replica.id:
+                await self._sync_and_send()  # before applying, which the leader is not waiting for
+            now = time.monotonic()
+            more = replica.advance(now)
+            await self._sync_and_send()
+            if flush := replica.begin_flush(now):
+                self._tasks.create_task(self._flush(*flush))
+            self._announce()
+            if more:
+                self._wake.set()
+                await asyncio.sleep(0)
+
+    async def _sync_and_send(self) -> None:
+        await self._send()  # a leader's followers start on an entry while it syncs
+        if sync := self._replica.begin_sync():
+            if sync.only_appends and self._last_sync_s <= QUICK_SYNC_S:
+                self._end_sync(_timed(sync.write))
+                await self._send()
+            else:
+                self._tasks.create_task(self._sync_on_thread(sync.write))
+
+    async def _send(self) -> None:
+        if messages := self._replica.take_messages():
+            for peer, message in messages:
+                self._links.send(peer, message)
+            await asyncio.sleep(0)  # the links write now, not after our next piece of work
+
+    async def _sync_on_thread(self, write: Callable[[], None]) -> None:
+        self._end_sync(await self._on_disk(write))
+        self._wake.set()
+
+    def _end_sync(self, seconds: float) -> None:
+        self._last_sync_s = seconds
+        self._metrics.log_sync_seconds.observe(seconds)
+        if self._replica.end_sync():
+            self._wake.set()
+
+    async def _flush(self, write: Callable[[], None], wants_digest: bool) -> None:
+        await self._on_disk(write)
+        self._replica.end_flush()
+        if wants_digest:
+            self._transfers.start_digest(self._tasks)
+        self._wake.set()
+
+    async def _on_disk(self, job: Callable[[], None]) -> float:
+        return await asyncio.get_running_loop().run_in_executor(self._disk, _timed, job)
+
+    def _deliver(self, peer: str, frame: Frame) -> None:
+        self._inbox.append((peer, frame))
+        self._wake.set()
+
+    def _announce(self) -> None:
+        before, notice = self._lanes.notice, self._replica.notice()
+        if notice is not before:
+            if notice.leader != before.leader:
+                logger.info("term %d: the leader is %s", notice.term, notice.leader or "unknown")
+            self._lanes.announce(notice)
+
+    async def _tick(self) -> None:
+        replica = self._replica
+        while True:
+            self._wake.set()
+            await asyncio.sleep(TICK_S if replica.leader == replica.id else FOLLOWER_TICK_S)
+
+    async def _review(self) -> None:
+        replica = self._replica
+        while True:
+            self._tls.reload()
+            self._links.review()
+            self._lanes.review()
+            self._admission.review()
+            self._reporter.sample()
+            status, lanes = self._reporter.status(), len(self._lanes.open)
+            self._metrics.publish(Sample(status, lanes, replica.is_ready, replica.has_replayed))
+            self._health.set(replica.is_ready)
+            if replica.has_replayed:
+                self._full_history.review(replica.head)
+            await asyncio.sleep(REVIEW_S)
+
+    async def _hand_over(self) -> None:
+        """Spare the clients an election's wait."""
+        replica = self._replica
+        if replica.hand_over(time.monotonic()):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(HANDOVER_S):
+                    while replica.leader in (replica.id, ""):
+                        await asyncio.sleep(TICK_S)
+
+    def _stop_with(self, error: Exception) -> None:
+        async def fail() -> None:
+            raise error
+
+        self._tasks.create_task(fail())
+
+
+def _timed(job: Callable[[], None]) -> float:
+    began = time.monotonic()
+    job()
+    return time.monotonic() - began
