@@ -29,7 +29,7 @@ PART_BYTES = 64 * 1024
 
 CALLER_ROLES = frozenset(Role) - {Role.VOTER}
 _REPLY_OVERHEAD_BYTES = 128
-_SLICE_WORK = 512
+_SLICE_WORK = 2048
 """How much of a frame is checked before the event loop gets a turn."""
 _LARGE_FRAME_CALLS = 128
 
