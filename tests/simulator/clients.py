@@ -1,241 +1,253 @@
-"""Simulated callers. Each is a generator that yields calls and is sent their replies."""
+"""Programs that use the shipped client at random, and tell the oracle all that it says."""
 
-from itertools import count
+import asyncio
+from contextlib import suppress
 
-from fencepost_model import request_id
+import fencepost as fp
+from fencepost._transport.dispatch import Dispatcher
+from fencepost.admin import Admin
 from fencepost_model.identity import Identity, Role
-from fencepost_proto import admin_pb2 as admin
-from fencepost_proto import errors_pb2 as errors
-from fencepost_proto import lanes_pb2 as methods
-from fencepost_proto import obligations_pb2 as obligations
-from fencepost_proto import transitions_pb2 as pb
-from fencepost_proto.facts_pb2 import BindRequest
-from fencepost_proto.history_pb2 import History, HistoryRequest
-from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key, LeaseReply, RecordReply
+from fencepost_proto.state_pb2 import Head
+from tests.simulator.lanes import Network
+from tests.simulator.loop import Loop
 from tests.simulator.voter import Voter
 from tests.simulator.world import member
 
 KEYS = ("a", "b", "c", "brief")
-ATTEMPT_S = 0.25
-_REFUSED = (errors.NOT_LEADER, errors.OVERLOADED, errors.UNSUPPORTED)
+LOCK = "lock"
+TIMEOUT_S = 1.0
+_REFUSALS = (fp.Unavailable, fp.NotTransmitted, fp.HistoryFull, fp.EpochNotActive, fp.Unsupported)
 
 
-class Caller:
-    is_backlogged = False
-
+class Program:
     def __init__(self, world, identity):
-        self.world, self.identity, self.random = world, identity, world.random
-        self.queue = identity.name
-        self.rate = self.random.uniform(0.995, 1.005)
+        self.world, self.random, self.oracle = world, world.random, world.oracle
         self.is_running = True
-        self._target = None
-        self._tags = count(1)
-        self._awaited = 0
-        self._script = self.script()
-        world.after(self.random.uniform(0, 0.1), self._resume, 0, None)
+        self.loop = Loop(world, world.clock_rate())
+        self.network = Network(world, identity)
+        self.dispatcher = Dispatcher(self.network, self.random.randint(1, 3), 64, TIMEOUT_S)
+        world.programs.append(self)
+        self.loop.start(self._connect())
 
-    def reply(self, tag, data):
-        if not self.world.chance(0.05):
-            self.world.after(self.world.delay(), self._resume, tag, data)
+    async def _connect(self):
+        with suppress(fp.Unavailable):  # its lanes go on trying
+            await self.dispatcher.open()
+        self.begin()
 
-    def _resume(self, tag, data):
-        if tag != self._awaited or not self.is_running:
-            return
-        self._awaited = tag = next(self._tags)
-        wanted = self._script.send(data)
-        if isinstance(wanted, float):
-            self.world.after(wanted, self._resume, tag, None)
-            return
-        if self._target is None:  # a hint at the leader, as a notice would give, or a guess
-            guess = self.random.choice(list(self.world.voters.values()))
-            self._target = guess if self.world.chance(0.3) else self.world.leader() or guess
-        method, data = wanted
-        late = self.random.uniform(0, 2) if self.world.chance(0.02) else 0
-        self.world.after(self.world.delay() + late, self._target.submit, self, tag, method, data)
-        self.world.after(ATTEMPT_S, self._resume, tag, None)
+    def repeat(self, action):
+        async def go_on():
+            while self.is_running:
+                with suppress(*_REFUSALS):
+                    await action()
 
-    def call(self, method, request, reply_type, attempts=3):
-        """Returns the reply or None, and whether an attempt may be in a log unanswered."""
-        in_doubt = False
-        for _ in range(attempts):
-            data = yield method, request.SerializeToString()
-            code = (
-                errors.OUTCOME_UNKNOWN if data is None else errors.Done.FromString(data).error.code
-            )
-            if code != errors.OUTCOME_UNKNOWN and code not in _REFUSED:
-                return reply_type.FromString(data), in_doubt
-            in_doubt |= code == errors.OUTCOME_UNKNOWN
-            self._target = None
-            yield 0.1
-        return None, in_doubt
+        self.loop.start(go_on())
 
 
-class Application(Caller):
+class Application(Program):
     def __init__(self, world, name, tenant):
         super().__init__(world, Identity("sim", Role.RECONCILER, tenant, name))
-        self.oracle, self.tenant, self.name = world.oracle, tenant, name
-        self.epoch, self.completed = 1, 0
-        self.fences, self.generations, self.sent = {}, {}, []
-        self.successors = {}
+        self.client = fp.Client(self.network, self.dispatcher, None, None)
+        self.tenant, self.name = tenant, name
+        self.completed = 0
+        self.guards, self.generations, self.successors = {}, {}, {}
+        self.sent = []
+        self.watcher = None
 
-    def script(self):
-        while True:
-            key = self.random.choice(KEYS)
-            actions = (self.write, self.read, self.keep_alive, self.resend, self.bind)
-            yield from self.random.choices(actions, (12, 6, 2, 2, 1))[0](key)
-            yield self.random.uniform(0, 0.08)
+    def begin(self):
+        self.repeat(self.act)
+        self.repeat(self.take_turn)
+        self.loop.start(self.watch())
 
-    def write(self, key):
+    async def act(self):
+        await asyncio.sleep(self.random.uniform(0, 0.08))
+        actions = (self.write, self.read, self.list, self.renew, self.resend, self.bind)
+        await self.random.choices(actions, (12, 5, 1, 2, 2, 1))[0](self.random.choice(KEYS))
+
+    async def write(self, key):
         keys = {key: None, self.random.choice((key, key, *KEYS)): None}
-        steps = [self._step(each) for each in keys]
-        sent_at = self.world.now
-        outcome = yield from self.execute(pb.Transition(steps=steps))
-        if outcome is None:
-            return
-        for step, fence, generation in zip(
-            steps, outcome.fences, outcome.generations, strict=False
-        ):
-            self.generations[step.key] = generation
-            if not step.release:
-                self.fences[step.key] = fence
-                self._believe(step.key, fence, sent_at, step.lease_ttl_ms)
-        if outcome.error.code == errors.STALE_FENCE:
-            self.fences.pop(steps[outcome.error.step].key, None)
-        if outcome.error.code == errors.BLOCKED:
-            yield from self.settle(outcome.error.obligation)
+        steps, sent_at = [self._step(each) for each in keys], self.world.now
+        try:
+            outcome = await self._execute(steps)
+        except fp.StaleFence as stale:
+            self.guards.pop(steps[stale.step].key, None)
+        except fp.Blocked as blocked:
+            await self.settle(blocked.obligation)
+        except fp.Rejected:
+            pass
+        else:
+            for step, result in zip(steps, outcome.steps if outcome else (), strict=False):
+                self.generations[step.key] = result.generation
+                if not step.release:
+                    self.guards[step.key] = result.guard
+                    self._believe(result.guard, sent_at, step.lease.ttl)
 
-    def execute(self, transition):
-        """Returns the outcome, if it ran and we heard."""
-        body, nonce = transition.SerializeToString(), self.random.randbytes(16)
-        fits_v1 = len(transition.steps) == 1 and not transition.steps[0].HasField("oblige")
-        is_v1 = fits_v1 and self.random.random() < 0.1
-        request = pb.Request(
-            id=nonce if is_v1 else request_id.make(self.epoch, nonce, body), body=body
-        )
-        outcome, in_doubt = yield from self.call(methods.EXECUTE, request, pb.Outcome)
-        if outcome is None and in_doubt and self.random.random() < 0.5:
-            receipt, _ = yield from self.call(methods.VOID, request, pb.Receipt)
-            if receipt and receipt.never_ran:
-                self.oracle.never_sent.add((self.tenant, request.id))
-                self.world.tally["voids"] += 1
-        elif outcome is None and not in_doubt:  # NotTransmitted
-            self.oracle.never_sent.add((self.tenant, request.id))
-            return None
-        self.sent.append(request)
-        return self._heard(request, outcome)
-
-    def resend(self, _key):
+    async def resend(self, _key):
         if self.sent:
             request = self.random.choice(self.sent[-8:])
-            outcome, _ = yield from self.call(methods.EXECUTE, request, pb.Outcome, attempts=1)
-            self._heard(request, outcome)
+            (answer,) = await self.client.execute_many([request], timeout=0.25)
+            self.oracle.told(self.tenant, request, answer, may_be_resent=True)
 
-    def read(self, key):
-        since = self.oracle.state.head.index
-        reply, _ = yield from self.call(methods.GET_RECORD, Key(key=key), RecordReply)
-        if reply:
-            self.oracle.check_read(f"{self.tenant}/{key}", since, reply.record.payload or None)
-            self.generations[key] = reply.record.generation
-            self.world.tally["reads"] += 1
+    async def read(self, key):
+        since = self.oracle.state.head.revision
+        record = await self.client.get(key)
+        self.oracle.check_read(f"{self.tenant}/{key}", since, record and record.payload)
+        self.generations[key] = record.generation if record else 0
 
-    def keep_alive(self, key):
-        if fence := self.fences.get(key):
-            guard, sent_at = pb.Guard(key=key, owner=self.name, fence=fence), self.world.now
-            renewal = KeepAliveRequest(guard=guard, ttl_ms=700)
-            reply, _ = yield from self.call(methods.KEEP_ALIVE, renewal, LeaseReply)
-            if reply and reply.fence:
-                self._believe(key, fence, sent_at, renewal.ttl_ms)
+    async def list(self, _key):
+        since, listing = self.oracle.state.head.revision, self.client.list()
+        records = await listing
+        self.oracle.check_listing(self.tenant, since, listing.revision, records)
 
-    def bind(self, _key):
-        yield from self.call(methods.BIND, BindRequest(name="op", content=b"plan"), errors.Done)
+    async def renew(self, key):
+        if guard := self.guards.get(key):
+            sent_at = self.world.now
+            with suppress(fp.StaleFence):
+                await self.client.keep_alive(guard, 0.7)
+                self._believe(guard, sent_at, 0.7)
 
-    def settle(self, obligation):
-        settle = pb.Settle(obligation=obligation.id, evidence=self.random.randbytes(32))
-        settle.state = self.random.choice(obligations.ObligationState.values()[2:])
-        if settle.state == obligations.SUPERSEDED:
-            settle.successor.CopyFrom(self._obligation())
-            self.successors[obligation.id.key] = settle.successor
-        yield from self.execute(pb.Transition(settle=settle))
+    async def bind(self, _key):
+        await self.client.bind("op", b"plan")
+
+    async def settle(self, obligation):
+        state = self.random.choice(list(fp.ObligationState)[1:])
+        successor = None
+        if state is fp.ObligationState.SUPERSEDED:
+            successor = self.successors[obligation.key] = self._obligation()
+        with suppress(fp.Rejected, fp.OutcomeUnknown, fp.Retired):
+            await self.client.settle(obligation, state, self.random.randbytes(32), successor)
+
+    async def take_turn(self):
+        """Holds a key that the tenant's other program wants too."""
+        random, client = self.random, self.client
+        await asyncio.sleep(random.uniform(0, 0.5))
+        ttl, wait = random.choice((0.4, 1, 3)), random.choice((None, None, 0, 0.5))
+        with suppress(fp.LeaseHeld, fp.StaleFence, TimeoutError):
+            async with (
+                asyncio.timeout(random.choice((None, None, None, random.uniform(0, 0.05)))),
+                client.hold(LOCK, self.name, ttl, wait) as held,
+            ):
+                self.oracle.holds(self.tenant, held, self.loop)
+                await asyncio.sleep(random.uniform(0, 1.3 * ttl))
+                if random.random() < 0.3:  # and try to keep it while that is on its way
+                    step = fp.Step(LOCK, held.guard, release=True)
+                    self.loop.start(self._in_the_background([step]))
+                    await asyncio.sleep(random.choice((0, 0.001)))
+                    async with client.keep(held.guard, ttl) as again:
+                        self.oracle.holds(self.tenant, again, self.loop)
+                        await asyncio.sleep(0.1)
+
+    async def watch(self):
+        """Reads are cut short and fail, and still no event may be missed or repeated."""
+        prefix = self.random.choice(("", "b"))
+        self.watcher = self.oracle.watcher(self.tenant, prefix)
+        watch = self.client.watch(prefix, after=0)
+        while True:
+            with suppress(fp.Unavailable, TimeoutError):
+                async with asyncio.timeout(0.3):
+                    async for event in watch:
+                        self.watcher.saw(event)
+                    raise AssertionError("a watch ended in silence")
+
+    async def _in_the_background(self, steps):
+        with suppress(fp.Rejected):
+            await self._execute(steps)
+
+    async def _execute(self, steps):
+        """Returns the outcome if it ran and we heard, and raises its rejection."""
+        random, client = self.random, self.client
+        fits_v1 = len(steps) == 1 and not steps[0].oblige
+        request = client.prepare(*steps, version=1 if fits_v1 and random.random() < 0.1 else 2)
+        if not self.oracle.is_new(self.tenant, request):
+            return None
+        timeout, keeps_its_id = random.choice((0.1, 0.75)), random.random() < 0.5
+        try:
+            async with asyncio.timeout(random.uniform(0, 0.02) if self.world.chance(0.1) else None):
+                call = client.execute if keeps_its_id else client.transition
+                answer = await call(*([request] if keeps_its_id else steps), timeout=timeout)
+        except TimeoutError:
+            return await self._settle_doubt(client.cancelled[-1])
+        except fp.OutcomeUnknown as doubt:
+            return await self._settle_doubt(doubt.request)
+        except fp.FencepostError as error:
+            answer = error
+        self.oracle.told(self.tenant, request, answer)
+        if isinstance(answer, fp.Outcome | fp.Rejected):
+            self.completed += 1
+        if keeps_its_id and not isinstance(answer, (*_REFUSALS, fp.Retired)):
+            self.sent.append(request)
+        if isinstance(answer, fp.Rejected):
+            raise answer
+        return answer if isinstance(answer, fp.Outcome) else None
+
+    async def _settle_doubt(self, request):
+        self.sent.append(request)
+        self.world.tally["doubts"] += 1
+        if self.random.random() < 0.5:
+            with suppress(fp.Unavailable):
+                self.oracle.voided(self.tenant, request, await self.client.void(request))
 
     def _step(self, key):
         random = self.random
-        step = pb.Step(key=key, owner=self.name, lease_ttl_ms=random.choice((150, 400, 1200)))
-        step.lease, step.fence = (
-            (pb.RENEW, self.fences[key]) if key in self.fences else (pb.ACQUIRE, 0)
+        ttl = random.choice((0.15, 0.4, 1.2))
+        lease = (
+            fp.Renew(self.guards[key], ttl) if key in self.guards else fp.Acquire(self.name, ttl)
         )
-        step.expected_generation = self.generations.get(key, 0)
-        step.mutation = (
-            random.choice((pb.UPDATE,) * 5 + (pb.DELETE,))
-            if step.expected_generation
-            else pb.CREATE
-        )
-        if step.mutation != pb.DELETE:
-            step.payload = random.randbytes(random.choice((8,) * 9 + (3000,)))
-            step.record_ttl_ms = 300 if key == "brief" else 0
+        payload = random.randbytes(random.choice((8,) * 9 + (3000,)))
+        life, generation = 0.3 if key == "brief" else None, self.generations.get(key, 0)
+        mutation = fp.Update(payload, generation, life) if generation else fp.Create(payload, life)
+        if generation and random.random() < 0.16:
+            mutation = fp.Delete(generation)
+        oblige = None
         if key in self.successors or random.random() < 0.15:
-            step.oblige.CopyFrom(self.successors.pop(key, None) or self._obligation())
-        if random.random() < 0.4:
-            step.release = True
-            self.oracle.give_up(f"{self.tenant}/{key}", self.fences.pop(key, -1))
-        return step
+            oblige = self.successors.pop(key, None) or self._obligation()
+        release = random.random() < 0.4
+        if release and key in self.guards:
+            self.oracle.give_up(f"{self.tenant}/{key}", self.guards.pop(key).fence)
+        return fp.Step(key, lease, mutation, release, oblige)
 
     def _obligation(self):
-        fingerprint = self.random.randbytes(32)
-        return obligations.ObligationId(operation="op", step="push", fingerprint=fingerprint)
+        return fp.Obligation("op", "push", self.random.randbytes(32))
 
-    def _heard(self, request, outcome):
-        if outcome is None:
-            return None
-        self.epoch = max(self.epoch, outcome.error.active_epoch)
-        if outcome.error.never_ran:
-            self.oracle.never_sent.add((self.tenant, request.id))
-        if outcome.error.code >= errors.REQUEST_CONFLICT:
-            return None
-        self.oracle.check_acknowledged(self.tenant, request.id, outcome.SerializeToString())
-        self.completed += 1
-        return outcome
-
-    def _believe(self, key, fence, sent_at, ttl_ms):
-        until = sent_at + 0.98 * ttl_ms / 1000 / self.rate
-        self.oracle.believe(f"{self.tenant}/{key}", fence, until)
+    def _believe(self, guard, sent_at, ttl):
+        """As the manual tells a program that keeps its own count."""
+        until = sent_at + 0.98 * ttl / self.loop.rate
+        self.oracle.believe(f"{self.tenant}/{guard.key}", guard.fence, until)
 
 
-class Operator(Caller):
+class Operator(Program):
     def __init__(self, world):
         super().__init__(world, Identity("sim", Role.ADMIN, "", "admin"))
+        self.admin = Admin(self.network, self.dispatcher)
 
-    def script(self):
-        while True:
-            yield self.random.uniform(0.1, 0.8)
-            actions = (self.add, self.remove, self.move, self.resize)
-            yield from self.random.choices(actions, (3, 3, 2, 1))[0]()
+    def begin(self):
+        self.repeat(self.act)
+        self.repeat(self.act)
 
-    def add(self):
-        world, head = self.world, self.world.oracle.state.head
+    async def act(self):
+        await asyncio.sleep(self.random.uniform(0.2, 1.6))
+        actions = (self.add, self.remove, self.admin.move_leader, self.resize)
+        with suppress(fp.InvalidRequest):  # such as a change that would lose the quorum
+            if self.is_running:
+                await self.random.choices(actions, (3, 3, 2, 1))[0]()
+
+    async def add(self):
+        world, head = self.world, self.oracle.state.head
         if len(head.membership.members) < 5 and len(world.voters) < 7:
-            new = member(f"v{len(world.voters) + 1}")
-            start = type(head)(
-                index=1, format=head.format, cluster=head.cluster, membership=head.membership
-            )
-            start.v1.capacity = head.v1.capacity
+            new, start = member(f"v{len(world.voters) + 1}"), Head()
+            start.CopyFrom(world.founding_head)
+            start.membership.CopyFrom(head.membership)
             world.voters[new.id] = Voter(world, new.id, start)
-            yield from self.call(methods.CHANGE_MEMBERS, admin.MemberChange(add=new), errors.Done)
+            await self.admin.add_member(new)
 
-    def remove(self):
-        members = self.world.oracle.state.head.membership.members
+    async def remove(self):
+        members = self.oracle.state.head.membership.members
         if len(members) > self.random.choice((1, 2, 2)):
-            change = admin.MemberChange(remove=self.random.choice(members).id)
-            yield from self.call(methods.CHANGE_MEMBERS, change, errors.Done, attempts=5)
+            await self.admin.remove_member(self.random.choice(members).id)
 
-    def move(self):
-        yield from self.call(methods.MOVE_LEADER, admin.LeaderChoice(), errors.Done, attempts=1)
-
-    def resize(self):
-        history, _ = yield from self.call(methods.GET_HISTORY, HistoryRequest(), History)
-        if history and history.active_epoch:
-            change = admin.ResizeRequest(generation=history.generation, limits=history.limits)
-            change.limits.epoch_capacity = self.random.randint(3, 12)
-            change.limits.epochs = self.random.randint(2, 4)
-            change.limits.tenant_share = self.random.choice((60, 100))
-            yield from self.call(methods.RESIZE, change, errors.Done)
-            self.world.tally["resizes"] += 1
+    async def resize(self):
+        await self.admin.resize(
+            epoch_capacity=self.random.randint(3, 12),
+            epochs=self.random.randint(2, 4),
+            tenant_share=self.random.choice((60, 100)),
+        )
+        self.world.tally["resizes"] += 1

@@ -13,10 +13,13 @@ from fencepost_proto.admin_pb2 import Capabilities, Membership
 from fencepost_proto.history_pb2 import Profile
 from fencepost_service.core.settings import Settings
 from tests.simulator.clients import Application, Operator
+from tests.simulator.loop import simulated_clocks
 from tests.simulator.world import World, member
 
 STORM_S = 4.0
 RECOVERY_S = 30.0
+CALM_VOTERS = 6
+"""In one seed of eight only the clients are struck, so that cluster time keeps up with theirs."""
 MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
 
 
@@ -34,6 +37,7 @@ def founded(seed, voters):
     settings = Settings(profile, supported, log_keep_bytes=random.choice((0, 500)), flush_s=0.5)
     members = Membership(members=[member(f"v{number + 1}") for number in range(voters)])
     with (
+        simulated_clocks(random),
         tempfile.TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder,
         closing(
             World(seed, Path(folder), settings, cluster.founding_head("sim", members))
@@ -51,7 +55,10 @@ def run(seed):
         world.is_stormy, calm_at = True, world.now + STORM_S
         while world.now < calm_at:
             world.run(world.random.uniform(0.1, 0.9))
-            _strike(world)
+            if seed % 8 == CALM_VOTERS or world.random.random() < 0.25:
+                _strike_client(world, world.random.choice(clients))
+            if seed % 8 != CALM_VOTERS:
+                _strike(world)
 
         world.is_stormy = False
         world.blocked.clear()
@@ -66,7 +73,11 @@ def run(seed):
         assert world.run(RECOVERY_S, all_have_progressed), "no progress once the faults stopped"
         for client in clients:
             client.is_running = False
+        assert world.run(
+            RECOVERY_S, lambda: not any(client.watcher.expected() for client in clients)
+        ), "a watch never caught up"
         assert world.run(RECOVERY_S, lambda: _have_converged(world)), "a voter never caught up"
+        assert not world.unhandled, world.unhandled
         world.fingerprint = world.oracle.check_end(_members(world))
         world.tally.update(elections=len(world.oracle.leaders), reclaims=history.retired_through)
         return world
@@ -77,6 +88,15 @@ def attempt(seed):
         return seed, run(seed).tally, None
     except Exception:
         return seed, Counter(), traceback.format_exc()
+
+
+def _strike_client(world, client):
+    seconds = world.random.uniform(0.2, 3.2)
+    world.tally["faults"] += 1
+    if world.random.random() < 0.5:
+        client.loop.pause(seconds)
+    else:
+        client.network.silent_until = world.now + seconds
 
 
 def _strike(world):
@@ -116,8 +136,6 @@ def _members(world):
 def _have_converged(world):
     head = world.oracle.state.head
     return all(member.voting for member in head.membership.members) and all(
-        voter.replica
-        and voter.replica._state.head.index == head.index
-        and not voter.replica._is_flushing
+        voter.replica and voter.replica.head.index == head.index and voter.replica.may_install
         for voter in _members(world)
     )

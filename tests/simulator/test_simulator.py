@@ -4,6 +4,10 @@ import sys
 
 import pytest
 
+import fencepost as fp
+from fencepost._leases import renewer
+from fencepost._transport.calls import Call
+from fencepost.listing import Cursor
 from fencepost_model import leases
 from fencepost_model.identity import Identity, Role
 from fencepost_proto import errors_pb2 as errors
@@ -41,6 +45,10 @@ def acquire(world, ttl_ms):
     )
     assert world.run(1, lambda: asker.replies)
     return pb.Guard(key="k", owner="o", fence=pb.Outcome.FromString(asker.replies[0]).fences[0])
+
+
+def failure_of(seed):
+    return attempt(seed)[2] or "the seed is clean"
 
 
 def first_failure(seeds=60):
@@ -136,12 +144,35 @@ def test_with_leases_that_end_early_a_seed_fails(monkeypatch):
     assert "holders at once" in first_failure()
 
 
+def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
+    monkeypatch.setattr(Call, "in_doubt", property(lambda _: False, lambda *_: None))
+    assert "a ruled-out request ran" in failure_of(0)
+
+
+def test_without_the_margin_for_clocks_a_seed_fails(monkeypatch):
+    monkeypatch.setattr(renewer, "TRUSTED_SHARE", 1.0)
+    assert "a lease ended before `lost`" in failure_of(334)
+
+
+def test_without_its_resume_point_a_watch_fails_a_seed(monkeypatch):
+    fetch_page = Cursor._fetch_page
+
+    async def forget_after_a_failure(cursor):
+        try:
+            await fetch_page(cursor)
+        except fp.Unavailable:
+            cursor._after = None
+            raise
+
+    monkeypatch.setattr(Cursor, "_fetch_page", forget_after_a_failure)
+    assert "a watch has a gap" in failure_of(0)
+
+
 def test_a_leader_whose_disk_hangs_gives_up_the_lead():
     with founded(seed=1, voters=3) as world:
         acquire(world, ttl_ms=1000)
         stuck = world.leader()
-        assert world.run(1, lambda: not stuck.is_syncing)
-        stuck.is_syncing = True
+        stuck.replica.begin_sync = lambda: None
         assert world.run(10, lambda: world.leader() not in (stuck, None))
 
 
@@ -156,4 +187,4 @@ def test_a_new_leader_does_not_take_a_dead_voter_for_a_live_one():
             asker.ask(world.leader(), methods.CHANGE_MEMBERS, MemberChange(remove=other))
             world.run(0.1)
         assert any(b"lose the quorum" in reply for reply in asker.replies)
-        assert len(world.leader().replica._raft.members.voters) == 3
+        assert len(world.leader().replica.members.members) == 3

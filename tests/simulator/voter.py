@@ -21,12 +21,13 @@ class Voter:
         folder = Folder(self.path)
         folder.found(LogHeader(cluster=head.cluster, id=id_), head)
         folder.close()
-        self.rate = world.random.uniform(0.995, 1.005)
+        self.rate = world.clock_rate()
         self.replica = None
         self.life = 0
         self.lost_state = False
         self.paused_until = 0.0
         self.held = []
+        self.lanes = {}  # as a set, but in order
         world.after(0, self.start)
 
     def start(self):
@@ -41,18 +42,21 @@ class Voter:
             assert self.lost_state, "a crash damaged the state"
             self._repair(folder, log)
             return
-        self.lost_state = self.is_syncing = self.is_fetching = False
+        self.folder, self.log, self.notice = folder, log, self.replica.notice()
+        self.lost_state = self.is_fetching = False
         self.offset = world.random.uniform(0, 1e6)
-        self.checked = self.applied = self.replica._state.head.index
+        self.checked = self.applied = self.replica.head.index
         self._tick()
 
     def crash(self, restart_after):
         """Disk work that has not finished is lost, as in a power cut."""
         if self.replica:
-            for part in (self.replica._state, self.replica._log, self.replica._folder):
+            for part in (self.replica, self.log, self.folder):
                 part.close()
             self.replica, self.held, self.paused_until = None, [], 0.0
             self.life += 1
+            for lane in list(self.lanes):
+                lane.break_off()
             self.world.tally["crashes"] += restart_after is not None
         if restart_after is not None:
             self.world.after(restart_after, self.start)
@@ -72,21 +76,37 @@ class Voter:
     def submit(self, caller, tag, method, data):
         self._run(self.life, lambda: self.replica.submit(caller, tag, method, data), ())
 
+    def accept(self, lane):
+        if self.replica:
+            self.lanes[lane] = lane.opened()
+            self._run(self.life, lambda: lane.notify(self.notice), (), is_news=False)
+        else:
+            lane.break_off()
+
+    def read(self, lane, calls):
+        self._run(self.life, self._read, (lane, calls), is_news=bool(calls.tags))
+
+    def _read(self, lane, calls):
+        for call in zip(calls.tags, calls.methods, calls.requests, strict=True):
+            self.replica.submit(lane, *call)
+        if not calls.tags:
+            lane.notify(self.notice)
+
     def _receive(self, peer, message):
         self.replica.on_linked(peer, self.world.settings.supported)
-        self.replica._raft.receive(peer, message)
+        self.replica.receive(peer, message)
 
     def _later(self, delay, action, *arguments):
         self.world.after(delay, self._run, self.life, action, arguments)
 
-    def _run(self, life, action, arguments):
+    def _run(self, life, action, arguments, is_news=True):
         if life != self.life or not self.replica:
             return
         if self.paused_until:
             self.held.append((action, arguments))
             return
         action(*arguments)
-        if self.replica:
+        if self.replica and is_news:
             self._step()
 
     def _tick(self):
@@ -99,17 +119,18 @@ class Voter:
             pass
         world.oracle.observe(self)
         # Sorted, because the engine goes through its peers in the order of their hashes.
-        for peer, message in sorted(replica._raft.take_messages(), key=lambda sent: sent[0]):
+        for peer, message in sorted(replica.take_messages(), key=lambda sent: sent[0]):
             world.send(self.id, peer, message)
-        if replica._log.needs_sync and not self.is_syncing:
-            self.is_syncing = True
-            self._later(
-                world.delay(), self._finish, replica._log.begin_sync(), self._end_sync, 0.002
-            )
+        if (notice := replica.notice()) is not self.notice:
+            self.notice = notice
+            for lane in self.lanes:
+                lane.notify(notice)
+        if sync := replica.begin_sync():
+            self._later(world.delay(), self._finish, sync.write, replica.end_sync, 0.002)
         if flush := replica.begin_flush(now):
-            self._later(world.delay(), self._finish, flush[0], replica.end_flush, 0.02)
-        if replica._raft.snapshot_wanted and not self.is_fetching:
-            self._fetch(world.voters.get(replica._raft.leader))
+            self._later(world.delay(), self._finish, flush.write, replica.end_flush, 0.02)
+        if replica.wants_snapshot and not self.is_fetching:
+            self._fetch(world.voters.get(replica.leader))
 
     def _finish(self, write, end, crash_chance):
         write()
@@ -118,20 +139,16 @@ class Voter:
         else:
             end()
 
-    def _end_sync(self):
-        self.replica._log.end_sync()
-        self.is_syncing = False
-
     def _fetch(self, source):
         if source and source.replica and (source.id, self.id) not in self.world.blocked:
             self.is_fetching = True
-            image = self.replica._folder.image_path(f"incoming-{next(_images)}")
-            images.Source(source.replica._state.path).copy_to(image)
+            image = self.folder.image_path(f"incoming-{next(_images)}")
+            images.Source(source.folder.state_path).copy_to(image)
             self._later(self.world.random.uniform(0, 0.3), self._install, image)
 
     def _install(self, image):
         world, replica = self.world, self.replica
-        if replica._is_flushing:
+        if not replica.may_install:
             self._later(0.01, self._install, image)
             return
         self.is_fetching = False
@@ -149,8 +166,8 @@ class Voter:
     def _repair(self, folder, log):
         image = folder.image_path("repair")
         for source in self.world.voters.values():
-            if source.replica and source.replica._state.durable_index >= log.first_index:
-                images.Source(source.replica._state.path).copy_to(image)
+            if source.replica and source.replica.saved_index >= log.first_index:
+                images.Source(source.folder.state_path).copy_to(image)
                 folder.install(image)
                 self.world.tally["repairs"] += 1
                 break

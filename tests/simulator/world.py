@@ -13,11 +13,13 @@ from tests.simulator.voter import Voter
 class World:
     def __init__(self, seed, folder, settings, head):
         self.random = Random(seed)
-        self.folder, self.settings = folder, settings
+        self.folder, self.settings, self.founding_head = folder, settings, head
         self.now = 0.0
         self.is_stormy = False
         self.tally = Counter()
         self.blocked = set()  # (source, target)
+        self.programs = []
+        self.unhandled = []  # what asyncio would have logged
         self._events, self._order = [], count()
         self._link_free_at, self._link_resets = Counter(), Counter()
         self.oracle = Oracle(self, head)
@@ -45,6 +47,10 @@ class World:
         """Of a small mishap, which happens only while the storm lasts."""
         return self.is_stormy and self.random.random() < probability
 
+    def clock_rate(self):
+        """As far apart as the manual allows."""
+        return self.random.choice((0.995, 1.005, self.random.uniform(0.995, 1.005)))
+
     def delay(self):
         return self.random.uniform(0, 0.4 if self.chance(0.02) else 0.005)
 
@@ -60,9 +66,12 @@ class World:
 
     def leader(self):
         serving = [v for v in self.voters.values() if v.replica and v.replica.is_serving]
-        return max(serving, key=lambda voter: voter.replica._log.term, default=None)
+        return max(serving, key=lambda voter: voter.replica.notice().term, default=None)
 
     def close(self):
+        for program in self.programs:
+            program.dispatcher.is_open = program.is_running = False
+            program.loop.kill()
         for voter in self.voters.values():
             voter.crash(restart_after=None)
         self.oracle.state.close()

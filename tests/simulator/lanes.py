@@ -1,0 +1,106 @@
+"""What gRPC is to the shipped client: streams to voters, which keep order, stall and break."""
+
+import asyncio
+from collections import deque
+from contextlib import nullcontext
+from datetime import UTC, datetime
+
+import grpc
+
+from fencepost_proto.lanes_pb2 import Replies
+
+
+class Network:
+    """Stands in for one client's `Config`, and for each channel that it makes."""
+
+    expires = datetime.max.replace(tzinfo=UTC)
+
+    def __init__(self, world, identity):
+        self.world, self.identity = world, identity
+        self.voters = {name: f"{name}:1" for name in world.voters}
+        self.silent_until = 0.0
+        """Nothing gets through before this."""
+
+    def channel_to(self, voter, _address):
+        return nullcontext(Stream(self, self.world.voters[voter]))
+
+
+class Stream:
+    """Both ends of a lane. To the voter it is a `Caller`."""
+
+    is_backlogged = False
+
+    def __init__(self, network, voter):
+        self.identity, self.queue = network.identity, self
+        self._network, self._world, self._voter = network, network.world, voter
+        self._free_at = {"calls": 0.0, "replies": 0.0}
+        self._life = None
+        self._frame, self._arrived, self._reader = None, deque(), None
+
+    # The client's end
+
+    def stream_stream(self, *_):
+        self._carry("calls", self._voter.accept, self)
+        return lambda: self
+
+    async def write(self, calls):
+        self._carry("calls", self._deliver, calls)
+
+    async def read(self):
+        try:
+            while not self._arrived:
+                self._reader = asyncio.Future()
+                await self._reader
+        except asyncio.CancelledError:  # the client has closed the lane
+            self._carry("calls", self._voter.lanes.pop, self, None)
+            raise
+        if (frame := self._arrived.popleft()) is None:
+            empty = grpc.aio.Metadata()
+            raise grpc.aio.AioRpcError(grpc.StatusCode.UNAVAILABLE, empty, empty, "it broke")
+        return frame
+
+    # The voter's end
+
+    def opened(self):
+        self._life = self._voter.life
+
+    def reply(self, tag, data):
+        self._next_frame().tags.append(tag)
+        self._frame.replies.append(data)
+
+    def notify(self, notice):
+        self._next_frame().notice.CopyFrom(notice)
+
+    def break_off(self):
+        """The client hears no more. What it has written may still arrive."""
+        self._voter.lanes.pop(self, None)
+        self._carry("replies", self._arrive, None)
+
+    def _deliver(self, calls):
+        if self._life == self._voter.life:
+            self._voter.read(self, calls)
+
+    def _next_frame(self):
+        if self._frame is None:
+            self._frame = Replies()
+            self._world.after(0, self._send)
+        return self._frame
+
+    def _send(self):
+        frame, self._frame = self._frame, None
+        if self in self._voter.lanes and self._world.chance(0.03):
+            self.break_off()
+        elif self in self._voter.lanes:
+            self._carry("replies", self._arrive, frame)
+
+    def _carry(self, way, action, *arguments):
+        world = self._world
+        stall = world.random.uniform(0, 2.5) if world.chance(0.005) else 0
+        sent_at = max(world.now, self._network.silent_until)
+        self._free_at[way] = max(self._free_at[way], sent_at + world.delay() + stall) + 1e-9
+        world.after(self._free_at[way] - world.now, action, *arguments)
+
+    def _arrive(self, frame):
+        self._arrived.append(frame)
+        if self._reader and not self._reader.done():
+            self._reader.set_result(None)
