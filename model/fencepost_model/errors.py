@@ -6,7 +6,6 @@ Messages never hold a key, owner, payload or request ID, so they are safe to log
 from typing import ClassVar
 
 from fencepost_proto import errors_pb2 as pb
-from fencepost_proto.obligations_pb2 import Obligation
 
 _BY_CODE: dict[int, type["FencepostError"]] = {}
 
@@ -163,7 +162,7 @@ class Unavailable(FencepostError):
 
 
 class Failure(Exception):
-    """How the rules say no: it holds the reply that the caller gets."""
+    """A refusal in words, for a call that leaves no receipt. See `rejections.Rejection`."""
 
     def __init__(self, error: pb.Error) -> None:
         self.error = error
@@ -172,8 +171,8 @@ class Failure(Exception):
         return pb.Done(error=self.error).SerializeToString()
 
 
-def fail(code: pb.Code, message: str, obligation: Obligation | None = None) -> Failure:
-    return Failure(pb.Error(code=code, message=message, obligation=obligation))
+def fail(code: pb.Code, message: str) -> Failure:
+    return Failure(pb.Error(code=code, message=message))
 
 
 def from_wire(error: pb.Error) -> FencepostError:

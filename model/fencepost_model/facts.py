@@ -6,6 +6,7 @@ from fencepost_model import leases
 from fencepost_model.errors import fail
 from fencepost_model.limits import FACT_QUOTA_BYTES
 from fencepost_model.paging import page
+from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.admin_pb2 import Quota
@@ -19,7 +20,7 @@ from fencepost_proto.facts_pb2 import (
     Progress,
 )
 from fencepost_proto.sessions_pb2 import ListRequest
-from fencepost_proto.state_pb2 import Head, StoredFact
+from fencepost_proto.state_pb2 import Head, Reason, StoredFact
 from fencepost_proto.transitions_pb2 import Outcome, SetProgress
 
 
@@ -67,7 +68,7 @@ def list_facts(context: Context, request: ListRequest) -> FactPage:
 
 def require_operation(context: Context, name: str) -> None:
     if context.store.facts.get(context.path(name)) is None:
-        raise fail(errors.MISSING_DEPENDENCY, "the operation is not bound as a fact")
+        raise Rejection(Reason.OPERATION_IS_UNBOUND)
 
 
 def get_progress(context: Context, request: Name) -> Progress:
@@ -78,7 +79,7 @@ def get_progress(context: Context, request: Name) -> Progress:
 def set_progress(context: Context, request: SetProgress) -> Outcome:
     version = get_progress(context, Name(name=request.operation)).version
     if version != request.expected_version:
-        raise fail(errors.STALE_VERSION, f"the progress is at version {version}")
+        raise Rejection(Reason.PROGRESS_HAS_CHANGED, number=version)
     progress = Progress(value=request.value, version=version + 1)
     context.store.progress.put(context.path(request.operation), progress)
     return Outcome(version=progress.version)

@@ -1,10 +1,9 @@
 """When a lease lives, and whose it is."""
 
-from fencepost_model.errors import Failure, fail
+from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context
-from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.sessions_pb2 import LeaseReply
-from fencepost_proto.state_pb2 import Session
+from fencepost_proto.state_pb2 import Reason, Session
 from fencepost_proto.transitions_pb2 import Guard
 
 
@@ -20,32 +19,20 @@ def guarded(context: Context, guard: Guard) -> Session:
     """The session whose live lease the guard names."""
     session = context.store.sessions.get(context.path(guard.key))
     if session is None or not is_held_by(context, session, guard.owner, guard.fence):
-        raise stale_guard()
+        raise Rejection(Reason.GUARD_IS_STALE)
     return session
-
-
-def stale_guard() -> Failure:
-    return fail(errors.STALE_FENCE, "the guard does not name the key's live lease")
 
 
 def check_free(context: Context, session: Session) -> None:
     """After a restore, every key counts as held until holders from before it have run out."""
     if session.lease_expires_us > context.now_us:
-        until_us, why = session.lease_expires_us, "the key is leased"
+        until_us, why = session.lease_expires_us, Reason.KEY_IS_LEASED
     elif context.store.head.grace_until_us > context.now_us:
-        until_us, why = context.store.head.grace_until_us, "a restore's grace holds every key"
+        until_us, why = context.store.head.grace_until_us, Reason.KEY_IS_IN_GRACE
     else:
         return
     left_ms = _ms_until(context, until_us)
-    raise Failure(
-        errors.Error(
-            code=errors.LEASE_HELD,
-            message=f"{why} for {left_ms / 1000:.1f} s more",
-            owner=session.owner,
-            fence=session.fence,
-            time_left_ms=left_ms,
-        )
-    )
+    raise Rejection(why, owner=session.owner, fence=session.fence, time_left_ms=left_ms)
 
 
 def extend(context: Context, session: Session, ttl_ms: int) -> None:

@@ -5,6 +5,7 @@ from google.protobuf.message import Message
 from fencepost_model import events, formats
 from fencepost_model.errors import Failure
 from fencepost_model.methods import METHODS
+from fencepost_model.rejections import Rejection
 from fencepost_model.store import Change, Context, Store
 from fencepost_proto.state_pb2 import Batch
 
@@ -30,11 +31,11 @@ def apply(store: Store, batch: Batch) -> tuple[list[bytes], list[Change]]:
 
 
 def answer(context: Context, number: int, request: Message) -> bytes:
-    """A rule raises Failure before it changes anything. Any other exception stops the voter."""
+    """A rule says no before it changes anything. Any other exception stops the voter."""
     rule = METHODS[number].rule
     assert rule is not None
     try:
         reply = rule(context, request)
-    except Failure as failure:
+    except (Failure, Rejection) as failure:
         return failure.reply()
     return reply if isinstance(reply, bytes) else reply.SerializeToString()

@@ -3,10 +3,9 @@
 from itertools import islice
 
 from fencepost_model import facts, leases
-from fencepost_model.errors import fail
 from fencepost_model.paging import page
+from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context
-from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.facts_pb2 import ObligationPage, ObligationQuery
 from fencepost_proto.obligations_pb2 import (
     APPLIED,
@@ -16,8 +15,8 @@ from fencepost_proto.obligations_pb2 import (
     SUPERSEDED,
     Obligation,
     ObligationId,
-    ObligationState,
 )
+from fencepost_proto.state_pb2 import Reason
 from fencepost_proto.transitions_pb2 import Observe, Outcome, Settle, Step
 
 BLOCKING = (OUTSTANDING, QUARANTINED)
@@ -36,14 +35,13 @@ def check_unblocked(context: Context, step: Step, path: str) -> bool:
     claimable = blocker.state == OUTSTANDING and not blocker.fence
     if claimable and _on_key(step.oblige, step.key) == blocker_id:
         return True
-    state = ObligationState.Name(blocker.state).lower()
-    raise fail(errors.BLOCKED, f"an obligation that is {state} blocks the key", blocker)
+    raise Rejection(Reason.KEY_IS_BLOCKED, obligation=blocker)
 
 
 def check_new(context: Context, named: ObligationId, key: str) -> None:
     facts.require_operation(context, named.operation)
     if context.store.obligations.get(_path(context, _on_key(named, key))):
-        raise fail(errors.OBLIGATION_CONFLICT, "this obligation was declared before")
+        raise Rejection(Reason.OBLIGATION_EXISTS)
 
 
 def declare(context: Context, step: Step, fence: int) -> None:
@@ -71,16 +69,16 @@ def settle(context: Context, request: Settle) -> Outcome:
     if _is_settled_as(obligation, request, successor_id):
         return Outcome(obligation=obligation)
     if request.expected_version not in (0, obligation.version):
-        raise fail(errors.STALE_VERSION, f"the obligation is at version {obligation.version}")
+        raise Rejection(Reason.OBLIGATION_HAS_CHANGED, number=obligation.version)
     if obligation.state not in BLOCKING:
-        raise fail(errors.OBLIGATION_CONFLICT, "the obligation is settled, and that is final")
+        raise Rejection(Reason.OBLIGATION_IS_SETTLED)
     if not context.reconciler:
         guard = request.guard
         if (guard.key, guard.fence) != (key, obligation.fence):
-            raise fail(errors.STALE_FENCE, "the guard does not name the declaring lease")
+            raise Rejection(Reason.GUARD_IS_NOT_DECLARER)
         leases.guarded(context, guard)
     if request.state in (NOT_APPLIED, SUPERSEDED) and _holder_may_act(context, obligation):
-        raise fail(errors.OBLIGATION_CONFLICT, "the declaring lease has not ended")
+        raise Rejection(Reason.DECLARER_MAY_ACT)
     if successor_id:
         check_new(context, successor_id, key)
 
@@ -141,9 +139,9 @@ def _find(context: Context, id_: ObligationId) -> Obligation:
     else:
         found = [row for _, row in islice(rows.scan(path, ""), 2)]
     if not found:
-        raise fail(errors.MISSING_DEPENDENCY, "no such obligation was declared")
+        raise Rejection(Reason.OBLIGATION_IS_ABSENT)
     if len(found) > 1:
-        raise fail(errors.OBLIGATION_CONFLICT, "several keys have this obligation; name the key")
+        raise Rejection(Reason.OBLIGATION_IS_AMBIGUOUS)
     return found[0]
 
 

@@ -3,8 +3,8 @@
 from functools import partial
 
 from fencepost_model import leases, obligations, sessions
-from fencepost_model.errors import Failure
 from fencepost_model.paging import page
+from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context
 from fencepost_proto.sessions_pb2 import Key, LeaseReply, ListRequest, RecordPage, RecordReply, Turn
 from fencepost_proto.state_pb2 import Session
@@ -27,8 +27,8 @@ def try_turn(context: Context, request: Key) -> Turn:
     try:
         obligations.check_unblocked(context, Step(), path)
         leases.check_free(context, context.store.sessions.get(path) or Session())
-    except Failure as failure:
-        return Turn(obstacle=failure.error)
+    except Rejection as rejection:
+        return Turn(obstacle=rejection.error)
     return Turn(granted=True)
 
 

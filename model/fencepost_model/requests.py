@@ -4,14 +4,11 @@ from hashlib import sha256
 
 from fencepost_model import facts, lifecycle, obligations, request_id, sessions
 from fencepost_model.errors import Failure
+from fencepost_model.rejections import Rejection, reply_for
 from fencepost_model.store import Context
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.state_pb2 import V1Receipt
+from fencepost_proto.state_pb2 import Reason, V1Receipt
 from fencepost_proto.transitions_pb2 import Outcome, Receipt, Request, Transition
-
-_VOIDED = Failure(
-    errors.Error(code=errors.VOIDED, message="the request was voided", never_ran=True)
-).reply()
 
 _RECEIPT_STATES = {
     errors.REQUEST_CONFLICT: Receipt.REQUEST_CONFLICT,
@@ -24,10 +21,16 @@ _RECEIPT_STATES = {
 
 def execute(context: Context, request: Request) -> bytes:
     id_, body = request.id, request.body
-    outcome = judge(context, id_, body)
-    if outcome is None:
-        outcome = _run(context, Transition.FromString(body))
-        _bind(context, id_, body, outcome)
+    if (answer := judge(context, id_, body)) is not None:
+        return answer
+    try:
+        outcome = _run(context, Transition.FromString(body)).SerializeToString()
+    except Rejection as rejection:
+        _bind(context, id_, body, stored := rejection.stored(context.store.head.format))
+        return reply_for(stored)
+    except Failure as failure:  # without a receipt, a retry could have another outcome
+        raise AssertionError("a transition's rule must raise Rejection, not Failure") from failure
+    _bind(context, id_, body, outcome)
     return outcome
 
 
@@ -43,7 +46,8 @@ def get_receipt(context: Context, request: Request) -> Receipt:
 
 def void(context: Context, request: Request) -> Receipt:
     if judge(context, request.id, request.body) is None:
-        _bind(context, request.id, request.body, _VOIDED)
+        voided = Rejection(Reason.REQUEST_WAS_VOIDED, never_ran=True)
+        _bind(context, request.id, request.body, voided.stored(context.store.head.format))
     return get_receipt(context, request)
 
 
@@ -57,7 +61,7 @@ def judge(context: Context, id_: bytes, body: bytes) -> bytes | None:
     if epoch <= history.retired_through:
         return _refuse(context, errors.RETIRED, f"epoch {epoch} is retired")
     if (outcome := context.store.receipts.find(context.tenant, id_)) is not None:
-        return outcome
+        return reply_for(outcome)
     if epoch != active.epoch:
         why = f"epoch {epoch} is not active"
         if not active.epoch:
@@ -79,22 +83,17 @@ def _judge_v1(context: Context, id_: bytes, body: bytes) -> bytes | None:
         return Failure(error).reply()
     if receipt.body_digest != sha256(body).digest():
         return _refuse(context, errors.REQUEST_CONFLICT, "the ID was used with another body")
-    return receipt.outcome
+    return reply_for(receipt.outcome)
 
 
-def _run(context: Context, transition: Transition) -> bytes:
-    try:
-        if steps := transition.steps[:]:
-            outcome = sessions.transition(context, steps)
-        elif transition.HasField("set_progress"):
-            outcome = facts.set_progress(context, transition.set_progress)
-        elif transition.HasField("observe"):
-            outcome = obligations.observe(context, transition.observe)
-        else:
-            outcome = obligations.settle(context, transition.settle)
-    except Failure as rejection:
-        return rejection.reply()
-    return outcome.SerializeToString()
+def _run(context: Context, transition: Transition) -> Outcome:
+    if steps := transition.steps[:]:
+        return sessions.transition(context, steps)
+    if transition.HasField("set_progress"):
+        return facts.set_progress(context, transition.set_progress)
+    if transition.HasField("observe"):
+        return obligations.observe(context, transition.observe)
+    return obligations.settle(context, transition.settle)
 
 
 def _bind(context: Context, id_: bytes, body: bytes, outcome: bytes) -> None:

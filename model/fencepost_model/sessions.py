@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from fencepost_model import leases, obligations
-from fencepost_model.errors import Failure, fail
+from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, LeaseReply, Record
-from fencepost_proto.state_pb2 import Expiry, Payload, Session
+from fencepost_proto.state_pb2 import Expiry, Payload, Reason, Session
 from fencepost_proto.transitions_pb2 import (
     ACQUIRE,
     CREATE,
@@ -35,8 +35,8 @@ def transition(context: Context, steps: Sequence[Step]) -> Outcome:
         record = session.record  # held, as each look-up would build a wrapper
         try:
             _check(context, step, path, session)
-        except Failure as failure:
-            failure.error.step = len(checked)
+        except Rejection as rejection:
+            rejection.details.step = len(checked)
             raise
         checked.append((step, path, session, record))
     store.head.revision = revision = store.head.revision + 1
@@ -108,12 +108,12 @@ def _check(context: Context, step: Step, path: str, session: Session) -> None:
         if step.HasField("expected_fence"):
             found = session.record.fence if generation else 0
             if found != step.expected_fence:
-                raise fail(errors.STALE_FENCE, f"the record's fence is {found}")
+                raise Rejection(Reason.FENCE_DIFFERS, number=found)
         if step.HasField("oblige") and not claims_successor:
             obligations.check_new(context, step.oblige, step.key)
     else:
         if not leases.is_held_by(context, session, step.owner, step.fence):
-            raise leases.stale_guard()
+            raise Rejection(Reason.GUARD_IS_STALE)
         if step.HasField("oblige"):
             obligations.check_unblocked(context, step, path)
             obligations.check_new(context, step.oblige, step.key)
@@ -121,12 +121,12 @@ def _check(context: Context, step: Step, path: str, session: Session) -> None:
     mutation = step.mutation
     if mutation == CREATE:
         if generation:
-            raise fail(errors.ALREADY_EXISTS, "the key has a record")
+            raise Rejection(Reason.RECORD_EXISTS)
     elif mutation:
         if not generation:
-            raise fail(errors.NO_RECORD, "the key has no record")
+            raise Rejection(Reason.RECORD_IS_ABSENT)
         if generation != step.expected_generation:
-            raise fail(errors.GENERATION_MISMATCH, f"the record's generation is {generation}")
+            raise Rejection(Reason.GENERATION_DIFFERS, number=generation)
 
 
 def _apply(context: Context, step: Step, path: str, session: Session, revision: int) -> int:

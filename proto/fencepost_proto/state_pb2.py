@@ -26,10 +26,11 @@ from fencepost_proto import admin_pb2 as fencepost__proto_dot_admin__pb2
 from fencepost_proto import facts_pb2 as fencepost__proto_dot_facts__pb2
 from fencepost_proto import history_pb2 as fencepost__proto_dot_history__pb2
 from fencepost_proto import lanes_pb2 as fencepost__proto_dot_lanes__pb2
+from fencepost_proto import obligations_pb2 as fencepost__proto_dot_obligations__pb2
 from fencepost_proto import sessions_pb2 as fencepost__proto_dot_sessions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65ncepost_proto/state.proto\x12\x0f\x66\x65ncepost.state\x1a\x1b\x66\x65ncepost_proto/admin.proto\x1a\x1b\x66\x65ncepost_proto/facts.proto\x1a\x1d\x66\x65ncepost_proto/history.proto\x1a\x1b\x66\x65ncepost_proto/lanes.proto\x1a\x1e\x66\x65ncepost_proto/sessions.proto\"\x87\x01\n\x05\x42\x61tch\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x12\n\nelapsed_us\x18\x02 \x01(\x04\x12\x0f\n\x07tenants\x18\x03 \x03(\t\x12\x13\n\x0breconcilers\x18\x04 \x03(\x08\x12\"\n\x07methods\x18\x05 \x03(\x0e\x32\x11.fencepost.Method\x12\x10\n\x08requests\x18\x06 \x03(\x0c\"S\n\nActivation\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x03(\t\x12#\n\x07profile\x18\x03 \x01(\x0b\x32\x12.fencepost.Profile\"\x17\n\x06\x45xpiry\x12\r\n\x05paths\x18\x01 \x03(\t\"\xd7\x04\n\x04Head\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x0e\n\x06now_us\x18\x03 \x01(\x04\x12\x10\n\x08revision\x18\x04 \x01(\x04\x12\x0e\n\x06\x66ormat\x18\x05 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x06 \x03(\t\x12)\n\nmembership\x18\x07 \x01(\x0b\x32\x15.fencepost.Membership\x12-\n\tlifecycle\x18\x08 \x01(\x0b\x32\x1a.fencepost.state.Lifecycle\x12#\n\x02v1\x18\t \x01(\x0b\x32\x17.fencepost.state.Ledger\x12\x13\n\x0b\x65vent_bytes\x18\n \x01(\x04\x12\x16\n\x0e\x65vent_revision\x18\x0b \x01(\x04\x12\x16\n\x0egrace_until_us\x18\x0c \x01(\x04\x12\x1c\n\x14\x62locking_obligations\x18\r \x01(\x04\x12\x0f\n\x07revoked\x18\x0e \x03(\t\x12\x38\n\nfact_bytes\x18\x0f \x03(\x0b\x32$.fencepost.state.Head.FactBytesEntry\x12:\n\x0b\x66\x61\x63t_quotas\x18\x10 \x03(\x0b\x32%.fencepost.state.Head.FactQuotasEntry\x12\x0f\n\x07\x63luster\x18\x11 \x01(\t\x12\x0f\n\x07lineage\x18\x12 \x01(\x04\x1a\x30\n\x0e\x46\x61\x63tBytesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x31\n\x0f\x46\x61\x63tQuotasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xda\x01\n\x06Ledger\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x10\n\x08\x63\x61pacity\x18\x02 \x01(\x04\x12\x0f\n\x07\x65ntries\x18\x03 \x01(\x04\x12\x15\n\rlast_bound_us\x18\x04 \x01(\x04\x12\r\n\x05share\x18\x05 \x01(\x04\x12\x38\n\tby_tenant\x18\x06 \x03(\x0b\x32%.fencepost.state.Ledger.ByTenantEntry\x12\r\n\x05spent\x18\x07 \x03(\t\x1a/\n\rByTenantEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x95\x02\n\tLifecycle\x12\x12\n\ngeneration\x18\x01 \x01(\x04\x12#\n\x07profile\x18\x02 \x01(\x0b\x32\x12.fencepost.Profile\x12\"\n\x06limits\x18\x03 \x01(\x0b\x32\x12.fencepost.Profile\x12\'\n\x06\x61\x63tive\x18\x04 \x01(\x0b\x32\x17.fencepost.state.Ledger\x12\'\n\x06replay\x18\x05 \x03(\x0b\x32\x17.fencepost.state.Ledger\x12\x17\n\x0fretired_through\x18\x06 \x01(\x04\x12\x19\n\x11reclaim_remaining\x18\x07 \x01(\x04\x12\x12\n\never_bound\x18\x08 \x01(\x04\x12\x11\n\treclaimed\x18\t \x01(\x04\"\x96\x01\n\x07Session\x12!\n\x06record\x18\x01 \x01(\x0b\x32\x11.fencepost.Record\x12\x19\n\x11record_expires_us\x18\x02 \x01(\x04\x12\x15\n\rpayload_apart\x18\x03 \x01(\x08\x12\r\n\x05owner\x18\x04 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x05 \x01(\x04\x12\x18\n\x10lease_expires_us\x18\x06 \x01(\x04\"\x17\n\x07Payload\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"1\n\tV1Receipt\x12\x13\n\x0b\x62ody_digest\x18\x01 \x01(\x0c\x12\x0f\n\x07outcome\x18\x02 \x01(\x0c\"\x92\x01\n\nEventBlock\x12\x19\n\x11previous_revision\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\x04\x12$\n\x05kinds\x18\x03 \x03(\x0e\x32\x15.fencepost.Event.Kind\x12\r\n\x05paths\x18\x04 \x03(\t\x12\x11\n\trevisions\x18\x05 \x03(\x04\x12\x0f\n\x07records\x18\x06 \x03(\x0c\"<\n\nStoredFact\x12\x1d\n\x04\x66\x61\x63t\x18\x01 \x01(\x0b\x32\x0f.fencepost.Fact\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x0c\"\xef\x02\n\x04Seat\x12\x0f\n\x07\x63luster\x18\x01 \x01(\t\x12\x0f\n\x07lineage\x18\x02 \x01(\x04\x12\n\n\x02id\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\x12=\n\x0cincarnations\x18\x05 \x03(\x0b\x32\'.fencepost.state.Seat.IncarnationsEntry\x12\x0c\n\x04term\x18\x06 \x01(\x04\x12\x0c\n\x04vote\x18\x07 \x01(\t\x12\x13\n\x0b\x66irst_index\x18\x08 \x01(\x04\x12\x0e\n\x06serial\x18\t \x01(\x04\x12@\n\x0epeer_addresses\x18\n \x03(\x0b\x32(.fencepost.state.Seat.PeerAddressesEntry\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1a\x34\n\x12PeerAddressesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65ncepost_proto/state.proto\x12\x0f\x66\x65ncepost.state\x1a\x1b\x66\x65ncepost_proto/admin.proto\x1a\x1b\x66\x65ncepost_proto/facts.proto\x1a\x1d\x66\x65ncepost_proto/history.proto\x1a\x1b\x66\x65ncepost_proto/lanes.proto\x1a!fencepost_proto/obligations.proto\x1a\x1e\x66\x65ncepost_proto/sessions.proto\"\x87\x01\n\x05\x42\x61tch\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x12\n\nelapsed_us\x18\x02 \x01(\x04\x12\x0f\n\x07tenants\x18\x03 \x03(\t\x12\x13\n\x0breconcilers\x18\x04 \x03(\x08\x12\"\n\x07methods\x18\x05 \x03(\x0e\x32\x11.fencepost.Method\x12\x10\n\x08requests\x18\x06 \x03(\x0c\"S\n\nActivation\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x03(\t\x12#\n\x07profile\x18\x03 \x01(\x0b\x32\x12.fencepost.Profile\"\x17\n\x06\x45xpiry\x12\r\n\x05paths\x18\x01 \x03(\t\"\xd7\x04\n\x04Head\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\x0e\n\x06now_us\x18\x03 \x01(\x04\x12\x10\n\x08revision\x18\x04 \x01(\x04\x12\x0e\n\x06\x66ormat\x18\x05 \x01(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x06 \x03(\t\x12)\n\nmembership\x18\x07 \x01(\x0b\x32\x15.fencepost.Membership\x12-\n\tlifecycle\x18\x08 \x01(\x0b\x32\x1a.fencepost.state.Lifecycle\x12#\n\x02v1\x18\t \x01(\x0b\x32\x17.fencepost.state.Ledger\x12\x13\n\x0b\x65vent_bytes\x18\n \x01(\x04\x12\x16\n\x0e\x65vent_revision\x18\x0b \x01(\x04\x12\x16\n\x0egrace_until_us\x18\x0c \x01(\x04\x12\x1c\n\x14\x62locking_obligations\x18\r \x01(\x04\x12\x0f\n\x07revoked\x18\x0e \x03(\t\x12\x38\n\nfact_bytes\x18\x0f \x03(\x0b\x32$.fencepost.state.Head.FactBytesEntry\x12:\n\x0b\x66\x61\x63t_quotas\x18\x10 \x03(\x0b\x32%.fencepost.state.Head.FactQuotasEntry\x12\x0f\n\x07\x63luster\x18\x11 \x01(\t\x12\x0f\n\x07lineage\x18\x12 \x01(\x04\x1a\x30\n\x0e\x46\x61\x63tBytesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x31\n\x0f\x46\x61\x63tQuotasEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\xda\x01\n\x06Ledger\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x10\n\x08\x63\x61pacity\x18\x02 \x01(\x04\x12\x0f\n\x07\x65ntries\x18\x03 \x01(\x04\x12\x15\n\rlast_bound_us\x18\x04 \x01(\x04\x12\r\n\x05share\x18\x05 \x01(\x04\x12\x38\n\tby_tenant\x18\x06 \x03(\x0b\x32%.fencepost.state.Ledger.ByTenantEntry\x12\r\n\x05spent\x18\x07 \x03(\t\x1a/\n\rByTenantEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\x95\x02\n\tLifecycle\x12\x12\n\ngeneration\x18\x01 \x01(\x04\x12#\n\x07profile\x18\x02 \x01(\x0b\x32\x12.fencepost.Profile\x12\"\n\x06limits\x18\x03 \x01(\x0b\x32\x12.fencepost.Profile\x12\'\n\x06\x61\x63tive\x18\x04 \x01(\x0b\x32\x17.fencepost.state.Ledger\x12\'\n\x06replay\x18\x05 \x03(\x0b\x32\x17.fencepost.state.Ledger\x12\x17\n\x0fretired_through\x18\x06 \x01(\x04\x12\x19\n\x11reclaim_remaining\x18\x07 \x01(\x04\x12\x12\n\never_bound\x18\x08 \x01(\x04\x12\x11\n\treclaimed\x18\t \x01(\x04\"\x96\x01\n\x07Session\x12!\n\x06record\x18\x01 \x01(\x0b\x32\x11.fencepost.Record\x12\x19\n\x11record_expires_us\x18\x02 \x01(\x04\x12\x15\n\rpayload_apart\x18\x03 \x01(\x08\x12\r\n\x05owner\x18\x04 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x05 \x01(\x04\x12\x18\n\x10lease_expires_us\x18\x06 \x01(\x04\"\x17\n\x07Payload\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\"1\n\tV1Receipt\x12\x13\n\x0b\x62ody_digest\x18\x01 \x01(\x0c\x12\x0f\n\x07outcome\x18\x02 \x01(\x0c\"\xd6\x01\n\tRejection\x12\x0c\n\x04step\x18\x03 \x01(\r\x12\x11\n\tnever_ran\x18\x04 \x01(\x08\x12\r\n\x05owner\x18\x05 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x06 \x01(\x04\x12\x14\n\x0ctime_left_ms\x18\x07 \x01(\x04\x12)\n\nobligation\x18\x08 \x01(\x0b\x32\x15.fencepost.Obligation\x12\'\n\x06reason\x18\x1e \x01(\x0e\x32\x17.fencepost.state.Reason\x12\x0e\n\x06number\x18\x1f \x01(\x04J\x04\x08\x01\x10\x02J\x04\x08\x02\x10\x03J\x04\x08\t\x10\n\"@\n\x0fRejectedOutcome\x12-\n\trejection\x18\x01 \x01(\x0b\x32\x1a.fencepost.state.Rejection\"\x92\x01\n\nEventBlock\x12\x19\n\x11previous_revision\x18\x01 \x01(\x04\x12\x10\n\x08position\x18\x02 \x01(\x04\x12$\n\x05kinds\x18\x03 \x03(\x0e\x32\x15.fencepost.Event.Kind\x12\r\n\x05paths\x18\x04 \x03(\t\x12\x11\n\trevisions\x18\x05 \x03(\x04\x12\x0f\n\x07records\x18\x06 \x03(\x0c\"<\n\nStoredFact\x12\x1d\n\x04\x66\x61\x63t\x18\x01 \x01(\x0b\x32\x0f.fencepost.Fact\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x0c\"\xef\x02\n\x04Seat\x12\x0f\n\x07\x63luster\x18\x01 \x01(\t\x12\x0f\n\x07lineage\x18\x02 \x01(\x04\x12\n\n\x02id\x18\x03 \x01(\t\x12\x0c\n\x04name\x18\x04 \x01(\t\x12=\n\x0cincarnations\x18\x05 \x03(\x0b\x32\'.fencepost.state.Seat.IncarnationsEntry\x12\x0c\n\x04term\x18\x06 \x01(\x04\x12\x0c\n\x04vote\x18\x07 \x01(\t\x12\x13\n\x0b\x66irst_index\x18\x08 \x01(\x04\x12\x0e\n\x06serial\x18\t \x01(\x04\x12@\n\x0epeer_addresses\x18\n \x03(\x0b\x32(.fencepost.state.Seat.PeerAddressesEntry\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\x1a\x34\n\x12PeerAddressesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01*\xc6\x03\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x11\n\rKEY_IS_LEASED\x10\x01\x12\x13\n\x0fKEY_IS_IN_GRACE\x10\x02\x12\x12\n\x0eGUARD_IS_STALE\x10\x03\x12\x11\n\rFENCE_DIFFERS\x10\x04\x12\x11\n\rRECORD_EXISTS\x10\x05\x12\x14\n\x10RECORD_IS_ABSENT\x10\x06\x12\x16\n\x12GENERATION_DIFFERS\x10\x07\x12\x18\n\x14OPERATION_IS_UNBOUND\x10\x08\x12\x18\n\x14PROGRESS_HAS_CHANGED\x10\t\x12\x12\n\x0eKEY_IS_BLOCKED\x10\n\x12\x15\n\x11OBLIGATION_EXISTS\x10\x0b\x12\x18\n\x14OBLIGATION_IS_ABSENT\x10\x0c\x12\x1b\n\x17OBLIGATION_IS_AMBIGUOUS\x10\r\x12\x1a\n\x16OBLIGATION_HAS_CHANGED\x10\x0e\x12\x19\n\x15OBLIGATION_IS_SETTLED\x10\x0f\x12\x19\n\x15GUARD_IS_NOT_DECLARER\x10\x10\x12\x14\n\x10\x44\x45\x43LARER_MAY_ACT\x10\x11\x12\x16\n\x12REQUEST_WAS_VOIDED\x10\x12\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -46,38 +47,44 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SEAT_INCARNATIONSENTRY']._serialized_options = b'8\001'
   _globals['_SEAT_PEERADDRESSESENTRY']._loaded_options = None
   _globals['_SEAT_PEERADDRESSESENTRY']._serialized_options = b'8\001'
-  _globals['_BATCH']._serialized_start=199
-  _globals['_BATCH']._serialized_end=334
-  _globals['_ACTIVATION']._serialized_start=336
-  _globals['_ACTIVATION']._serialized_end=419
-  _globals['_EXPIRY']._serialized_start=421
-  _globals['_EXPIRY']._serialized_end=444
-  _globals['_HEAD']._serialized_start=447
-  _globals['_HEAD']._serialized_end=1046
-  _globals['_HEAD_FACTBYTESENTRY']._serialized_start=947
-  _globals['_HEAD_FACTBYTESENTRY']._serialized_end=995
-  _globals['_HEAD_FACTQUOTASENTRY']._serialized_start=997
-  _globals['_HEAD_FACTQUOTASENTRY']._serialized_end=1046
-  _globals['_LEDGER']._serialized_start=1049
-  _globals['_LEDGER']._serialized_end=1267
-  _globals['_LEDGER_BYTENANTENTRY']._serialized_start=1220
-  _globals['_LEDGER_BYTENANTENTRY']._serialized_end=1267
-  _globals['_LIFECYCLE']._serialized_start=1270
-  _globals['_LIFECYCLE']._serialized_end=1547
-  _globals['_SESSION']._serialized_start=1550
-  _globals['_SESSION']._serialized_end=1700
-  _globals['_PAYLOAD']._serialized_start=1702
-  _globals['_PAYLOAD']._serialized_end=1725
-  _globals['_V1RECEIPT']._serialized_start=1727
-  _globals['_V1RECEIPT']._serialized_end=1776
-  _globals['_EVENTBLOCK']._serialized_start=1779
-  _globals['_EVENTBLOCK']._serialized_end=1925
-  _globals['_STOREDFACT']._serialized_start=1927
-  _globals['_STOREDFACT']._serialized_end=1987
-  _globals['_SEAT']._serialized_start=1990
-  _globals['_SEAT']._serialized_end=2357
-  _globals['_SEAT_INCARNATIONSENTRY']._serialized_start=2252
-  _globals['_SEAT_INCARNATIONSENTRY']._serialized_end=2303
-  _globals['_SEAT_PEERADDRESSESENTRY']._serialized_start=2305
-  _globals['_SEAT_PEERADDRESSESENTRY']._serialized_end=2357
+  _globals['_REASON']._serialized_start=2678
+  _globals['_REASON']._serialized_end=3132
+  _globals['_BATCH']._serialized_start=234
+  _globals['_BATCH']._serialized_end=369
+  _globals['_ACTIVATION']._serialized_start=371
+  _globals['_ACTIVATION']._serialized_end=454
+  _globals['_EXPIRY']._serialized_start=456
+  _globals['_EXPIRY']._serialized_end=479
+  _globals['_HEAD']._serialized_start=482
+  _globals['_HEAD']._serialized_end=1081
+  _globals['_HEAD_FACTBYTESENTRY']._serialized_start=982
+  _globals['_HEAD_FACTBYTESENTRY']._serialized_end=1030
+  _globals['_HEAD_FACTQUOTASENTRY']._serialized_start=1032
+  _globals['_HEAD_FACTQUOTASENTRY']._serialized_end=1081
+  _globals['_LEDGER']._serialized_start=1084
+  _globals['_LEDGER']._serialized_end=1302
+  _globals['_LEDGER_BYTENANTENTRY']._serialized_start=1255
+  _globals['_LEDGER_BYTENANTENTRY']._serialized_end=1302
+  _globals['_LIFECYCLE']._serialized_start=1305
+  _globals['_LIFECYCLE']._serialized_end=1582
+  _globals['_SESSION']._serialized_start=1585
+  _globals['_SESSION']._serialized_end=1735
+  _globals['_PAYLOAD']._serialized_start=1737
+  _globals['_PAYLOAD']._serialized_end=1760
+  _globals['_V1RECEIPT']._serialized_start=1762
+  _globals['_V1RECEIPT']._serialized_end=1811
+  _globals['_REJECTION']._serialized_start=1814
+  _globals['_REJECTION']._serialized_end=2028
+  _globals['_REJECTEDOUTCOME']._serialized_start=2030
+  _globals['_REJECTEDOUTCOME']._serialized_end=2094
+  _globals['_EVENTBLOCK']._serialized_start=2097
+  _globals['_EVENTBLOCK']._serialized_end=2243
+  _globals['_STOREDFACT']._serialized_start=2245
+  _globals['_STOREDFACT']._serialized_end=2305
+  _globals['_SEAT']._serialized_start=2308
+  _globals['_SEAT']._serialized_end=2675
+  _globals['_SEAT_INCARNATIONSENTRY']._serialized_start=2570
+  _globals['_SEAT_INCARNATIONSENTRY']._serialized_end=2621
+  _globals['_SEAT_PEERADDRESSESENTRY']._serialized_start=2623
+  _globals['_SEAT_PEERADDRESSESENTRY']._serialized_end=2675
 # @@protoc_insertion_point(module_scope)

@@ -2,14 +2,57 @@ from fencepost_proto import admin_pb2 as _admin_pb2
 from fencepost_proto import facts_pb2 as _facts_pb2
 from fencepost_proto import history_pb2 as _history_pb2
 from fencepost_proto import lanes_pb2 as _lanes_pb2
+from fencepost_proto import obligations_pb2 as _obligations_pb2
 from fencepost_proto import sessions_pb2 as _sessions_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from collections.abc import Iterable as _Iterable, Mapping as _Mapping
 from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    REASON_UNSPECIFIED: _ClassVar[Reason]
+    KEY_IS_LEASED: _ClassVar[Reason]
+    KEY_IS_IN_GRACE: _ClassVar[Reason]
+    GUARD_IS_STALE: _ClassVar[Reason]
+    FENCE_DIFFERS: _ClassVar[Reason]
+    RECORD_EXISTS: _ClassVar[Reason]
+    RECORD_IS_ABSENT: _ClassVar[Reason]
+    GENERATION_DIFFERS: _ClassVar[Reason]
+    OPERATION_IS_UNBOUND: _ClassVar[Reason]
+    PROGRESS_HAS_CHANGED: _ClassVar[Reason]
+    KEY_IS_BLOCKED: _ClassVar[Reason]
+    OBLIGATION_EXISTS: _ClassVar[Reason]
+    OBLIGATION_IS_ABSENT: _ClassVar[Reason]
+    OBLIGATION_IS_AMBIGUOUS: _ClassVar[Reason]
+    OBLIGATION_HAS_CHANGED: _ClassVar[Reason]
+    OBLIGATION_IS_SETTLED: _ClassVar[Reason]
+    GUARD_IS_NOT_DECLARER: _ClassVar[Reason]
+    DECLARER_MAY_ACT: _ClassVar[Reason]
+    REQUEST_WAS_VOIDED: _ClassVar[Reason]
+REASON_UNSPECIFIED: Reason
+KEY_IS_LEASED: Reason
+KEY_IS_IN_GRACE: Reason
+GUARD_IS_STALE: Reason
+FENCE_DIFFERS: Reason
+RECORD_EXISTS: Reason
+RECORD_IS_ABSENT: Reason
+GENERATION_DIFFERS: Reason
+OPERATION_IS_UNBOUND: Reason
+PROGRESS_HAS_CHANGED: Reason
+KEY_IS_BLOCKED: Reason
+OBLIGATION_EXISTS: Reason
+OBLIGATION_IS_ABSENT: Reason
+OBLIGATION_IS_AMBIGUOUS: Reason
+OBLIGATION_HAS_CHANGED: Reason
+OBLIGATION_IS_SETTLED: Reason
+GUARD_IS_NOT_DECLARER: Reason
+DECLARER_MAY_ACT: Reason
+REQUEST_WAS_VOIDED: Reason
 
 class Batch(_message.Message):
     __slots__ = ("format", "elapsed_us", "tenants", "reconcilers", "methods", "requests")
@@ -173,6 +216,32 @@ class V1Receipt(_message.Message):
     body_digest: bytes
     outcome: bytes
     def __init__(self, body_digest: _Optional[bytes] = ..., outcome: _Optional[bytes] = ...) -> None: ...
+
+class Rejection(_message.Message):
+    __slots__ = ("step", "never_ran", "owner", "fence", "time_left_ms", "obligation", "reason", "number")
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    NEVER_RAN_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    TIME_LEFT_MS_FIELD_NUMBER: _ClassVar[int]
+    OBLIGATION_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    step: int
+    never_ran: bool
+    owner: str
+    fence: int
+    time_left_ms: int
+    obligation: _obligations_pb2.Obligation
+    reason: Reason
+    number: int
+    def __init__(self, step: _Optional[int] = ..., never_ran: _Optional[bool] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., reason: _Optional[_Union[Reason, str]] = ..., number: _Optional[int] = ...) -> None: ...
+
+class RejectedOutcome(_message.Message):
+    __slots__ = ("rejection",)
+    REJECTION_FIELD_NUMBER: _ClassVar[int]
+    rejection: Rejection
+    def __init__(self, rejection: _Optional[_Union[Rejection, _Mapping]] = ...) -> None: ...
 
 class EventBlock(_message.Message):
     __slots__ = ("previous_revision", "position", "kinds", "paths", "revisions", "records")

@@ -13,14 +13,14 @@ from fencepost_storage import state
 
 
 class Rules:
-    def __init__(self, folder, **limits):
+    def __init__(self, folder, format_=1, **limits):
         self.path = folder / "state.db"
         state.create(self.path, cluster.founding_head("test", Membership()))
         self.state = state.State(self.path)
         self._nonces = iter(range(1, 10**9))
         defaults = {"epoch_capacity": 1000, "epochs": 2, "reclaim_batch": 2, "retention_ms": 1000}
         self.profile = Profile(**defaults | {"tenant_share": 100} | limits)
-        activation = Activation(format=1, features=formats.FEATURES, profile=self.profile)
+        activation = Activation(format=format_, features=formats.FEATURES, profile=self.profile)
         self.apply(lanes_pb2.ACTIVATE, activation)
 
     def apply(self, method, message, tenant="t", reconciler=False):

@@ -46,7 +46,9 @@ class RulesMatchTheReference(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
-        self.rules = Rules(Path(self.folder.name), epoch_capacity=9, epochs=3, reclaim_batch=5)
+        self.rules = Rules(
+            Path(self.folder.name), format_=2, epoch_capacity=9, epochs=3, reclaim_batch=5
+        )
         self.model = Reference(capacity=9, slots=3, batch=5, retention=1)
         self.sent, self.pending_flush = [], None
         self.bind_as("t", "op", b"plan", {})
