@@ -62,6 +62,8 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
             history.room / rate if history and rate > _reclaim_rate(history) else None
         ),
         "blocking_obligations": newest.blocking_obligations if newest else None,
+        "format": newest.active.formats[0] if newest else None,
+        "format_switch": _format_switch(found),
         "warnings": _warnings(found, settings),
     }
     if as_json:
@@ -140,6 +142,23 @@ def _voter(voter: Voter, newest_index: int) -> dict[str, Any]:
     return entry | {name: getattr(told, name) for name in _COPIED} | {"lag": lag}
 
 
+def _format_switch(found: ClusterStatus) -> dict[str, Any] | None:
+    """The next format, if any voter's release has it, and why each other voter holds it up."""
+    if found.newest is None:
+        return None
+    wanted = found.newest.active.formats[0] + 1
+    if not any(voter.status and voter.status.newest_format >= wanted for voter in found.voters):
+        return None
+    waits_for = {}
+    for voter in found.voters:
+        if voter.status is None:
+            waits_for[voter.name] = "unreachable"
+        elif wanted not in voter.status.supported.formats:
+            has_it = voter.status.newest_format >= wanted
+            waits_for[voter.name] = "held back" if has_it else "older release"
+    return {"to": wanted, "waits_for": waits_for}
+
+
 def _is_full(history: fp.History) -> bool:
     """Under manual maintenance, nothing moves on from a full epoch to a free slot."""
     if not history.active_epoch:
@@ -202,5 +221,8 @@ def _print_status(report: dict[str, Any], rate: float) -> None:
             outlook = "does not fill" if left is None else f"is full in about {ceil(left):,} s"
             say(f"At the present {rate:,.0f} a second, history {outlook}.")
         say(f"Blocking obligations: {report['blocking_obligations']}.")
+    if switch := report["format_switch"]:
+        voters = ", ".join(f"{name} ({why})" for name, why in switch["waits_for"].items())
+        say(f"The switch to format {switch['to']} waits for {voters or 'the leader'}.")
     for warning in report["warnings"]:
         say(f"Warning: {warning}.")

@@ -11,7 +11,7 @@ from fencepost_proto.state_pb2 import Activation, Head, Ledger
 def founding_head(cluster: str, membership: Membership) -> Head:
     return Head(
         index=1,
-        format=formats.FORMAT,
+        format=formats.FOUNDING_FORMAT,
         cluster=cluster,
         membership=membership,
         v1=Ledger(capacity=V1_CAPACITY),

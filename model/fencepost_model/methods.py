@@ -48,6 +48,7 @@ class Method:
     check: Callable[[Any], Transition | None] | None = None
     rule: Callable[[Context, Any], Message | bytes] | None = None
     feature: str = ""
+    """What must be active: a feature, or a format such as `formats.FORMAT_2`."""
 
 
 FACT_WORK = 8

@@ -81,7 +81,7 @@ class VoterConfig(_Section, kw_only=True):
     log_keep_bytes: int = 8 * 1024 * 1024
     """Log kept for a voter that was away. One that missed more gets a snapshot."""
     without_features: list[str] = []
-    """Features not to advertise, so that an upgrade can still be rolled back."""
+    """Features and formats not to advertise, so that an upgrade can still be rolled back."""
     clients: Endpoint
     peers: Endpoint
     tls: TlsFiles
@@ -106,7 +106,12 @@ class VoterConfig(_Section, kw_only=True):
 
     def supported(self) -> Capabilities:
         features = [name for name in formats.FEATURES if name not in self.without_features]
-        return Capabilities(formats=range(1, formats.FORMAT + 1), features=features)
+        newest = formats.FOUNDING_FORMAT
+        while newest < formats.FORMAT:
+            if formats.feature_for(newest + 1) in self.without_features:
+                break
+            newest += 1
+        return Capabilities(formats=range(1, newest + 1), features=features)
 
     def member(self) -> Member:
         return Member(
@@ -126,7 +131,7 @@ def load(path: Path) -> VoterConfig:
         for setting, address in config.addresses().items():
             with _blaming(setting):
                 check_address(address)
-        if unknown := set(config.without_features) - set(formats.FEATURES):
+        if unknown := set(config.without_features) - formats.ALL_FEATURES:
             raise InvalidRequest(f"without_features names no feature: {sorted(unknown)}")
         if config.log_keep_bytes < 0:
             raise InvalidRequest("log_keep_bytes is 0 or more")

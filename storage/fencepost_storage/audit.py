@@ -6,12 +6,13 @@ because a thread would fight the event loop for the GIL at every row.
 
 import signal
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
 from fencepost_proto.state_pb2 import Head, StoredFact
-from fencepost_storage import canonical, database, facts, schema
+from fencepost_storage import canonical, facts, migrations, schema
 from fencepost_storage.database import StateDamaged, blame
 from fencepost_storage.state import read_head
 from fencepost_storage.tables import Reader
@@ -20,55 +21,69 @@ DAMAGED_EXIT = 3
 RECEIPTS_AT_START = 100_000
 """Older ones have their IDs checked against the index, and their outcomes when they are read."""
 
+_RECEIPTS = "receipts"
+
 
 def check(path: Path) -> Head:
     """The check at start, which `State.finish_check` completes. Raises StateDamaged."""
-    return _audit(path, with_digest=False)[0]
+    with blame(path, StateDamaged), closing(Reader(path)) as reader:
+        tables = _tables(reader)
+        for table in tables:
+            if table != _RECEIPTS:
+                reader.check_integrity(table)
+        head = _checked_head(reader)
+        newest = f"ORDER BY number DESC LIMIT {RECEIPTS_AT_START}"
+        for table in tables:
+            for _ in _checked_rows(reader, table, newest if table == _RECEIPTS else ""):
+                pass
+    return head
 
 
 def digest(path: Path) -> bytes:
-    """Checks everything. Equal on every voter at one log index, whatever its pages' layout."""
-    return _audit(path, with_digest=True)[1]
-
-
-def _audit(path: Path, with_digest: bool) -> tuple[Head, bytes]:
-    with blame(path, StateDamaged):
-        database.check_format(path, StateDamaged)
-    if with_digest:
-        database.check_integrity(path)
-    else:
-        for shape in schema.SHAPES:
-            database.check_integrity(path, shape.name)
+    """Checks everything. Equal on every voter at one log index, whatever its pages or schema."""
     with blame(path, StateDamaged), closing(Reader(path)) as reader:
-        head = read_head(reader)
-        _count_receipts(path, head)
-        total = sha256(canonical.serialise(head))
-        for table in [shape.name for shape in schema.SHAPES[1:]] + ["receipts"]:
+        reader.check_integrity()
+        total = sha256(canonical.serialise(_checked_head(reader)))
+        for table, migration in _tables(reader).items():
+            if table == schema.HEAD.name:
+                continue
+            if migration > 1 and not reader.connection.execute(f"SELECT 1 FROM {table}").fetchone():
+                continue  # as on a voter that does not have the table yet
             total.update(table.encode())
-            order = "ORDER BY path" if with_digest else ""
-            if table == "receipts" and not with_digest:
-                order = f"ORDER BY number DESC LIMIT {RECEIPTS_AT_START}"
-            for key, value in reader.rows(f"SELECT path, crc, value FROM {table} {order}"):
-                if table == schema.FACTS.name:
-                    facts.checked(StoredFact.FromString(value))
-                if with_digest:
-                    total.update(b"%d,%d,%b%b" % (len(key), len(value), key, value))
-    return head, total.digest()
+            for key, value in _checked_rows(reader, table, "ORDER BY path"):
+                total.update(b"%d,%d,%b%b" % (len(key), len(value), key, value))
+    return total.digest()
 
 
-def _count_receipts(path: Path, head: Head) -> None:
-    """And check where their index ends, as an ID beyond that is taken for new without a query."""
-    with closing(database.open_reader(path)) as connection:
-        count, last, beyond_index = connection.execute(
-            """SELECT
-            (SELECT count(*) FROM receipts NOT INDEXED),
-            (SELECT max(number) FROM receipts),
-            (SELECT count(*) FROM receipts NOT INDEXED
-             WHERE path > (SELECT coalesce(max(path), x'') FROM receipts))"""
-        ).fetchone()
+def _tables(reader: Reader) -> dict[str, int]:
+    """Those that the file must have, in the digest's order, each with its migration's number."""
+    applied = migrations.applied(reader.connection)
+    first = {shape.name: 1 for shape in schema.SHAPES if shape.migration == 1}
+    later = {each.name: each.migration for each in schema.SHAPES if 1 < each.migration <= applied}
+    return first | {_RECEIPTS: 1} | later
+
+
+def _checked_rows(reader: Reader, table: str, order: str) -> Iterator[tuple[bytes, bytes]]:
+    for key, value in reader.rows(f"SELECT path, crc, value FROM {table} {order}"):
+        if table == schema.FACTS.name:
+            facts.checked(StoredFact.FromString(value))
+        yield key, value
+
+
+def _checked_head(reader: Reader) -> Head:
+    """Counts the receipts, and checks where their index ends: an ID beyond it is taken for new."""
+    head = read_head(reader)
+    count, last, beyond_index = reader.connection.execute(
+        """SELECT
+        (SELECT count(*) FROM receipts NOT INDEXED),
+        (SELECT max(number) FROM receipts),
+        (SELECT count(*) FROM receipts NOT INDEXED
+         WHERE path > (SELECT coalesce(max(path), x'') FROM receipts))"""
+    ).fetchone()
     bound = head.lifecycle.ever_bound - head.lifecycle.reclaimed
     if beyond_index or (count, last) != (bound, head.lifecycle.ever_bound if bound else None):
-        raise StateDamaged(f"{path} has lost receipts")
+        raise StateDamaged(f"{reader.path} has lost receipts")
+    return head
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain
 from pathlib import Path
 
@@ -75,39 +75,41 @@ def open_writer(path: Path, cache_mib: int = 2) -> Connection:
     return connection
 
 
-def open_reader(path: Path) -> Connection:
-    uri = f"{path.resolve().as_uri()}?mode=ro"
-    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+def reader_uri(path: Path) -> str:
+    return f"{path.absolute().as_uri()}?mode=ro"
+
+
+def open_reader(path: Path, damage: type[Damaged]) -> Connection:
+    """Comes before any writer, so that a newer release's file is left as it is."""
+    if not path.is_file():
+        raise damage(f"{path} is missing")
+    with blame(path, damage), ExitStack() as on_failure:
+        reader = sqlite3.connect(
+            reader_uri(path), uri=True, isolation_level=None, check_same_thread=False
+        )
+        on_failure.callback(reader.close)
+        found = format_of(reader)
+        if found < 1:
+            raise damage(f"{path} is empty, or is not fencepost's")
+        formats.require_format(found, str(path))
+        on_failure.pop_all()
+    return reader
+
+
+def format_of(connection: Connection) -> int:
+    found: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    return found
+
+
+def raise_format(writer: Connection, format_: int) -> None:
+    """As part of the open transaction. From then on, older releases refuse the file."""
+    if format_ > format_of(writer):
+        writer.execute(f"PRAGMA user_version = {format_}")
 
 
 def sync_earlier_commits(writer: Connection) -> None:
     """A killed process can leave commits written but not synced, and only a real change syncs."""
-    (format_,) = writer.execute("PRAGMA user_version").fetchone()
-    writer.execute(f"PRAGMA user_version = {format_}")  # dirties a page, unlike an equal row
-
-
-def create(path: Path, schema: str) -> Connection:
-    connection = open_writer(path)
-    connection.executescript(f"BEGIN; {schema}; PRAGMA user_version = {formats.FORMAT}; COMMIT")
-    return connection
-
-
-def check_format(path: Path, damage: type[Damaged]) -> None:
-    """Runs before anything is written, so that a newer release's file is left as it is."""
-    if not path.is_file():
-        raise damage(f"{path} is missing")
-    with closing(open_reader(path)) as reader:
-        (found,) = reader.execute("PRAGMA user_version").fetchone()
-    if found < 1:
-        raise damage(f"{path} is empty, or is not fencepost's")
-    formats.require_format(found, str(path))
-
-
-def check_integrity(path: Path, table: str | None = None) -> None:
-    """Pages and indexes. It is one statement, so on a thread it leaves the GIL alone."""
-    with blame(path, StateDamaged), closing(open_reader(path)) as reader:
-        if reader.execute(f"PRAGMA integrity_check({table or 1})").fetchone() != ("ok",):
-            raise StateDamaged(f"{path} fails SQLite's integrity check")
+    writer.execute(f"PRAGMA user_version = {format_of(writer)}")  # unlike an equal row, this is one
 
 
 def insert(writer: Connection, sql: str, rows: Sequence[tuple[Value, ...]]) -> None:

@@ -3,11 +3,13 @@
 import fcntl
 import os
 import shutil
+from contextlib import closing, suppress
 from pathlib import Path
 
+from fencepost_model import formats
 from fencepost_proto.state_pb2 import Head
 from fencepost_storage import database, images, log, state, witness
-from fencepost_storage.database import StorageError
+from fencepost_storage.database import Damaged, StorageError
 from fencepost_storage.log import LogHeader
 
 
@@ -29,8 +31,16 @@ class Folder:
 
     def found(self, header: LogHeader, head: Head) -> None:
         state.create(self.state_path, head)
-        log.create(self.log_path, header, head.index, head.term)
+        log.create(self.log_path, header, head.index, head.term, head.format)
         database.sync_path(self.path)
+
+    def format(self) -> int:
+        """The higher of its files'. It writes nothing, and leaves damage for others to find."""
+        found = formats.FOUNDING_FORMAT
+        for path in (self.log_path, self.state_path):
+            with suppress(Damaged), closing(database.open_reader(path, Damaged)) as reader:
+                found = max(found, database.format_of(reader))
+        return found
 
     def set_aside(self, target: Path) -> None:
         """Move the files to a new folder. This one stays, since it may be a link or a mount."""
@@ -49,7 +59,7 @@ class Folder:
         shutil.copyfile(image, copy := self.image_path("restore"))
         self.install(copy)
         head = images.head_of(self.state_path)
-        log.create(self.log_path, header, head.index, head.term)
+        log.create(self.log_path, header, head.index, head.term, head.format)
         database.sync_path(self.path)
 
     def image_path(self, purpose: str) -> Path:

@@ -1,14 +1,16 @@
 """Images: whole copies of the state at one log index, for snapshots, digests and backups."""
 
 import os
-import sqlite3
+from collections.abc import Callable
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
+import aiosqlite
+
 from fencepost_model import cluster, leases
 from fencepost_proto.state_pb2 import Head
-from fencepost_storage import database, schema, state
+from fencepost_storage import database, migrations, schema, state
 from fencepost_storage.database import StateDamaged, blame
 from fencepost_storage.tables import Reader, Table
 
@@ -17,28 +19,24 @@ _STEP_PAGES, _STEP_BYTES = 256, 1024 * 1024
 """A copy is written and freed in steps, because the log's syncs would queue behind one burst."""
 
 
-class Source:
-    """The state as last committed, held still while writes go on."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with blame(path, StateDamaged):
-            self._connection = database.open_reader(path)
-            self._connection.execute("BEGIN")
-            self._connection.execute("SELECT count(*) FROM head").fetchone()
-
-    def copy_to(self, image: Path) -> None:
-        """May run on any thread, once."""
-        database.remove(image)
-        with (
-            blame(self._path, StateDamaged),
-            closing(self._connection),
-            image.open("wb") as file,
-            closing(sqlite3.connect(image)) as target,
+async def copy(path: Path, image: Path, on_pinned: Callable[[], None] | None = None) -> None:
+    """Copy the state as last committed. Nothing that is committed after `on_pinned` is in it."""
+    database.remove(image)
+    with blame(path, StateDamaged), image.open("wb") as file:
+        # The copying runs on the source's thread. If we are cancelled, closing the source waits
+        # for it to end, so the source must close before the target and the file do.
+        async with (
+            aiosqlite.connect(image, check_same_thread=False) as target,
+            aiosqlite.connect(database.reader_uri(path), uri=True) as source,
         ):
-            target.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
-            self._connection.backup(target, pages=_STEP_PAGES, progress=lambda *_: os.fsync(file))
-            target.execute("PRAGMA journal_mode = DELETE")  # one file, readable where it lies
+            await source.execute_fetchall("BEGIN")
+            await source.execute_fetchall("SELECT count(*) FROM head")
+            if on_pinned:
+                on_pinned()
+            await target.execute_fetchall("PRAGMA journal_mode = OFF")
+            await target.execute_fetchall("PRAGMA synchronous = OFF")
+            await source.backup(target, pages=_STEP_PAGES, progress=lambda *_: os.fsync(file))
+            await target.execute_fetchall("PRAGMA journal_mode = DELETE")  # one file, with no WAL
 
 
 def discard(image: Path) -> None:
@@ -49,15 +47,14 @@ def discard(image: Path) -> None:
 
 
 def head_of(image: Path) -> Head:
-    with blame(image, StateDamaged):
-        database.check_format(image, StateDamaged)
-        with closing(Reader(image)) as reader:
-            return state.read_head(reader)
+    with closing(Reader(image)) as reader:
+        return state.read_head(reader)
 
 
 def rewrite_for_restore(image: Path, restored: Head, grace_us: int) -> Head:
     """See `cluster.restart_after_restore`."""
     with closing(database.open_writer(image)) as writer, closing(Reader(image)) as reader:
+        migrations.run(writer, migrations.STATE)
         head = state.read_head(reader)
         cluster.restart_after_restore(head, restored, grace_us)
         state.write_head(writer, reader, head)

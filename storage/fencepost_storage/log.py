@@ -7,7 +7,7 @@ from pathlib import Path
 from zlib import crc32
 
 from fencepost_proto.state_pb2 import Seat
-from fencepost_storage import database, witness
+from fencepost_storage import database, migrations, witness
 from fencepost_storage.database import LogDamaged, Value, blame
 
 LogHeader = Seat
@@ -16,21 +16,16 @@ LogHeader = Seat
 CACHE_BYTES = 4 * 1024 * 1024
 _ROW_OVERHEAD_BYTES = 64
 
-_SCHEMA = """
-CREATE TABLE seat (value BLOB NOT NULL, crc INTEGER NOT NULL);
-CREATE TABLE entries (
-    position INTEGER PRIMARY KEY, term INTEGER NOT NULL, serial INTEGER NOT NULL,
-    body BLOB NOT NULL, crc INTEGER NOT NULL
-)
-"""
 _INSERT = "INSERT INTO entries VALUES {}"
 _SELECT = "SELECT position, term, serial, body, crc FROM entries"
 
 
-def create(path: Path, header: LogHeader, index: int, term: int) -> None:
-    """Make a log that starts at a state's position."""
+def create(path: Path, header: LogHeader, index: int, term: int, format_: int = 1) -> None:
+    """Make a log that starts at a state's position, in its format."""
     header.first_index, header.term = index, term
-    with closing(database.create(path, _SCHEMA)) as writer:
+    with closing(database.open_writer(path)) as writer:
+        migrations.run(writer, migrations.LOG)
+        database.raise_format(writer, format_)
         value = header.SerializeToString()
         writer.execute("INSERT INTO seat VALUES (?, ?)", (value, crc32(value)))
         database.insert(writer, _INSERT, [_row(index, term, 0, b"")])
@@ -47,11 +42,12 @@ class Log:
         self._cache: dict[int, bytes] = {}  # the newest bodies, and all that are not synced
         self._cache_bytes = 0
         with blame(path, LogDamaged):
-            database.check_format(path, LogDamaged)
-            self._reader = database.open_reader(path)
+            self._reader = database.open_reader(path, LogDamaged)
+            self._format = database.format_of(self._reader)
             self.header = self._load()
             self._witness = witness.Witness(path, LogDamaged, self.header.serial)
             self._writer = database.open_writer(path)
+            migrations.run(self._writer, migrations.LOG)
         self.first_index = self.header.first_index
         self.last_index = self.first_index + len(self._terms) - 1
         self.synced_index = self._staged_index = self.last_index
@@ -75,6 +71,12 @@ class Log:
     def set_term(self, term: int, vote: str) -> None:
         self.header.term, self.header.vote = term, vote
         self.save_header()
+
+    def raise_format(self, format_: int) -> None:
+        """The next sync marks the file, so that an older release stops before it writes to it."""
+        if format_ > self._format:
+            self._format = format_
+            self.save_header()
 
     def save_header(self) -> None:
         self._header_changed = True
@@ -149,7 +151,7 @@ class Log:
         header = self.header
         header.serial += 1
         header.first_index = first = self.first_index
-        kept = self._staged_index
+        kept, format_ = self._staged_index, self._format
         rows = [
             _row(index, self._terms[index - first], header.serial, self._cache[index])
             for index in range(kept + 1, self.last_index + 1)
@@ -165,6 +167,7 @@ class Log:
                     return
                 self._writer.execute("BEGIN")
                 if value is not None:
+                    database.raise_format(self._writer, format_)
                     self._writer.execute(
                         "UPDATE seat SET value = ?, crc = ?", (value, crc32(value))
                     )
@@ -218,7 +221,7 @@ class Log:
 
 
 def read_header(path: Path) -> LogHeader:
-    with blame(path, LogDamaged), closing(database.open_reader(path)) as reader:
+    with blame(path, LogDamaged), closing(database.open_reader(path, LogDamaged)) as reader:
         match reader.execute("SELECT value, crc FROM seat").fetchall():
             case [(bytes(value), crc)] if crc == crc32(value):
                 return LogHeader.FromString(value)
@@ -227,14 +230,12 @@ def read_header(path: Path) -> LogHeader:
 
 def read_bodies(path: Path) -> Iterator[bytes]:
     """Every sound entry of a stopped voter's log, committed or not. It changes nothing."""
-    with blame(path, LogDamaged):
-        database.check_format(path, LogDamaged)
-        with closing(database.open_reader(path)) as reader:
-            for row in reader.execute(f"{_SELECT} ORDER BY position"):
-                match row:
-                    case (int(index), int(term), int(serial), bytes(body), _):
-                        if row == _row(index, term, serial, body):
-                            yield body
+    with blame(path, LogDamaged), closing(database.open_reader(path, LogDamaged)) as reader:
+        for row in reader.execute(f"{_SELECT} ORDER BY position"):
+            match row:
+                case (int(index), int(term), int(serial), bytes(body), _):
+                    if row == _row(index, term, serial, body):
+                        yield body
 
 
 def _row(index: int, term: int, serial: int, body: bytes) -> tuple[Value, ...]:

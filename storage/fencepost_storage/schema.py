@@ -1,7 +1,7 @@
 """The state database's tables.
 
 Each holds protobuf rows by path, with a checksum over both. A few have one more column, derived
-from the row, for SQL to work on.
+from the row, for SQL to work on. `migrations.py` creates them.
 """
 
 from collections.abc import Callable
@@ -23,16 +23,15 @@ Stored = TypeVar("Stored", bound=Message)
 class Shape(Generic[Stored]):
     name: str
     row: type[Stored]
-    column: str = "INTEGER"
     derive: Callable[[str, Stored], bytes | int | None] = lambda _path, _row: None
     cache_bytes: int = 0
+    migration: int = 1
+    """The number of the migration that creates it."""
 
 
 def _operation(path: str, _row: Message) -> bytes:
     return path.partition(SEPARATOR)[0].encode()
 
-
-_NEEDS_FACT = "BLOB NOT NULL REFERENCES facts (path)"
 
 HEAD = Shape("head", Head)
 SESSIONS = Shape(
@@ -42,8 +41,8 @@ PAYLOADS = Shape("payloads", Payload)
 V1_RECEIPTS = Shape("v1_receipts", V1Receipt)
 EVENTS = Shape("events", EventBlock, derive=lambda _, block: block.position)
 FACTS = Shape("facts", StoredFact, cache_bytes=1024 * 1024)
-PROGRESS = Shape("progress", Progress, _NEEDS_FACT, _operation)
-OBLIGATIONS = Shape("obligations", Obligation, _NEEDS_FACT, _operation)
+PROGRESS = Shape("progress", Progress, derive=_operation)
+OBLIGATIONS = Shape("obligations", Obligation, derive=_operation)
 BLOCKS = Shape("blocks", ObligationId)
 
 SHAPES: tuple[Shape[Any], ...] = (
@@ -57,42 +56,4 @@ SHAPES: tuple[Shape[Any], ...] = (
     OBLIGATIONS,
     BLOCKS,
 )
-
-_TABLES = "".join(
-    f"""
-    CREATE TABLE {shape.name} (
-        path BLOB NOT NULL UNIQUE, derived {shape.column}, crc INTEGER NOT NULL, value BLOB NOT NULL
-    );"""
-    for shape in SHAPES
-)
-
-# Foreign keys bind only connections that switch them on; these bind any.
-_NO_ORPHANS = "".join(
-    f"""
-    CREATE TRIGGER {shape.name}_need_an_operation BEFORE INSERT ON {shape.name}
-    WHEN NOT EXISTS (SELECT 1 FROM facts WHERE path = NEW.derived)
-    BEGIN SELECT RAISE(ABORT, 'the operation is not bound as a fact'); END;"""
-    for shape in (PROGRESS, OBLIGATIONS)
-)
-
-SQL = f"""
-    {_TABLES}
-    CREATE INDEX sessions_by_expiry ON sessions (derived) WHERE derived IS NOT NULL;
-    CREATE TABLE receipts (
-        number INTEGER PRIMARY KEY, path BLOB NOT NULL UNIQUE,
-        crc INTEGER NOT NULL, value BLOB NOT NULL
-    );
-    {_NO_ORPHANS}
-    CREATE TRIGGER facts_are_not_updated BEFORE UPDATE ON facts
-    BEGIN SELECT RAISE(ABORT, 'a fact never changes'); END;
-    CREATE TRIGGER facts_are_not_replaced BEFORE INSERT ON facts
-    WHEN EXISTS (SELECT 1 FROM facts WHERE path = NEW.path OR rowid = NEW.rowid)
-    BEGIN SELECT RAISE(ABORT, 'a fact never changes'); END;
-    CREATE TRIGGER facts_are_not_deleted BEFORE DELETE ON facts
-    BEGIN SELECT RAISE(ABORT, 'a fact is never deleted'); END;
-    CREATE TRIGGER obligations_keep_their_identity BEFORE UPDATE ON obligations
-    WHEN NEW.path != OLD.path OR NEW.derived != OLD.derived
-    BEGIN SELECT RAISE(ABORT, 'the identity of an obligation never changes'); END;
-    CREATE TRIGGER obligations_are_not_deleted BEFORE DELETE ON obligations
-    BEGIN SELECT RAISE(ABORT, 'an obligation is never deleted'); END
-"""
+"""A digest takes them in this order, so a new one goes last."""

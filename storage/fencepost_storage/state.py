@@ -12,7 +12,7 @@ from fencepost_model.store import Receipts, Rows
 from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
 from fencepost_proto.state_pb2 import EventBlock, Head, Payload, Session, StoredFact, V1Receipt
-from fencepost_storage import database, schema, witness
+from fencepost_storage import database, migrations, schema, witness
 from fencepost_storage.database import Connection, StateDamaged, blame
 from fencepost_storage.facts import FactTable
 from fencepost_storage.receipts import ReceiptTable
@@ -22,8 +22,11 @@ _WRITER_CACHE_MIB = 16
 
 
 def create(path: Path, head: Head) -> None:
-    with closing(database.create(path, schema.SQL)) as writer, closing(Reader(path)) as reader:
-        write_head(writer, reader, head)
+    with closing(database.open_writer(path)) as writer:
+        migrations.run(writer, migrations.STATE)
+        database.raise_format(writer, head.format)
+        with closing(Reader(path)) as reader:
+            write_head(writer, reader, head)
     witness.reset(path)
 
 
@@ -48,11 +51,11 @@ class State:
         self.path, self.is_checked = path, is_checked
         self._checking = Lock()
         with blame(path, StateDamaged):
-            database.check_format(path, StateDamaged)
             self._reader = reader = Reader(path)
             self.head = read_head(reader)
             self._witness = witness.Witness(path, StateDamaged, self.head.index)
             self._writer = database.open_writer(path, _WRITER_CACHE_MIB)
+            migrations.run(self._writer, migrations.STATE)
             database.sync_earlier_commits(self._writer)
         self.durable_index = self._flushing_index = self.head.index
         """The log may be trimmed up to here."""
@@ -89,13 +92,14 @@ class State:
         """
         with self._checking:
             if not self.is_checked:
-                database.check_integrity(self.path)
+                with closing(Reader(self.path)) as reader:
+                    reader.check_integrity()
                 self.is_checked = True
 
     def begin_flush(self) -> Callable[[], None]:
         """Take what has changed. The job may run on any thread; call `end_flush` after it."""
         self._tables["head"].put("", self.head)
-        self._flushing_index = self.head.index
+        self._flushing_index, format_ = self.head.index, self.head.format
         oldest_event = self.head.event_bytes - limits.EVENT_LOG_BYTES
         for part in self._parts:
             part.begin_flush()
@@ -104,6 +108,7 @@ class State:
             self.finish_check()
             with blame(self.path, StateDamaged):
                 self._writer.execute("BEGIN")
+                database.raise_format(self._writer, format_)
                 for part in self._parts:
                     part.flush(self._writer)
                 self._writer.execute(

@@ -26,8 +26,8 @@ class Reader:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._connection = database.open_reader(path)
-        self._cursor = self._connection.cursor()
+        self.connection = database.open_reader(path, StateDamaged)
+        self._cursor = self.connection.cursor()
 
     def value(self, sql: str, key: bytes) -> bytes | None:
         """Runs a query for the `crc` and `value` of one path."""
@@ -40,7 +40,7 @@ class Reader:
     def rows(self, sql: str, *values: Value) -> Iterator[tuple[bytes, bytes]]:
         """Runs a query for `path`, `crc` and `value`."""
         with database.blame(self.path, StateDamaged):
-            for key, crc, value in self._connection.execute(sql, values):
+            for key, crc, value in self.connection.execute(sql, values):
                 yield key, self.checked(key, crc, value)
 
     def checked(self, key: bytes, crc: int, value: bytes) -> bytes:
@@ -48,8 +48,15 @@ class Reader:
             return value
         raise StateDamaged(f"a row of {self.path} fails its checksum")
 
+    def check_integrity(self, table: str | None = None) -> None:
+        """Pages and indexes. It is one statement, so on a thread it leaves the GIL alone."""
+        with database.blame(self.path, StateDamaged):
+            verdict = self.connection.execute(f"PRAGMA integrity_check({table or 1})").fetchone()
+        if verdict != ("ok",):
+            raise StateDamaged(f"{self.path} fails SQLite's integrity check")
+
     def close(self) -> None:
-        self._connection.close()
+        self.connection.close()
 
 
 class _Changes(dict[str, Change]):

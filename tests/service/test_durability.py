@@ -120,7 +120,7 @@ async def test_a_folder_that_cannot_be_trusted_stops_its_voter_and_names_the_men
     shutil.copytree(other.data("voter-1"), other.data("voter-2"))
     assert "is voter-1's" in await refusal_of(other, "voter-2")
     with closing(sqlite3.connect(other.data("voter-3") / "state.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     assert "upgrade" in await refusal_of(other, "voter-3")
 
 

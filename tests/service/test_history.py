@@ -130,7 +130,7 @@ async def test_a_feature_starts_when_every_voter_has_it_and_then_none_may_lack_i
         cluster.start("voter-3")
 
     with cluster.editing("voter-3") as voter:
-        voter["without_features"] = ["facts", "resize"]
+        voter["without_features"] = ["facts", "resize", "format-2"]
     cluster.start()
     await cluster.settled()
     report = await cli_json("capabilities", config=cluster.client_file)

@@ -22,6 +22,7 @@ from fencepost_storage import images
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import LogHeader
 from tests.conftest import run_here
+from tests.storage.copying import copy_state
 from tests.support import ROOT, cli, create, run, until
 
 
@@ -48,7 +49,7 @@ def contents(folder):
 def restore_alone(cluster, name):
     """Makes a stopped voter a cluster of one, as release 1's `restore` did in a host's folder."""
     voter, image = config.load(cluster.folder / f"{name}.toml"), cluster.folder / "image"
-    images.Source(cluster.data(name) / "state.db").copy_to(image)
+    copy_state(cluster.data(name) / "state.db", image)
     restored = Head(
         cluster=images.head_of(image).cluster,
         lineage=time.time_ns() // 1000,

@@ -4,10 +4,10 @@ from itertools import count
 from random import Random
 
 from fencepost_service.core.replica import Replica
-from fencepost_storage import images
 from fencepost_storage.database import StateDamaged
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import Log, LogHeader
+from tests.storage.copying import copy_state
 
 TICK_S = 0.1
 _images = count()
@@ -143,7 +143,7 @@ class Voter:
         if source and source.replica and (source.id, self.id) not in self.world.blocked:
             self.is_fetching = True
             image = self.folder.image_path(f"incoming-{next(_images)}")
-            images.Source(source.folder.state_path).copy_to(image)
+            copy_state(source.folder.state_path, image)
             self._later(self.world.random.uniform(0, 0.3), self._install, image)
 
     def _install(self, image):
@@ -167,7 +167,7 @@ class Voter:
         image = folder.image_path("repair")
         for source in self.world.voters.values():
             if source.replica and source.replica.saved_index >= log.first_index:
-                images.Source(source.folder.state_path).copy_to(image)
+                copy_state(source.folder.state_path, image)
                 folder.install(image)
                 self.world.tally["repairs"] += 1
                 break

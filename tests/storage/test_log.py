@@ -99,7 +99,7 @@ def test_a_lost_wal_tail_is_noticed(tmp_path, damage):
 def test_a_newer_format_is_left_untouched(tmp_path):
     new_log(tmp_path, entries=1).close()
     with closing(sqlite3.connect(tmp_path / "log.db")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 99")
     before = (tmp_path / "log.db").read_bytes()
     with pytest.raises(TooNew, match="upgrade"):
         Log(tmp_path / "log.db")

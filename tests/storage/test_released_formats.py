@@ -25,11 +25,13 @@ from fencepost_storage.folder import Folder
 from fencepost_storage.log import Log
 from tests.simulator.test_simulator import Asker
 
+ARCHIVES = sorted((Path(__file__).parent / "released").iterdir())
 
-@pytest.mark.parametrize("number", range(1, formats.FORMAT + 1))
-def test_a_released_data_folder_opens_whole(tmp_path, number):
-    shutil.unpack_archive(Path(__file__).parent / f"released/format-{number}.tar.gz", tmp_path)
-    supported = Capabilities(formats=[number], features=formats.FEATURES)
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: archive.name)
+def test_a_released_data_folder_opens_whole(tmp_path, archive):
+    shutil.unpack_archive(archive, tmp_path)
+    supported = Capabilities(formats=range(1, formats.FORMAT + 1), features=formats.FEATURES)
     with ExitStack() as stack:
         folder = stack.enter_context(closing(Folder(tmp_path)))
         log = stack.enter_context(closing(Log(folder.log_path)))

@@ -52,7 +52,7 @@ class Leadership:
             return False
         writes, format_ = self._writes, self._state.head.format
         if not self.members.successor:
-            self._maintenance.advance(now, self._raft.members.voters, supported)
+            self._maintenance.advance(now, self._raft.members, supported)
             writes.propose(now, format_)
         elif not self._is_handing_over:
             writes.append(now, format_)  # so that even the shortest term's time is counted

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 
 from google.protobuf.message import Message
 
+from fencepost_consensus.members import Members
 from fencepost_model import lifecycle
 from fencepost_model.identity import Identity, Role
 from fencepost_proto.admin_pb2 import AdvanceRequest, Capabilities
@@ -34,7 +35,7 @@ class Maintenance:
         self._expired: list[str] = []
         self._more_have_expired = False
 
-    def advance(self, now: float, voters: list[str], supported: Mapping[str, Capabilities]) -> None:
+    def advance(self, now: float, members: Members, supported: Mapping[str, Capabilities]) -> None:
         head = self._state.head
         limits = head.lifecycle.limits
         may_maintain = now >= self._maintain_at and not limits.manual_maintenance
@@ -53,8 +54,9 @@ class Maintenance:
                 del self._expired[:EXPIRY_BATCH]
         if looks_around:
             self._look_at = now + LOOK_AROUND_S
-            if ACTIVATE not in self._on_its_way and all(voter in supported for voter in voters):
-                self._activate([supported[voter] for voter in voters])
+            everyone = members.voters + members.learners  # a learner applies the log too
+            if ACTIVATE not in self._on_its_way and all(each in supported for each in everyone):
+                self._activate([supported[each] for each in everyone])
 
     def reply(self, tag: int, data: bytes) -> None:
         self._on_its_way.remove(tag)

@@ -77,7 +77,7 @@ class Replica:
         self.handshakes = Handshakes(log, self._raft, settings, lambda: self._state.head)
         self._leadership: Leadership | None = None
         self._supported = {self.id: settings.supported}  # by each linked voter
-        self._features = frozenset(head.features)
+        self._follow_activation()
         self._last_entry_at_start = log.last_index, log.term_at(log.last_index) or log.term
         self._notice, self._notice_of = Notice(), tuple[object, ...]()
         self._is_syncing = self._is_flushing = self._wants_flush = self._wants_digest = False
@@ -156,6 +156,7 @@ class Replica:
             membership=self.members,
             history=lifecycle.describe(head),
             supported=self._settings.supported,
+            newest_format=formats.FORMAT,
             active=Capabilities(formats=[head.format], features=head.features),
             blocking_obligations=head.blocking_obligations,
         )
@@ -166,7 +167,8 @@ class Replica:
         """The caller gets exactly one reply, now or later. Returns the call's work."""
         leadership = self._leadership if self.is_serving else None
         try:
-            features = self._features if leadership else formats.FEATURES  # only a leader knows
+            # Only a leader knows what is active.
+            features = self._features if leadership else formats.ALL_FEATURES
             route, request, work = methods.admit(method, data, caller.identity.role, features)
         except FencepostError as error:
             caller.reply(tag, fail(error.code, str(error)).reply())
@@ -271,7 +273,8 @@ class Replica:
         self._folder.install(image)
         self._state = State(self._folder.state_path, is_checked=True)
         self._raft.adopt_state(head.index, head.term, head.membership)
-        self._features, self._wants_digest = frozenset(head.features), False
+        self._follow_activation()
+        self._wants_digest = False
         return True
 
     def close(self) -> None:
@@ -309,11 +312,15 @@ class Replica:
         numbers = set(batch.methods)
         if ACTIVATE in numbers:
             self._check_fits(self.head)
-            self._features = frozenset(self.head.features)
+            self._follow_activation()
         if CHECKPOINT in numbers:
             self._wants_flush, self._wants_digest = True, _asks_for_digest(batch)
         if self._leadership:
             self._leadership.applied(self.head.index, replies, events)
+
+    def _follow_activation(self) -> None:
+        self._features = formats.with_formats(self.head.features, self.head.format)
+        self._log.raise_format(self.head.format)
 
     def _check_fits(self, head: Head) -> None:
         header = self._log.header

@@ -17,9 +17,18 @@ class Settings:
     peer_address: str = ""
     flush_s: float = 4.0
 
+    def check_format(self, format_: int) -> None:
+        formats.require_format(format_, "the state")
+        newest = max(self.supported.formats)
+        if format_ > newest:
+            raise formats.TooNew(
+                f"the cluster has switched to format {format_}, and this voter is held back;"
+                f" take {formats.feature_for(newest + 1)} out of `without_features`"
+            )
+
     def check_fits(self, head: Head) -> None:
         """Refuses a state that uses something which this voter lacks."""
-        formats.require_format(head.format, "the state")
+        self.check_format(head.format)
         if missing := set(head.features) - set(self.supported.features):
             raise formats.TooNew(
                 f"the cluster uses {', '.join(sorted(missing))}, which this voter does not support;"

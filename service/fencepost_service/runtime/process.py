@@ -91,6 +91,7 @@ async def _run(config: VoterConfig, tls: Tls, folder: Folder) -> None:
     settings = Settings(
         config.history.profile(), config.supported(), config.log_keep_bytes, config.peers.advertise
     )
+    settings.check_format(folder.format())  # before anything is written
     while not stop.is_set():
         # Opened afresh each time, as after a crash: a sync may have been abandoned halfway.
         with closing(Log(folder.log_path)) as log:

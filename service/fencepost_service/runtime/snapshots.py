@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
@@ -31,11 +31,13 @@ class TransferFailed(Exception):
 
 
 @asynccontextmanager
-async def checked_image(folder: Folder, source: images.Source) -> AsyncIterator[tuple[Path, bytes]]:
+async def checked_image(
+    folder: Folder, on_pinned: Callable[[], None] | None = None
+) -> AsyncIterator[tuple[Path, bytes]]:
     """A copy of the state and the digest of its rows. Damage is found here, so it never spreads."""
     image = folder.image_path(f"copy-{next(_serials)}")
     try:
-        await asyncio.to_thread(source.copy_to, image)
+        await images.copy(folder.state_path, image, on_pinned)
         yield image, await _audit(image)
     finally:
         await asyncio.to_thread(images.discard, image)

@@ -13,7 +13,7 @@ from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.links import Links
 from fencepost_service.rpc.tls import RpcContext, Tls
 from fencepost_service.runtime import snapshots
-from fencepost_storage import database, images
+from fencepost_storage import database
 from fencepost_storage.database import StateDamaged, StorageError
 from fencepost_storage.folder import Folder
 
@@ -62,12 +62,13 @@ class Transfers:
             finally:
                 database.remove(image)
 
-    def start_digest(self, tasks: asyncio.TaskGroup) -> None:
-        """Of the state on disk. Call between flushes."""
-        source = images.Source(self._folder.state_path)
-        self._digests[self._replica.saved_index] = tasks.create_task(self._digest(source))
+    async def start_digest(self, tasks: asyncio.TaskGroup, index: int) -> None:
+        """Of the state on disk, which is at `index`. No flush may begin until this returns."""
+        pinned = asyncio.Event()
+        self._digests[index] = tasks.create_task(self._digest(pinned))
         if len(self._digests) > KEPT_DIGESTS:
             del self._digests[min(self._digests)]
+        await pinned.wait()
 
     async def serve_digest(
         self, _admin: Identity, position: Position, context: RpcContext
@@ -94,21 +95,21 @@ class Transfers:
 
     async def _send(self, context: RpcContext) -> None:
         try:
-            async with self._one_at_a_time:
-                source = images.Source(self._folder.state_path)
-                async with snapshots.checked_image(self._folder, source) as (image, _):
-                    await snapshots.send(image, context)
+            async with self._one_at_a_time, snapshots.checked_image(self._folder) as (image, _):
+                await snapshots.send(image, context)
         except StorageError as error:
             self._note(error)
             await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
-    async def _digest(self, source: images.Source) -> bytes | None:
+    async def _digest(self, pinned: asyncio.Event) -> bytes | None:
         try:
-            async with snapshots.checked_image(self._folder, source) as (_, digest):
+            async with snapshots.checked_image(self._folder, pinned.set) as (_, digest):
                 return digest
         except StorageError as error:
             self._note(error)
             return None
+        finally:
+            pinned.set()  # after a failure, there is nothing to wait for
 
     def _note(self, error: StorageError) -> None:
         """No room for a copy is no reason to stop serving. Damage is."""

@@ -11,7 +11,7 @@ from typing import NoReturn
 from fencepost_proto.peer_pb2 import Frame
 from fencepost_service.config import VoterConfig
 from fencepost_service.core.membership import HANDOVER_S
-from fencepost_service.core.replica import Replica
+from fencepost_service.core.replica import Flush, Replica
 from fencepost_service.rpc.admission import Admission
 from fencepost_service.rpc.health import Health
 from fencepost_service.rpc.lanes import Lanes
@@ -98,7 +98,7 @@ class Voter:
             more = replica.advance(now)
             await self._sync_and_send()
             if flush := replica.begin_flush(now):
-                self._tasks.create_task(self._flush(*flush))
+                self._tasks.create_task(self._flush(flush, replica.head.index))
             self._announce()
             if more:
                 self._wake.set()
@@ -129,11 +129,11 @@ class Voter:
         if self._replica.end_sync():
             self._wake.set()
 
-    async def _flush(self, write: Callable[[], None], wants_digest: bool) -> None:
-        await self._on_disk(write)
+    async def _flush(self, flush: Flush, index: int) -> None:
+        await self._on_disk(flush.write)
+        if flush.wants_digest:  # before `end_flush` lets the next flush change the file
+            await self._transfers.start_digest(self._tasks, index)
         self._replica.end_flush()
-        if wants_digest:
-            self._transfers.start_digest(self._tasks)
         self._wake.set()
 
     async def _on_disk(self, job: Callable[[], None]) -> float:
