@@ -4,6 +4,7 @@ import pytest
 
 import fencepost as fp
 from fencepost_model import formats, limits, machine
+from fencepost_model.paging import PAGE_BYTES
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.admin_pb2 import AdvanceRequest, ResizeRequest
@@ -110,7 +111,7 @@ def test_a_newer_format_or_command_in_the_log_stops_the_machine(tmp_path):
 
 def test_a_page_of_events_ends_inside_a_large_entry_but_never_inside_a_revision(tmp_path):
     rules = Rules(tmp_path)
-    pairs = [[create(f"{n}{side}", bytes(300_000)) for side in "ab"] for n in range(5)]
+    pairs = [[create(f"{n}{side}", bytes(PAGE_BYTES // 3)) for side in "ab"] for n in range(5)]
     requests = [rules.request(*steps).SerializeToString() for steps in pairs]
     columns = {"tenants": ["t"] * 5, "reconcilers": [False] * 5, "methods": [methods.EXECUTE] * 5}
     machine.apply(rules.state, Batch(format=1, requests=requests, **columns))

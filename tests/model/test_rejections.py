@@ -1,6 +1,7 @@
 """Receipts hold reasons and numbers from format 2 on, and callers see no difference."""
 
 from dataclasses import replace
+from hashlib import sha256
 
 import pytest
 
@@ -58,6 +59,15 @@ def test_rewording_changes_no_digest(tmp_path_factory, monkeypatch, format_):
     after, _, replies = with_receipts(tmp_path_factory.mktemp("after"), format_)
     assert audit.digest(before.path) == audit.digest(after.path)
     assert (Outcome.FromString(replies[0]).error.message == "no") == (format_ == 2)
+
+
+def test_what_format_1_stores_never_changes():
+    released = range(Reason.KEY_IS_LEASED, Reason.REQUEST_WAS_VOIDED + 1)
+    stored = [
+        rejections.Rejection(each, number=3, time_left_ms=1250).stored(1) for each in released
+    ]
+    digest = sha256(b"".join(stored)).hexdigest()
+    assert digest == "38864fa5a79cf3d6595a82dcdf71b98cba430975fc4d58d34a52588efc46f811"
 
 
 def test_a_failure_in_words_is_never_stored(tmp_path, monkeypatch):

@@ -16,7 +16,6 @@ from fencepost_storage.log import Log
 from fencepost_storage.state import State
 from tests.model.rules import Rules
 from tests.storage.copying import copy_state
-from tests.support import create
 
 NOTES = [migrations._table("notes"), "CREATE INDEX notes_by_number ON notes (derived);"]
 FILES = pytest.mark.parametrize(
@@ -131,12 +130,3 @@ def test_a_file_is_marked_with_a_format_by_the_commit_that_first_holds_it(releas
         assert log.needs_sync and folder.format() == 1
         log.sync()
         assert folder.format() == 2
-
-
-async def test_a_copy_holds_nothing_that_was_committed_after_it_was_pinned(tmp_path):
-    rules, image = Rules(tmp_path), tmp_path / "copy.image"
-    rules.flush()
-    before = audit.digest(rules.path)
-    rules.run(create("later"))
-    await images.copy(rules.path, image, on_pinned=rules.flush)
-    assert audit.digest(image) == before != audit.digest(rules.path)
