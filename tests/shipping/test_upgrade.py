@@ -1,0 +1,323 @@
+"""This checkout together with the release. It needs the git history and a package index.
+
+To save the install, set FENCEPOST_RELEASED_VENV to an environment that has the release in it.
+"""
+
+import asyncio
+import importlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+
+import fencepost as fp
+from fencepost import admin
+from fencepost_bench.cluster import founded
+from tests.shipping.either_client import KEYRING
+from tests.support import (
+    ROOT,
+    assert_equal_states,
+    cli,
+    cli_json,
+    create,
+    outrun,
+    run,
+    status_of,
+    until,
+)
+
+RELEASE = "2b21176"
+APPLICATION = Path(__file__).with_name("either_client.py")
+HOLD = ["format-2"]
+
+pytestmark = pytest.mark.timeout(900)
+
+
+class Release:
+    """Its programs, isolated from this checkout by Python's `-I`."""
+
+    def __init__(self, venv):
+        self.program = (venv / "bin/python", "-I", "-m", "fencepost_cli")
+        self.application = (venv / "bin/python", "-I", APPLICATION)
+
+    def found(self, *flags):
+        return founded(
+            *flags, run=lambda words: subprocess.run([*self.program, *words], check=True)
+        )
+
+    def start(self, cluster, *names):
+        for name in names or cluster.names:
+            assert not cluster.is_running(name)
+            with (cluster.folder / f"{name}.log").open("ab") as log:
+                command = (*self.program, "serve", cluster.folder / f"{name}.toml")
+                cluster.processes[name] = subprocess.Popen(command, stderr=log)
+
+    async def do(self, job, *arguments):
+        return (await run(*self.application, job, *arguments)).out
+
+    @asynccontextmanager
+    async def checked_load(self, config):
+        """Gives a function that returns once the load has got further."""
+        process = await asyncio.create_subprocess_exec(
+            *self.application, "load", config, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+
+        async def goes_on():
+            process.stdin.write(b"\n")
+            assert await asyncio.wait_for(process.stdout.readline(), 90) == b"going on\n"
+
+        try:
+            await goes_on()
+            yield goes_on
+            await goes_on()
+            process.stdin.close()
+            assert await process.wait() == 0
+        finally:
+            if process.returncode is None:
+                process.kill()
+                await process.wait()
+
+
+@pytest.fixture(scope="module")
+def released_source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def release(released_source, tmp_path_factory):
+    if venv := os.environ.get("FENCEPOST_RELEASED_VENV"):
+        return Release(Path(venv))
+    venv, constraints = tmp_path_factory.mktemp("venv"), released_source / "constraints.txt"
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    install = [venv / "bin/pip", "install", "--quiet", "--no-compile", "--constraint", constraints]
+    subprocess.run([*install, released_source], check=True)
+    return Release(venv)
+
+
+def hold_back(cluster, name, features):
+    with cluster.editing(name) as voter:
+        voter["without_features"] = features
+
+
+def stored_bytes(cluster, name):
+    """SQLite's readers make an empty WAL and an index of it, which hold no data."""
+    files = [file for file in cluster.data(name).iterdir() if not file.name.endswith("-shm")]
+    return {file.name: data for file in files if (data := file.read_bytes())}
+
+
+async def switch_waits_for(cluster):
+    report = await cli_json("status", config=cluster.admin_file)
+    assert report["format"] == 1 and report["format_switch"]["to"] == 2
+    return report["format_switch"]["waits_for"]
+
+
+async def reaches_format_2(cluster):
+    async def all_have_switched():
+        voters = (await cluster.status()).voters
+        return all(voter.status and voter.status.active.formats == [2] for voter in voters)
+
+    await until(all_have_switched)
+
+
+async def answers_here(config, requests):
+    return (await run(sys.executable, APPLICATION, "execute", config, requests)).out
+
+
+async def test_a_cluster_rolls_forward_and_back_under_load_and_then_switches(release, tmp_path):
+    answers = {}
+
+    def start_released(name):
+        release.start(cluster, name)
+
+    async def restart(name, start):
+        assert await cluster.stop(name) == 0
+        start(name)
+        await cluster.settled()
+        await load_goes_on()
+
+    async def catch_up_by_snapshot(name, start):
+        async with fp.connect(cluster.client_file, timeout=60) as client:
+            await outrun(cluster, client)
+        start(name)
+
+        async def has_installed():
+            status = await status_of(cluster, name)
+            return status and status.snapshots_installed
+
+        await until(has_installed)
+        await assert_equal_states(cluster)
+
+    async def bind_receipts(name):
+        await release.do("save_requests", cluster.client_file, file := tmp_path / name)
+        answers[file] = await release.do("execute", cluster.client_file, file)
+        await assert_equal_states(cluster)
+
+    with release.found() as cluster:
+        for name in cluster.names:
+            with cluster.editing(name) as voter:
+                voter["log_keep_bytes"] = 0
+        release.start(cluster)
+        await cluster.settled()
+        async with release.checked_load(cluster.client_file) as load_goes_on:
+            # The first voter is upgraded, and gets a snapshot from the release.
+            assert await cluster.stop("voter-1") == 0
+            hold_back(cluster, "voter-1", HOLD)
+            await catch_up_by_snapshot("voter-1", cluster.start)
+            await bind_receipts("mixed")
+
+            # So is the second. The third gets a snapshot from this checkout.
+            await restart("voter-2", cluster.start)
+            waits_for = {"voter-1": "held back", "voter-3": "older release"}
+            assert await switch_waits_for(cluster) == waits_for
+            assert await cluster.stop("voter-3") == 0
+            await load_goes_on()
+            text = (await cli("status", config=cluster.admin_file)).out
+            assert "format 2 waits for voter-1 (held back), voter-3 (unreachable)." in text
+            await catch_up_by_snapshot("voter-3", start_released)
+
+            # With all of them upgraded, the hold keeps the way back open.
+            await restart("voter-3", cluster.start)
+            assert await switch_waits_for(cluster) == {"voter-1": "held back"}
+            await restart("voter-2", start_released)
+            await run(*release.program, "verify", "--config", cluster.admin_file)
+            await restart("voter-2", cluster.start)
+
+            hold_back(cluster, "voter-1", [])
+            await restart("voter-1", cluster.start)
+            await reaches_format_2(cluster)
+            await bind_receipts("switched")
+            for file, first in answers.items():
+                assert "Blocked(" in first and "Voided(" in first
+                assert await release.do("execute", cluster.client_file, file) == first
+
+            # There is no way back now, and trying does no harm.
+            assert await cluster.stop("voter-3") == 0
+            before = stored_bytes(cluster, "voter-3")
+            for start, features, advice in (
+                (start_released, [], "has format 2, and this release reads up to 1"),
+                (cluster.start, HOLD, "take format-2 out of `without_features`"),
+            ):
+                hold_back(cluster, "voter-3", features)
+                start("voter-3")
+                assert await cluster.exit_status("voter-3") == 1
+                assert advice in cluster.log("voter-3").splitlines()[-1]
+                assert stored_bytes(cluster, "voter-3") == before
+            hold_back(cluster, "voter-3", [])
+            cluster.start("voter-3")
+            await assert_equal_states(cluster)
+        assert not [name for name in cluster.names if "Traceback" in cluster.log(name)]
+
+
+async def test_the_switch_waits_for_a_member_that_is_still_joining(release, found):
+    cluster = found("--voters", 1)
+    hold_back(cluster, "voter-1", HOLD)
+    cluster.start()
+    await cluster.settled()
+    await cli("member", "add", "voter-2", config=cluster.admin_file)
+    assert await cluster.stop("voter-1") == 0
+    hold_back(cluster, "voter-1", [])
+    cluster.start("voter-1")
+    await cluster.leader()
+    assert await switch_waits_for(cluster) == {"voter-2": "unreachable"}
+    release.start(cluster, "voter-2")
+    await assert_equal_states(cluster)
+    assert await switch_waits_for(cluster) == {"voter-2": "older release"}
+    assert await cluster.stop("voter-2") == 0
+    cluster.start("voter-2")
+    await reaches_format_2(cluster)
+
+    await cli("member", "add", "voter-3", config=cluster.admin_file)
+    cluster.start("voter-3")
+    await reaches_format_2(cluster)
+    await assert_equal_states(cluster)
+
+
+async def test_this_client_and_these_files_work_with_released_voters(release, found, tmp_path):
+    cluster = found()
+    release.start(cluster)
+    await cluster.settled()
+    payloads = {f"big/{number:02}": os.urandom(20_000) for number in range(40)}
+    async with fp.connect(cluster.client_file, timeout=60) as client:
+        first = await client.transition(create("first"))
+        await client.transition_many(create(key, payload) for key, payload in payloads.items())
+        with pytest.raises(fp.LeaseHeld):
+            await client.transition(create("first"))
+        assert {each.key: each.payload async for each in client.list("big/")} == payloads
+        watch = client.watch("big/", after=first.revision, timeout=30)
+        events = [await anext(watch) for _ in payloads]
+        assert {event.key: event.record.payload for event in events} == payloads
+        async with client.hold("job", owner="pod-a", ttl=30) as lease:
+            await client.transition(fp.Step("job", lease.guard, fp.Create(b"running")))
+            assert not lease.lost.is_set()
+        assert await client.lease("job") is None
+    async with admin.connect(cluster.admin_file, timeout=60) as operator:
+        assert (await operator.resize(epochs=9)).limits.epochs == 9
+        assert await operator.move_leader("voter-2") == "voter-2"
+        assert await operator.backup(tmp_path / "backup")
+        assert (await operator.verify()).is_equal
+    report = await cli_json("status", config=cluster.admin_file)
+    assert (report["format"], report["format_switch"]) == (1, None)
+
+
+async def test_a_released_backup_journal_saved_request_and_seal_all_open(release, tmp_path):
+    backup, journal, requests = (tmp_path / name for name in ("backup", "journal", "requests"))
+    with release.found("--voters", 1) as cluster:
+        config = cluster.client_file
+        release.start(cluster)
+        await cluster.settled()
+        await release.do("save_requests", config, requests)
+        answers = await release.do("execute", config, requests)
+        await release.do("leave_journal_and_seal", config, journal)
+        await run(*release.program, "backup", backup, "--config", cluster.admin_file)
+        cluster.kill()
+
+        cluster.start()
+        await reaches_format_2(cluster)
+        assert await answers_here(config, requests) == answers
+        async with fp.connect(config, journal=journal, keyring=KEYRING) as client:
+            assert [each.request.steps[0].key for each in client.recovered] == ["journalled"]
+            assert (await client.get("journalled")).payload == b"kept"
+        cluster.kill()
+
+        await cli("restore", backup, cluster.folder, "--grace", "1s", "--yes")
+        cluster.start()
+        await reaches_format_2(cluster)
+        v1_answers = answers.splitlines()[: len(answers.splitlines()) // 2]
+        assert (await answers_here(config, requests)).startswith("\n".join(v1_answers))
+        async with fp.connect(config, keyring=KEYRING) as client:
+            assert (await client.get("sealed")).payload == b"secret"
+            assert await client.get("journalled") is None
+        cluster.kill()
+
+        # The manual's way back from the switch.
+        for data in list(cluster.folder.glob("voter-1/data*")):
+            shutil.move(data, tmp_path)
+        await run(*release.program, "restore", backup, cluster.folder, "--grace", "1s")
+        release.start(cluster)
+        async with fp.connect(config, keyring=KEYRING, timeout=60) as client:
+            assert (await client.get("sealed")).payload == b"secret"
+
+
+async def test_every_released_name_is_still_in_the_module_that_defined_it(release):
+    for name, module in json.loads(await release.do("public_names")).items():
+        assert getattr(importlib.import_module(module), name) is getattr(fp, name)
+
+
+@pytest.mark.skipif(not shutil.which("buf"), reason="buf is not installed")
+async def test_the_protocol_breaks_nothing_that_was_released(released_source, tmp_path):
+    shutil.copy(ROOT / "buf.yaml", released_source)
+    await run("buf", "breaking", ROOT, "--against", released_source)
+
+    shutil.copy(ROOT / "buf.yaml", tmp_path)
+    errors = shutil.copytree(ROOT / "proto", tmp_path / "proto") / "fencepost_proto/errors.proto"
+    errors.write_text(errors.read_text().replace("uint32 step = 3;", ""))
+    broken = await run("buf", "breaking", tmp_path, "--against", released_source, status=100)
+    assert '"step"' in broken.out
