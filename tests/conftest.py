@@ -14,9 +14,8 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 import fencepost as fp
-from fencepost_bench.cluster import founded
-from fencepost_cli.commands import app
 from fencepost_service.provision.cluster_folder import ClusterFolder
+from tests.forking import founded
 
 pytest.register_assert_rewrite("tests.support", "tests.consensus.stage")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -30,11 +29,6 @@ for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
 
 
-def run_here(arguments):
-    """Saves starting a process for each `init`."""
-    app(arguments, standalone_mode=False)
-
-
 @pytest.fixture
 def found():
     """Founds clusters without starting them. No voter may crash or log a traceback."""
@@ -42,7 +36,7 @@ def found():
         clusters = []
 
         def found(*flags, **settings):
-            clusters.append(cluster := stack.enter_context(founded(*flags, run=run_here)))
+            clusters.append(cluster := stack.enter_context(founded(*flags)))
             for name in cluster.names:
                 with cluster.editing(name) as voter:
                     voter.update(settings)
@@ -69,7 +63,7 @@ def launch(found):
 @pytest.fixture(scope="module")
 def shared_cluster():
     """Not kept for the session: idle voters would take CPU from every later test."""
-    with founded(run=run_here) as cluster:
+    with founded() as cluster:
         cluster.start()
         yield cluster
         assert not [name for name in cluster.names if "Traceback" in cluster.log(name)]

@@ -14,7 +14,8 @@ import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
 from fencepost_bench import workload
-from fencepost_bench.cluster import PROGRAM, eventually
+from fencepost_bench.cluster import eventually
+from tests import forking
 
 ROOT = Path(__file__).parents[1]
 HOSTS = ("--hosts", "127.0.0.11,127.0.0.12,127.0.0.13")
@@ -30,15 +31,20 @@ async def run(*command, status=0, stdin=b"", **options):
     done = await asyncio.to_thread(
         subprocess.run, list(map(str, command)), input=stdin, capture_output=True, **options
     )
+    return _checked(done, status)
+
+
+def _checked(done, status):
     done.out, done.err = done.stdout.decode(errors="replace"), done.stderr.decode()
     assert "Traceback" not in done.err, done.err
     assert status is None or done.returncode == status, done.out + done.err
     return done
 
 
-async def cli(*arguments, config=None, **options):
+async def cli(*arguments, config=None, status=0, stdin=b""):
+    """As `run`, for the `fencepost` program."""
     environment = os.environ | {"FENCEPOST_CONFIG": str(config or "")}
-    return await run(*PROGRAM, *arguments, env=environment, **options)
+    return _checked(await asyncio.to_thread(forking.run, arguments, environment, stdin), status)
 
 
 async def cli_json(*arguments, **options):

@@ -21,6 +21,8 @@ from fencepost.status import ClusterStatus, cluster_status
 
 PROGRAM = (sys.executable, "-P", "-m", "fencepost_cli")
 PORTS = 20
+SETTLED_POLL_S = 0.1
+"""Each look costs a TLS handshake with every voter, just when they are busy starting."""
 
 Found = TypeVar("Found")
 
@@ -34,11 +36,13 @@ def expect(holds: object, promise: str) -> None:
         raise CheckFailed(f"expected that {promise}")
 
 
-async def eventually(look: Callable[[], Awaitable[Found | None]], within: float = 30) -> Found:
+async def eventually(
+    look: Callable[[], Awaitable[Found | None]], within: float = 30, every: float = 0.02
+) -> Found:
     deadline = time.monotonic() + within
     while not (found := await look()):
         expect(time.monotonic() < deadline, f"{look.__qualname__} holds within {within:g} s")
-        await asyncio.sleep(0.02)
+        await asyncio.sleep(every)
     return found
 
 
@@ -70,9 +74,12 @@ class Cluster:
     def start(self, *names: str, environment: Mapping[str, str] | None = None) -> None:
         for name in names or self.names:
             assert not self.is_running(name)
-            with (self.folder / f"{name}.log").open("ab") as log:
-                command = (*PROGRAM, "serve", self.folder / f"{name}.toml")
-                self.processes[name] = subprocess.Popen(command, stderr=log, env=environment)
+            self.processes[name] = self._serve(name, environment)
+
+    def _serve(self, name: str, environment: Mapping[str, str] | None) -> subprocess.Popen[bytes]:
+        with (self.folder / f"{name}.log").open("ab") as log:
+            command = (*PROGRAM, "serve", self.folder / f"{name}.toml")
+            return subprocess.Popen(command, stderr=log, env=environment)
 
     def is_running(self, name: str) -> bool:
         return name in self.processes and self.processes[name].poll() is None
@@ -130,7 +137,7 @@ class Cluster:
             )
             return found if agree else None
 
-        return await eventually(all_follow_one_leader, within=120)
+        return await eventually(all_follow_one_leader, within=120, every=SETTLED_POLL_S)
 
     async def term(self) -> int:
         newest = (await self.status()).newest
@@ -167,12 +174,15 @@ def _run_quietly(arguments: list[str]) -> None:
 
 @contextmanager
 def founded(
-    *flags: object, parent: Path | None = None, run: Callable[[list[str]], object] = _run_quietly
+    *flags: object,
+    parent: Path | None = None,
+    run: Callable[[list[str]], object] = _run_quietly,
+    kind: type[Cluster] = Cluster,
 ) -> Iterator[Cluster]:
     """A cluster made with `init`'s flags, not yet started. Nothing outlives the block."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=parent))) / "cluster"
-        cluster = Cluster(folder, stack.enter_context(free_ports()))
+        cluster = kind(folder, stack.enter_context(free_ports()))
         arguments = ("init", folder, "--base-port", cluster.base_port, *flags)
         run([str(argument) for argument in arguments])
         stack.callback(cluster.kill)

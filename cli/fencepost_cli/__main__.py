@@ -13,9 +13,10 @@ def main() -> None:
     gc.disable()  # imports make no garbage, and looking for it slows every start
     from fencepost_cli import commands
 
+    app = commands.app_for(sys.argv[1:])
     gc.freeze()
     gc.enable()
-    commands.run()
+    commands.run(app)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from fencepost import InvalidRequest, admin
+from fencepost_cli.display import progress_bar
 from fencepost_cli.terminal import (
     ClusterDir,
     ConfigFile,
@@ -16,7 +17,6 @@ from fencepost_cli.terminal import (
     asynchronous,
     duration,
     printable,
-    progress_bar,
     say,
 )
 from fencepost_service.provision import restoring

@@ -19,7 +19,7 @@ from fencepost_service.provision.cluster_folder import (
     read_authority,
 )
 
-app = typer.Typer(help="Issue, renew and revoke certificates.")
+app = typer.Typer(name="cert", help="Issue, renew and revoke certificates.")
 
 RELOAD_S = 2.0
 """Long enough for a running voter to notice new files."""

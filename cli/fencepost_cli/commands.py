@@ -1,5 +1,6 @@
 """The command tree, and the one place where errors become a line and an exit status."""
 
+import pkgutil
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -7,36 +8,36 @@ from typing import Annotated
 import typer
 
 from fencepost import FencepostError
-from fencepost_cli import (
-    backups,
-    certificates,
-    facts,
-    history,
-    lock,
-    members,
-    sessions,
-    status,
-    voters,
-)
 from fencepost_cli.terminal import complain, say
-from fencepost_service.runtime.process import FATAL_ERRORS
 
-app = typer.Typer(
-    help="A replicated session store with fenced leases and exactly-once writes.",
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for commands in (voters, status, sessions, lock, backups):
-    app.add_typer(commands.app)
-for name, group in (
-    ("history", history.app),
-    ("cert", certificates.app),
-    ("member", members.app),
-    ("leader", members.leader_app),
-    ("fact", facts.app),
-    ("obligation", facts.obligation_app),
-):
-    app.add_typer(group, name=name)
+COMMANDS = {
+    "voters:app": ("init", "serve", "dev"),
+    "status:app": ("status", "capabilities", "verify"),
+    "sessions:app": ("put", "get", "delete", "list", "watch", "lease"),
+    "lock:app": ("lock",),
+    "backups:app": ("backup", "restore"),
+    "history:app": ("history",),
+    "certificates:app": ("cert",),
+    "members:app": ("member",),
+    "members:leader_app": ("leader",),
+    "facts:app": ("fact",),
+    "facts:obligation_app": ("obligation",),
+}
+"""The commands that each part of the program defines, in the order of `--help`."""
+
+
+def app_for(arguments: list[str]) -> typer.Typer:
+    """Imports only the chosen command's part. Help, completion and a typo get every part."""
+    app = typer.Typer(
+        help="A replicated session store with fenced leases and exactly-once writes.",
+        callback=_options,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    chosen = [part for part, names in COMMANDS.items() if arguments and arguments[0] in names]
+    for part in chosen or COMMANDS:
+        app.add_typer(pkgutil.resolve_name(f"fencepost_cli.{part}"))
+    return app
 
 
 def _print_version(is_asked: bool) -> None:
@@ -45,7 +46,6 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
@@ -54,7 +54,7 @@ def _options(
     pass
 
 
-def run() -> None:
+def run(app: typer.Typer) -> None:
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="fencepost", standalone_mode=False))
     except typer.Abort:
@@ -63,9 +63,16 @@ def run() -> None:
     except typer.TyperException as error:
         complain(f"{error.format_message().rstrip('.')}; see --help")
         sys.exit(error.exit_code)
-    except (FencepostError, *FATAL_ERRORS) as error:
+    except FencepostError as error:
         complain(str(error))
         sys.exit(1)
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)
+    except Exception as error:
+        from fencepost_service.runtime.process import FATAL_ERRORS  # late: it imports the server
+
+        if not isinstance(error, FATAL_ERRORS):
+            raise
+        complain(str(error))
         sys.exit(1)

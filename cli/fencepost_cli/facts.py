@@ -8,6 +8,7 @@ import typer
 
 import fencepost as fp
 from fencepost import admin
+from fencepost_cli.display import print_table
 from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
@@ -16,15 +17,14 @@ from fencepost_cli.terminal import (
     complain,
     duration,
     print_json,
-    print_table,
     read_value,
     say,
     show_bytes,
     write_value,
 )
 
-app = typer.Typer(help="Bind and read immutable facts.")
-obligation_app = typer.Typer(help="List, observe and settle obligations.")
+app = typer.Typer(name="fact", help="Bind and read immutable facts.")
+obligation_app = typer.Typer(name="obligation", help="List, observe and settle obligations.")
 
 
 class State(StrEnum):

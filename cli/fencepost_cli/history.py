@@ -16,7 +16,7 @@ from fencepost_cli.terminal import (
     say,
 )
 
-app = typer.Typer(help="Maintain and resize the history of receipts.")
+app = typer.Typer(name="history", help="Maintain and resize the history of receipts.")
 
 
 @app.command()

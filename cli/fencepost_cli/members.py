@@ -10,20 +10,13 @@ import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
 from fencepost.status import cluster_status
-from fencepost_cli.terminal import (
-    AsJson,
-    ConfigFile,
-    Timeout,
-    asynchronous,
-    print_json,
-    print_table,
-    say,
-)
+from fencepost_cli.display import print_table
+from fencepost_cli.terminal import AsJson, ConfigFile, Timeout, asynchronous, print_json, say
 from fencepost_service.provision import founding, joining
 from fencepost_service.provision.cluster_folder import ClusterFolder
 
-app = typer.Typer(help="Change who votes, one voter at a time.")
-leader_app = typer.Typer(help="Change who leads.")
+app = typer.Typer(name="member", help="Change who votes, one voter at a time.")
+leader_app = typer.Typer(name="leader", help="Change who leads.")
 
 Host = Annotated[str | None, typer.Option(help="Where it runs.  [default: as before, or loopback]")]
 Port = Annotated[

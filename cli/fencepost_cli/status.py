@@ -12,6 +12,7 @@ from fencepost import admin
 from fencepost.config import Config
 from fencepost.results import history_from_wire
 from fencepost.status import ClusterStatus, Voter, cluster_status
+from fencepost_cli.display import print_table, progress_bar
 from fencepost_cli.history import describe
 from fencepost_cli.terminal import (
     AsJson,
@@ -20,8 +21,6 @@ from fencepost_cli.terminal import (
     asynchronous,
     complain,
     print_json,
-    print_table,
-    progress_bar,
     say,
 )
 

@@ -13,12 +13,9 @@ from pathlib import Path
 from typing import Annotated, Any, ParamSpec
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
-from rich.table import Column, Table
 
 from fencepost import InvalidRequest
-from fencepost_service.config import parse_duration
+from fencepost_model.durations import parse_duration
 
 Arguments = ParamSpec("Arguments")
 
@@ -94,19 +91,6 @@ def read_value(argument: str | None) -> bytes:
 
 def print_json(value: object) -> None:
     print(json.dumps(_plain(value)), flush=True)
-
-
-def print_table(headings: list[str], rows: list[list[str]]) -> None:
-    table = Table(
-        *(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False
-    )
-    for row in rows:
-        table.add_row(*map(printable, row))
-    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(table)
-
-
-def progress_bar() -> Progress:
-    return Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """A voter's file."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,14 +7,13 @@ from pathlib import Path
 import msgspec
 
 from fencepost_model import formats
+from fencepost_model.durations import parse_duration
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import check_address, name_of
 from fencepost_model.limits import CONFIG_FILE_BYTES
 from fencepost_model.validation import check_profile
 from fencepost_proto.admin_pb2 import Capabilities, Member
 from fencepost_proto.history_pb2 import Profile
-
-_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class _Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -171,15 +169,3 @@ def _blaming(setting: str) -> Iterator[None]:
         yield
     except InvalidRequest as error:
         raise InvalidRequest(f"{setting}: {error}") from None
-
-
-def parse_duration(text: str) -> float:
-    """Seconds, from forms such as `90`, `1.5s`, `15m` or `1h30m`."""
-    compact = re.sub(r"(?<=[a-z])\s+|\s+(?=[a-z])", "", text.strip().lower())
-    number = r"(\d{1,12}(?:\.\d+)?)"
-    if re.fullmatch(number, compact, re.ASCII):
-        return float(compact)
-    part = number + "(ms|s|m|h|d)"
-    if not re.fullmatch(f"(?:{part})+", compact, re.ASCII):
-        raise InvalidRequest(f"{text!r} is not a duration; write it like 500ms, 30s, 15m or 2h")
-    return sum(float(count) * _UNIT_SECONDS[unit] for count, unit in re.findall(part, compact))

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 import fencepost as fp
 from fencepost_consensus import engine
+from fencepost_model.durations import parse_duration
 from fencepost_service import config
 from fencepost_service.authority import LEAF_LIFE, KeyPair
 from fencepost_service.provision import cluster_folder
@@ -94,7 +95,7 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(folder, tmp_path):
     saved = tmp_path / "voter.toml"
     saved.write_bytes(b"\xef\xbb\xbf" + clean.read_bytes().replace(b"\n", b"  \r\n"))
     assert config.load(saved) == config.load(clean)
-    assert config.parse_duration(" 1H 30 m") == 5400
+    assert parse_duration(" 1H 30 m") == 5400
     saved.write_text(clean.read_text(), "utf-16")
     with pytest.raises(fp.InvalidRequest, match="UTF-8"):
         config.load(saved)

@@ -43,7 +43,7 @@ async def test_the_unit_restarts_a_voter_only_if_that_may_help(found):
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="it needs Linux's /proc")
 async def test_a_hangup_does_not_stop_a_voter_even_as_it_starts(found):
     cluster = found("--voters", 1)
-    cluster.start()
+    cluster.start(environment=os.environ)  # not forked, so it has its imports before it
     maps = Path(f"/proc/{cluster.processes['voter-1'].pid}/maps")
     await until(lambda: "cygrpc" in maps.read_text())  # well before its imports end
 

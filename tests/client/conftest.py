@@ -6,10 +6,9 @@ from datetime import timedelta
 
 import pytest
 
-from fencepost_bench.cluster import founded
 from fencepost_bench.proxy import Link, Mode
 from fencepost_service.provision.cluster_folder import ClusterFolder
-from tests.conftest import run_here
+from tests.forking import founded
 
 HIDDEN_PORT = 10
 
@@ -40,7 +39,7 @@ class Relay(Link):
 
 @pytest.fixture(scope="module")
 def hidden_cluster():
-    with founded("--voters", 1, run=run_here) as cluster:
+    with founded("--voters", 1) as cluster:
         with cluster.editing("voter-1") as voter:
             voter["clients"]["listen"] = f"127.0.0.1:{cluster.base_port + HIDDEN_PORT}"
         cluster.start()

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 import fencepost as fp
 from fencepost_service.authority import LEAF_LIFE, KeyPair
 from fencepost_service.provision.cluster_folder import ClusterFolder
-from tests.conftest import run_here
+from tests.forking import run_here
 from tests.support import create, run
 
 DAY = timedelta(days=1)

@@ -13,7 +13,7 @@ import pytest
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench.cluster import PROGRAM, founded
+from fencepost_bench.cluster import PROGRAM
 from fencepost_proto.admin_pb2 import Membership
 from fencepost_proto.state_pb2 import Head
 from fencepost_service import config
@@ -21,7 +21,7 @@ from fencepost_service.provision import presence
 from fencepost_storage import images
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import LogHeader
-from tests.conftest import run_here
+from tests.forking import founded, run_here
 from tests.storage.copying import copy_state
 from tests.support import ROOT, cli, create, run, until
 
@@ -75,7 +75,7 @@ def stopped():
         cluster.backup = await back_up(cluster)
         cluster.kill()
 
-    with founded(run=run_here) as cluster:
+    with founded() as cluster:
         asyncio.run(run_and_back_up())
         yield cluster
 
