@@ -123,6 +123,25 @@ UNGUARDED = {
     nothing_is_promised_before_it_is_synced: (Outbox, "after_sync", Outbox.at_once),
 }
 
+FAILING_CHECK = {
+    a_stale_tail_is_not_committed: ('stage.rafts["c"].commit == 1', "3 == 1"),
+    a_follower_far_off_course_is_back_within_a_few_round_trips: (
+        'stage.logs["c"].term_at(2) == 2',
+        "1 == 2",
+    ),
+    a_late_append_erases_nothing: ('stage.logs["c"].last_index == 4', "2 == 4"),
+    an_acknowledgement_from_an_older_term_commits_nothing: ("leader.commit < index", "3 < 3"),
+    a_repeated_vote_counts_once: ('not stage.rafts["a"].as_leader', "not <.*Leader"),
+    a_leader_does_not_count_its_own_unsynced_entry: ("leader.commit < index", "4 < 4"),
+    a_restart_keeps_the_entries_beyond_the_state: ('stage.logs["c"].last_index == 4', "2 == 4"),
+    a_snapshot_that_the_log_has_passed_is_not_installed: (
+        'not stage.rafts["c"].wants_state_at(3)',
+        "not True",
+    ),
+    nothing_is_promised_before_it_is_synced: ('not stage.says("c", sync=False)', r"not \[\('a'"),
+}
+"""The scenario's own assertion that fails without the guard, and the values that it finds."""
+
 
 @pytest.fixture(params=UNGUARDED, ids=lambda scenario: scenario.__name__)
 def scenario(request):
@@ -140,8 +159,10 @@ def test_with_its_guard(scenario, stage):
 
 def test_fails_without_its_guard(scenario, stage, monkeypatch):
     monkeypatch.setattr(*UNGUARDED[scenario])
-    with pytest.raises(AssertionError):
+    check, values = FAILING_CHECK[scenario]
+    with pytest.raises(AssertionError, match=f"^assert {values}") as failure:
         scenario(stage)
+    assert str(failure.traceback[-1].statement).strip() == f"assert {check}"
 
 
 def test_every_guard_has_a_scenario():

@@ -102,7 +102,7 @@ messages = st.builds(
 
 @settings(max_examples=40)
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.sampled_from("cz"), messages), max_size=12))
-def test_generated_messages_crash_nothing(tmp_path_factory, script):
+def test_wild_messages_crash_nothing(tmp_path_factory, script):
     stage = Stage(tmp_path_factory.mktemp("stage"))
     stage.elect("a", "b")
     for target, source, message in script:
