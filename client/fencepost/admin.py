@@ -35,17 +35,21 @@ _POLL_S = 0.05
 
 @dataclass(frozen=True)
 class Verification:
+    """Each voter's state digest at one log index."""
+
     index: int
     digests: dict[str, str | None]
     """By voter; None for one that gave none."""
 
     @property
     def is_equal(self) -> bool:
+        """Whether every voter gave a digest, and all are the same."""
         return len(set(self.digests.values())) == 1 and None not in self.digests.values()
 
 
 @asynccontextmanager
 async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> AsyncIterator["Admin"]:
+    """An `Admin`, to use with `async with`. The file must hold an admin's certificate."""
     settings = Config(config)
     if settings.identity.role is not Role.ADMIN:
         raise PermissionDenied(
@@ -66,25 +70,30 @@ async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> Asy
 
 
 class Admin:
+    """An operator's calls to one cluster. `connect` makes it."""
+
     def __init__(self, config: Config, dispatcher: Dispatcher) -> None:
         self._config, self._dispatcher, self._ask = config, dispatcher, dispatcher.ask
 
     def stats(self) -> Stats:
+        """Counts of this connection's lanes, calls and retries."""
         return self._dispatcher.stats()
 
     async def status(self) -> ClusterStatus:
+        """What each voter says of itself. It needs no quorum."""
         return await cluster_status(self._config)
 
     survey = status  # its name in version 0.1.0
 
     async def agreed_status(self) -> ClusterStatus:
-        """Raises Unavailable if the voters belong to different restores: any might answer us."""
+        """As `status`, but raises Unavailable if the voters belong to different restores."""
         found = await self.status()
         if found.disagreement:
             raise Unavailable(found.disagreement)
         return found
 
     async def history(self) -> History:
+        """The state and the limits of the cluster's history of receipts."""
         query = history_pb2.HistoryRequest()
         return history_from_wire(await self._ask(methods.GET_HISTORY, query, history_pb2.History))
 
@@ -119,6 +128,7 @@ class Admin:
         raise Unavailable("maintenance kept changing the history; try again")
 
     async def set_fact_quota(self, tenant: str, limit_bytes: int) -> None:
+        """Set how many bytes of facts a tenant may bind."""
         quota = build(pb.Quota, tenant=tenant, limit_bytes=limit_bytes)
         await self._ask(methods.SET_QUOTA, quota, Done)
 
@@ -131,16 +141,17 @@ class Admin:
         await self._ask(methods.REVOKE, build(pb.Revocation, name=name), Done)
 
     async def add_member(self, member: pb.Member) -> None:
-        """It votes once it has been started and has caught up."""
+        """Add a member. It votes once it has been started and has caught up."""
         change = build(pb.MemberChange, add=member)
         await self._ask(methods.CHANGE_MEMBERS, change, pb.MembershipReply)
 
     async def remove_member(self, member_id: str) -> None:
+        """Remove the member with this ID from the cluster."""
         change = build(pb.MemberChange, remove=member_id)
         await self._ask(methods.CHANGE_MEMBERS, change, pb.MembershipReply)
 
     async def move_leader(self, to: str = "") -> str:
-        """Returns the new leader's name."""
+        """Have another voter lead. Returns the new leader's name."""
         deadline = self._dispatcher.deadline(None)
         while clock.now() < deadline:
             choice = build(pb.LeaderChoice, leader=to)

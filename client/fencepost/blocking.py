@@ -53,6 +53,8 @@ def _blocking(
 
 
 class BlockingLost:
+    """As `Lost`, for the blocking client."""
+
     def __init__(self, loop: LoopThread, lost: Lost) -> None:
         self._loop, self._lost = loop, lost
 
@@ -73,6 +75,8 @@ class BlockingLost:
 
 @dataclass(frozen=True, slots=True)
 class BlockingHeld:
+    """As `Held`, for the blocking client."""
+
     guard: Guard
     lost: BlockingLost
 
@@ -98,6 +102,8 @@ class BlockingCursor(Generator[Result, None, None]):
 
 
 class BlockingListing(Generic[Result]):
+    """As `Listing`, for a plain `for` loop."""
+
     def __init__(self, loop: LoopThread, listing: Listing[Result]) -> None:
         self._loop, self._listing = loop, listing
 
@@ -110,7 +116,7 @@ class BlockingListing(Generic[Result]):
 
 
 class BlockingClient:
-    """Any number of threads may share it. See `Client` for each call."""
+    """`Client` without `await`. Any number of threads may share it."""
 
     def __init__(self, client: Client) -> None:
         self._client, self._loop = client, LoopThread()

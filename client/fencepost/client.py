@@ -81,12 +81,13 @@ def connect(
 
 
 class Client:
-    """Belongs to one event loop. Any number of its tasks may share it."""
+    """The asyncio client. It belongs to one event loop, whose tasks may all share it."""
 
     def __init__(
         self, config: Config, dispatcher: Dispatcher, journal: Path | None, keyring: Keyring | None
     ) -> None:
         self.recovered: list[Recovered] = []
+        """The requests that the journal held at start, and what has become of each."""
         self._config, self._dispatcher = config, dispatcher
         self._journal_path, self._keyring = journal, keyring
         self._ask = dispatcher.ask
@@ -118,7 +119,7 @@ class Client:
         return self.__aenter__().__await__()
 
     async def close(self) -> None:
-        """Gives releases that have begun a moment to finish. Other leases run out by themselves."""
+        """Disconnect. Releases that have begun get a moment to finish; other leases run out."""
         if self._dispatcher.is_inherited:
             return  # the lanes and the journal are the parent process's
         self._dispatcher.check_caller()
@@ -133,7 +134,7 @@ class Client:
 
     @property
     def ready(self) -> bool:
-        """A lane is open to a leader that serves."""
+        """Whether a lane is open to a leader that serves."""
         return self._dispatcher.pool.leading is not None and not self._dispatcher.is_inherited
 
     @property
@@ -142,12 +143,13 @@ class Client:
         return list(self._executor.cancelled)
 
     def stats(self) -> Stats:
+        """Counts of this client's lanes, calls and retries."""
         return self._dispatcher.stats()
 
     # Transitions
 
     def prepare(self, *steps: Step, version: int = 2) -> Request:
-        """Give steps an ID. There is no I/O."""
+        """Make steps into a request with an ID of its own. Nothing is sent."""
         if version not in (1, 2):
             raise InvalidRequest("the version is 1 or 2")
         transition = request.encode(steps)
@@ -171,7 +173,7 @@ class Client:
     async def execute_many(
         self, requests: Iterable[Request], timeout: Duration | None = None
     ) -> builtins.list[Outcome | FencepostError]:
-        """An outcome or an error for each. Each one's timeout runs from when it is admitted."""
+        """Execute requests, for an outcome or an error each. A timeout runs from admission."""
 
         def checked(each: Request) -> Request:
             request.wire_of(each)
@@ -182,7 +184,7 @@ class Client:
     async def transition_many(
         self, transitions: Iterable[Step | Iterable[Step]], timeout: Duration | None = None
     ) -> builtins.list[Outcome | FencepostError]:
-        """The same for transitions, each a step or a sequence of steps."""
+        """As `execute_many`, for transitions: each is a step or a sequence of steps."""
 
         def prepare(steps: Step | Iterable[Step]) -> Request:
             return self.prepare(*steps) if isinstance(steps, Iterable) else self.prepare(steps)
@@ -194,7 +196,7 @@ class Client:
         return await self._receipt(methods.GET_RECEIPT, request, timeout)
 
     async def void(self, request: Request, timeout: Duration | None = None) -> Receipt:
-        """The same, after barring the request if it could run now.
+        """Bar a request from running, if it could run now, and say what became of it.
 
         Only `never_ran` proves that it did not run and never will. A RETIRED request may have
         run, and one whose epoch has not opened is not barred.
@@ -207,6 +209,7 @@ class Client:
         return receipt
 
     async def history(self, timeout: Duration | None = None) -> History:
+        """The state and the limits of the cluster's history of receipts."""
         query = history_pb2.HistoryRequest()
         reply = await self._ask(methods.GET_HISTORY, query, history_pb2.History, timeout)
         return results.history_from_wire(reply)
@@ -214,6 +217,7 @@ class Client:
     # Records
 
     async def get(self, key: str, timeout: Duration | None = None) -> Record | None:
+        """The key's record, or None if it has none."""
         query = build(sessions_pb2.Key, key=key)
         reply = await self._ask(methods.GET_RECORD, query, sessions_pb2.RecordReply, timeout)
         return self._record(key, reply.record) if reply.HasField("record") else None
@@ -273,6 +277,7 @@ class Client:
     # Leases
 
     async def lease(self, key: str, timeout: Duration | None = None) -> Lease | None:
+        """The key's live lease, or None if it has none."""
         query = build(sessions_pb2.Key, key=key)
         reply = await self._ask(methods.GET_LEASE, query, sessions_pb2.LeaseReply, timeout)
         return results.lease_from_wire(reply) if reply.fence else None
@@ -304,7 +309,7 @@ class Client:
 
     @asynccontextmanager
     async def keep(self, guard: Guard, ttl: Duration) -> AsyncIterator[Held]:
-        """The same for a lease that is already won."""
+        """Keep alive a lease that is already won, and release it at the end, as `hold` does."""
         async with self._holding(await self._renewer.keep(guard, ttl_ms(ttl)), ttl) as held:
             yield held
 
@@ -335,11 +340,14 @@ class Client:
         return Binding(reply.created, reply.digest)
 
     async def fact(self, name: str, timeout: Duration | None = None) -> Fact | None:
+        """The fact with this name, or None if there is none."""
         query = build(facts_pb2.Name, name=name)
         reply = await self._ask(methods.GET_FACT, query, facts_pb2.FactReply, timeout)
         return facts.fact_from_wire(reply.fact) if reply.HasField("fact") else None
 
     def facts(self, prefix: str = "") -> Listing[Fact]:
+        """The facts whose names start with `prefix`."""
+
         async def fetch(after: str) -> Page:
             query = build(sessions_pb2.ListRequest, prefix=prefix, after=after)
             page = await self._ask(methods.LIST_FACTS, query, facts_pb2.FactPage)
@@ -348,6 +356,7 @@ class Client:
         return Listing(fetch, facts.fact_from_wire)
 
     async def progress(self, operation: str, timeout: Duration | None = None) -> Progress:
+        """An operation's progress, as `set_progress` last wrote it."""
         query = build(facts_pb2.Name, name=operation)
         reply = await self._ask(methods.GET_PROGRESS, query, facts_pb2.Progress, timeout)
         return Progress(reply.value, reply.version)
@@ -355,6 +364,7 @@ class Client:
     async def set_progress(
         self, operation: str, value: bytes, expected_version: int, timeout: Duration | None = None
     ) -> Progress:
+        """Replace an operation's progress. StaleVersion unless it is at `expected_version`."""
         action = build(
             transitions_pb2.SetProgress,
             operation=operation,
@@ -366,6 +376,8 @@ class Client:
     def obligations(
         self, state: ObligationState | None = None, older_than: Duration | None = None
     ) -> Listing[ObligationRecord]:
+        """The obligations: all, or only those in `state` or declared `older_than` ago."""
+
         async def fetch(after: str) -> Page:
             query = build(
                 facts_pb2.ObligationQuery,
@@ -382,7 +394,7 @@ class Client:
     async def observe(
         self, obligation: Obligation, evidence: bytes, timeout: Duration | None = None
     ) -> ObligationRecord:
-        """Count one look at the outside system."""
+        """Record one look at the outside system for an obligation, with its evidence."""
         action = build(
             transitions_pb2.Observe,
             obligation=facts.obligation_to_wire(obligation),
@@ -399,7 +411,7 @@ class Client:
         guard: Guard | None = None,
         timeout: Duration | None = None,
     ) -> ObligationRecord:
-        """The declaring holder settles as APPLIED, with its guard; the rest is for reconcilers."""
+        """Settle an obligation. Its holder, with `guard`, may say APPLIED; reconcilers the rest."""
         proof = None if guard is None else guard_to_wire(guard)
         heir = None if successor is None else facts.obligation_to_wire(successor)
         action = build(

@@ -12,6 +12,8 @@ from fencepost_proto import obligations_pb2 as pb
 
 @dataclass(frozen=True, slots=True)
 class Fact:
+    """Content that is bound to a name for good, with the digests of the facts that it requires."""
+
     name: str
     content: bytes
     digest: bytes
@@ -20,18 +22,24 @@ class Fact:
 
 @dataclass(frozen=True, slots=True)
 class Binding:
+    """What `bind` did. `created` is false if the name was bound to the same content already."""
+
     created: bool
     digest: bytes
 
 
 @dataclass(frozen=True, slots=True)
 class Progress:
+    """How far an operation has got, in the application's own bytes."""
+
     value: bytes
     version: int
     """0 until the first write."""
 
 
 class ObligationState(Enum):
+    """Where an obligation stands. It is unsettled while OUTSTANDING or QUARANTINED."""
+
     OUTSTANDING = pb.OUTSTANDING
     QUARANTINED = pb.QUARANTINED
     APPLIED = pb.APPLIED

@@ -11,7 +11,7 @@ from fencepost.steps import Guard
 
 
 class Lost:
-    """Set before the cluster could grant the key to anyone else, and then for good."""
+    """A flag that is set, for good, before the cluster could grant the key to anyone else."""
 
     def __init__(self, until: float) -> None:
         self._until = until
@@ -20,7 +20,7 @@ class Lost:
         self._fork_generation = forks.generation
 
     def is_set(self) -> bool:
-        """Reads the clock, so it is right even just after the process was frozen."""
+        """Whether the lease may be lost. It reads the clock, so it is right after a freeze too."""
         is_inherited = self._fork_generation != forks.generation  # the parent may release it
         if is_inherited or clock.lease_now() >= self._until:
             self._is_set = True
@@ -31,6 +31,7 @@ class Lost:
         return 0.0 if self.is_set() else max(0.0, self._until - clock.lease_now())
 
     async def wait(self) -> None:
+        """Wait until it is set."""
         self._waiters = self._waiters or asyncio.Event()
         while not self.is_set():
             with suppress(TimeoutError):
@@ -51,5 +52,7 @@ class Lost:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Held:
+    """A lease that the client keeps alive. Write with `guard`, and stop once `lost` is set."""
+
     guard: Guard
     lost: Lost

@@ -79,7 +79,7 @@ class Cursor(AsyncGenerator[Item, None]):
 
 
 class Listing(Generic[Item]):
-    """Use `async for` to go through it, or `await` it for a list."""
+    """Results that come in pages. Use `async for` to go through it, or `await` it for a list."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Listing(Generic[Item]):
 
     @property
     def revision(self) -> int:
-        """The first page's. A watch after it misses nothing that the listing lacks.
+        """The first page's revision. A watch after it misses nothing that the listing lacks.
 
         Facts and obligations cannot be watched, so their listings have none.
         """

@@ -43,16 +43,18 @@ class _HasWire:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Request(_HasWire):
-    """Send it as often as you like, from any process: it takes effect at most once."""
+    """Steps with an ID. However often it is sent, from any process, it runs at most once."""
 
     id: bytes
     steps: tuple[Step, ...]
 
     def to_bytes(self) -> bytes:
+        """The request with its ID, to save or to hand to another process."""
         return wire_of(self).data
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Request":
+        """The request that `to_bytes` saved."""
         if not isinstance(data, bytes | bytearray | memoryview):
             raise wrong_type()
         message = validation.parse(pb.Request, bytes(data))

@@ -13,6 +13,8 @@ from fencepost_proto import history_pb2, sessions_pb2, transitions_pb2
 
 @dataclass(frozen=True, slots=True)
 class StepOutcome:
+    """What one step left: the guard of its lease, and its record's generation."""
+
     guard: Guard
     generation: int
     """0 if the key has no record afterwards."""
@@ -20,21 +22,25 @@ class StepOutcome:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """What a transition did: its revision, and a result for each step."""
+
     revision: int
     steps: tuple[StepOutcome, ...]
 
     @property
     def guard(self) -> Guard:
-        """The first step's."""
+        """The first step's guard."""
         return self.steps[0].guard
 
     @property
     def generation(self) -> int:
-        """The first step's."""
+        """The first step's generation."""
         return self.steps[0].generation
 
 
 class ReceiptState(Enum):
+    """What became of a request. RECORDED means that it ran."""
+
     RECORDED = transitions_pb2.Receipt.RECORDED
     REQUEST_CONFLICT = transitions_pb2.Receipt.REQUEST_CONFLICT
     RETIRED = transitions_pb2.Receipt.RETIRED
@@ -46,6 +52,8 @@ class ReceiptState(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
+    """What the cluster knows of a request."""
+
     state: ReceiptState
     outcome: Outcome | FencepostError | None
     """With RECORDED: the outcome, or the rejection."""
@@ -55,6 +63,8 @@ class Receipt:
 
 @dataclass(frozen=True, slots=True)
 class Record:
+    """A key's payload, as last written."""
+
     key: str
     payload: bytes
     generation: int
@@ -66,12 +76,16 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Lease:
+    """A key's live lease. `time_left` is in seconds."""
+
     owner: str
     fence: int
     time_left: float
 
 
 class EventKind(Enum):
+    """What happened to an event's key."""
+
     PUT = sessions_pb2.Event.PUT
     DELETE = sessions_pb2.Event.DELETE
     EXPIRE = sessions_pb2.Event.EXPIRE
@@ -80,6 +94,8 @@ class EventKind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Event:
+    """One change that a watch saw."""
+
     kind: EventKind
     key: str
     record: Record | None
@@ -91,6 +107,8 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Profile:
+    """The limits of the history of receipts. `retention` is in seconds."""
+
     epoch_capacity: int
     epochs: int
     reclaim_batch: int
@@ -103,6 +121,8 @@ class Profile:
 
 @dataclass(frozen=True, slots=True)
 class History:
+    """The state of the cluster's history of receipts."""
+
     generation: int
     active_epoch: int
     active_entries: int
@@ -122,6 +142,8 @@ class History:
 
 @dataclass(frozen=True, slots=True)
 class Stats:
+    """Counts of one client's lanes, calls and retries."""
+
     setups: int
     """Lanes opened."""
     reuses: int

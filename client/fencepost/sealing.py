@@ -33,6 +33,7 @@ class Keyring:
         self._active = _header(active)
 
     def seal(self, tenant: str, key: str, payload: bytes) -> bytes:
+        """Encrypt a payload with the active key, so that it opens only for this tenant and key."""
         nonce = os.urandom(_NONCE_BYTES)
         bound_to = self._active + f"{tenant}/{key}".encode()
         # One byte in front, because some OpenSSL versions refuse to seal nothing.
@@ -40,6 +41,7 @@ class Keyring:
         return self._active + nonce + sealed
 
     def open(self, tenant: str, key: str, sealed: bytes) -> bytes:
+        """Decrypt what `seal` made, or raise BrokenSeal."""
         if not sealed.startswith(SEAL_MARK) or len(sealed) == len(SEAL_MARK):
             raise BrokenSeal("the payload is not sealed")
         start = len(SEAL_MARK) + 1 + sealed[len(SEAL_MARK)]

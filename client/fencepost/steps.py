@@ -49,13 +49,15 @@ class Renew:
 
 @dataclass(frozen=True, slots=True)
 class Create:
+    """Write a record for a key that has none. With a `ttl`, the record expires."""
+
     payload: bytes
     ttl: Duration | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
-    """A `ttl` of None keeps the record's expiry."""
+    """Replace the payload of the record at this generation. A `ttl` of None keeps its expiry."""
 
     payload: bytes
     expected_generation: int
