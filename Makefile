@@ -1,44 +1,81 @@
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+
 PYTHON ?= python3
-BIN := .venv/bin
+# Another Python needs an environment of its own: make test PYTHON=python3.13 VENV=.venv-3.13
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The tests mostly wait for elections and leases, so more of them run at once than there are cores.
+WORKERS ?= 6
+PYTEST_FLAGS := --numprocesses $(WORKERS) --dist worksteal
+# The tests that lean hardest on a dependency: gRPC, TLS, the command line, metrics and plots.
+LOWEST_TESTS := tests/bench tests/cli tests/client tests/consensus tests/storage \
+	$(addprefix tests/service/test_,access.py authority.py monitoring.py operations.py)
+
+# Stubs need a protobuf as new as their generator's, so it is held back, in its own environment.
+GENERATOR := grpcio-tools==1.68.0
 # $(call protoc,FOLDER,OUT) generates the stubs of FOLDER's .proto files.
-protoc = $(BIN)/python -m grpc_tools.protoc -I$(1) --python_out=$(2) --pyi_out=$(2) $(1)/*/*.proto
+protoc = .venv-protoc/bin/python -m grpc_tools.protoc -I$(1) --python_out=$(2) --pyi_out=$(2) \
+	$(1)/*/*.proto
+api_reference = $(BIN)/python tools/api_reference.py | $(BIN)/ruff format --stdin-filename api.md
 
 # The tests start hundreds of processes, and each would compile every module afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint proto simulate test-install test-compose
+.PHONY: help demo test lint proto docs simulate test-lowest test-upgrade test-install test-compose
 
 help: ## List these targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-demo: .venv/installed ## Start three voters and show what they promise
+.venv-lowest/installed: pyproject.toml tools/lowest_versions.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) tools/lowest_versions.py > .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install --quiet --requirement .venv-lowest/pins.txt --editable '.[test]'
+	touch $@
+
+.venv-protoc/installed: Makefile
+	$(PYTHON) -m venv .venv-protoc
+	.venv-protoc/bin/pip install --quiet $(GENERATOR)
+	touch $@
+
+demo: $(VENV)/installed ## Start three voters and show what they promise
 	@$(BIN)/fencepost-bench demo
 
-test: .venv/installed ## Run the tests
-	$(BIN)/pytest --numprocesses 4 --dist worksteal --ignore tests/shipping
+test: $(VENV)/installed ## Run the tests
+	$(BIN)/pytest $(PYTEST_FLAGS) --ignore tests/shipping
 
-lint: .venv/installed ## Check style, types, imports and the generated stubs
+lint: $(VENV)/installed .venv-protoc/installed ## Check style, types, imports and generated files
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(api_reference) | diff docs/api.md - || { echo 'Run make docs.'; exit 1; }
 	for folder in proto bench; do out=$$(mktemp -d) && $(call protoc,$$folder,$$out) || exit 1; \
 	for stub in $$out/*/*; do cmp $$stub $$folder/$${stub#$$out/} || exit 1; done; done
 
-proto: .venv/installed ## Regenerate the stubs from the .proto files
+proto: .venv-protoc/installed ## Regenerate the stubs from the .proto files
 	$(call protoc,proto,proto)
 	$(call protoc,bench,bench)
 
-simulate: .venv/installed ## Run the simulator: make simulate SEEDS=10000 FIRST=0
+docs: $(VENV)/installed ## Regenerate docs/api.md from the docstrings
+	$(api_reference) > docs/api.md
+
+simulate: $(VENV)/installed ## Run the simulator: make simulate SEEDS=10000 FIRST=0
 	$(BIN)/python -m tests.simulator --first $(or $(FIRST),0) --seeds $(or $(SEEDS),10000)
 
-test-install: .venv/installed ## Test the wheel and a git install in empty environments
+test-lowest: .venv-lowest/installed ## Test with the lowest declared version of each dependency
+	.venv-lowest/bin/pytest $(PYTEST_FLAGS) $(LOWEST_TESTS)
+
+test-upgrade: $(VENV)/installed ## Test a rolling upgrade from the last release
+	$(BIN)/pytest tests/shipping/test_upgrade.py
+
+test-install: $(VENV)/installed ## Test the wheel and a git install in empty environments
 	$(BIN)/pytest tests/shipping/test_install.py
 
-test-compose: .venv/installed ## Test the compose cluster (needs Docker, debootstrap and root)
+test-compose: $(VENV)/installed ## Test the compose cluster (needs Docker, debootstrap and root)
 	$(BIN)/pytest tests/shipping/test_compose.py

@@ -1,8 +1,7 @@
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -79,4 +78,4 @@ class TxnReply(_message.Message):
     __slots__ = ("succeeded",)
     SUCCEEDED_FIELD_NUMBER: _ClassVar[int]
     succeeded: bool
-    def __init__(self, succeeded: _Optional[bool] = ...) -> None: ...
+    def __init__(self, succeeded: bool = ...) -> None: ...

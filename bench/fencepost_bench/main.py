@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import gettempdir
 from typing import Annotated
@@ -27,7 +28,6 @@ from fencepost_bench import (
     faults,
     growth,
     leases,
-    plots,
     release,
     report,
     verdicts,
@@ -115,11 +115,22 @@ def _perform(name: str, run: Run, scale: float, out: Path, data: Path | None) ->
 
     result.counts = uvloop.run(perform())
     result.save(file)
-    plots.draw(result, file.with_suffix(".png"))
+    about_the_plot = _plot(result, file.with_suffix(".png"))
     _show(result)
     if scale == 1:
         _judge(result)
-    print(f"Every check passed. The report is {file}, with a plot beside it.")
+    print(f"Every check passed. The report is {file}, {about_the_plot}.")
+
+
+def _plot(result: Report, path: Path) -> str:
+    """Draws the plot if the `plots` extra is installed, and says what it did."""
+    if not find_spec("matplotlib"):
+        path.unlink(missing_ok=True)  # it would show an earlier run
+        return "with no plot: drawing one needs matplotlib, from the `plots` extra"
+    from fencepost_bench import plots
+
+    plots.draw(result, path)
+    return "with a plot beside it"
 
 
 def _judge(result: Report) -> None:

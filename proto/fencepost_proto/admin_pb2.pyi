@@ -3,8 +3,7 @@ from fencepost_proto import history_pb2 as _history_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -42,7 +41,7 @@ class CheckpointRequest(_message.Message):
     __slots__ = ("digest",)
     DIGEST_FIELD_NUMBER: _ClassVar[int]
     digest: bool
-    def __init__(self, digest: _Optional[bool] = ...) -> None: ...
+    def __init__(self, digest: bool = ...) -> None: ...
 
 class Position(_message.Message):
     __slots__ = ("error", "index")
@@ -80,7 +79,7 @@ class Member(_message.Message):
     client_address: str
     peer_address: str
     voting: bool
-    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., client_address: _Optional[str] = ..., peer_address: _Optional[str] = ..., voting: _Optional[bool] = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., client_address: _Optional[str] = ..., peer_address: _Optional[str] = ..., voting: bool = ...) -> None: ...
 
 class Membership(_message.Message):
     __slots__ = ("members", "removed")
@@ -132,7 +131,7 @@ class Probe(_message.Message):
     supported: bool
     necessary: bool
     detail: str
-    def __init__(self, name: _Optional[str] = ..., supported: _Optional[bool] = ..., necessary: _Optional[bool] = ..., detail: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., supported: bool = ..., necessary: bool = ..., detail: _Optional[str] = ...) -> None: ...
 
 class StatusRequest(_message.Message):
     __slots__ = ()

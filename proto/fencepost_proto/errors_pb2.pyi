@@ -2,8 +2,7 @@ from fencepost_proto import obligations_pb2 as _obligations_pb2
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -78,7 +77,7 @@ class Error(_message.Message):
     time_left_ms: int
     obligation: _obligations_pb2.Obligation
     active_epoch: int
-    def __init__(self, code: _Optional[_Union[Code, str]] = ..., message: _Optional[str] = ..., step: _Optional[int] = ..., never_ran: _Optional[bool] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., active_epoch: _Optional[int] = ...) -> None: ...
+    def __init__(self, code: _Optional[_Union[Code, str]] = ..., message: _Optional[str] = ..., step: _Optional[int] = ..., never_ran: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., active_epoch: _Optional[int] = ...) -> None: ...
 
 class Done(_message.Message):
     __slots__ = ("error",)

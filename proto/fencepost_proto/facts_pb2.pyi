@@ -5,8 +5,7 @@ from fencepost_proto import transitions_pb2 as _transitions_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -46,7 +45,7 @@ class Binding(_message.Message):
     error: _errors_pb2.Error
     created: bool
     digest: bytes
-    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., created: _Optional[bool] = ..., digest: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., created: bool = ..., digest: _Optional[bytes] = ...) -> None: ...
 
 class Fact(_message.Message):
     __slots__ = ("name", "content", "digest", "requires")

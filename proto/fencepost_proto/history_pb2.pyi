@@ -1,8 +1,7 @@
 from fencepost_proto import errors_pb2 as _errors_pb2
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -20,7 +19,7 @@ class Profile(_message.Message):
     retention_ms: int
     manual_maintenance: bool
     tenant_share: int
-    def __init__(self, epoch_capacity: _Optional[int] = ..., epochs: _Optional[int] = ..., reclaim_batch: _Optional[int] = ..., retention_ms: _Optional[int] = ..., manual_maintenance: _Optional[bool] = ..., tenant_share: _Optional[int] = ...) -> None: ...
+    def __init__(self, epoch_capacity: _Optional[int] = ..., epochs: _Optional[int] = ..., reclaim_batch: _Optional[int] = ..., retention_ms: _Optional[int] = ..., manual_maintenance: bool = ..., tenant_share: _Optional[int] = ...) -> None: ...
 
 class HistoryRequest(_message.Message):
     __slots__ = ()

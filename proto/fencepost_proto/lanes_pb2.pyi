@@ -2,8 +2,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -72,7 +71,7 @@ class Calls(_message.Message):
     methods: _containers.RepeatedScalarFieldContainer[Method]
     requests: _containers.RepeatedScalarFieldContainer[bytes]
     takes_parts: bool
-    def __init__(self, tags: _Optional[_Iterable[int]] = ..., methods: _Optional[_Iterable[_Union[Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ..., takes_parts: _Optional[bool] = ...) -> None: ...
+    def __init__(self, tags: _Optional[_Iterable[int]] = ..., methods: _Optional[_Iterable[_Union[Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ..., takes_parts: bool = ...) -> None: ...
 
 class Replies(_message.Message):
     __slots__ = ("tags", "replies", "notice", "part", "is_last_part")
@@ -86,7 +85,7 @@ class Replies(_message.Message):
     notice: Notice
     part: bytes
     is_last_part: bool
-    def __init__(self, tags: _Optional[_Iterable[int]] = ..., replies: _Optional[_Iterable[bytes]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., part: _Optional[bytes] = ..., is_last_part: _Optional[bool] = ...) -> None: ...
+    def __init__(self, tags: _Optional[_Iterable[int]] = ..., replies: _Optional[_Iterable[bytes]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., part: _Optional[bytes] = ..., is_last_part: bool = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ("leader", "leading", "term", "active_epoch", "voters", "lineage")
@@ -109,4 +108,4 @@ class Notice(_message.Message):
     active_epoch: int
     voters: _containers.ScalarMap[str, str]
     lineage: int
-    def __init__(self, leader: _Optional[str] = ..., leading: _Optional[bool] = ..., term: _Optional[int] = ..., active_epoch: _Optional[int] = ..., voters: _Optional[_Mapping[str, str]] = ..., lineage: _Optional[int] = ...) -> None: ...
+    def __init__(self, leader: _Optional[str] = ..., leading: bool = ..., term: _Optional[int] = ..., active_epoch: _Optional[int] = ..., voters: _Optional[_Mapping[str, str]] = ..., lineage: _Optional[int] = ...) -> None: ...

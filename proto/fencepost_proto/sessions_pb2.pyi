@@ -5,8 +5,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -68,7 +67,7 @@ class Turn(_message.Message):
     error: _errors_pb2.Error
     granted: bool
     obstacle: _errors_pb2.Error
-    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., granted: _Optional[bool] = ..., obstacle: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ...) -> None: ...
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., granted: bool = ..., obstacle: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ...) -> None: ...
 
 class ListRequest(_message.Message):
     __slots__ = ("prefix", "after")

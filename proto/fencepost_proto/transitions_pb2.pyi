@@ -4,8 +4,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -79,7 +78,7 @@ class Step(_message.Message):
     record_ttl_ms: int
     release: bool
     oblige: _obligations_pb2.ObligationId
-    def __init__(self, key: _Optional[str] = ..., lease: _Optional[_Union[LeaseAction, str]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_ttl_ms: _Optional[int] = ..., expected_fence: _Optional[int] = ..., mutation: _Optional[_Union[Mutation, str]] = ..., payload: _Optional[bytes] = ..., expected_generation: _Optional[int] = ..., record_ttl_ms: _Optional[int] = ..., release: _Optional[bool] = ..., oblige: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ...) -> None: ...
+    def __init__(self, key: _Optional[str] = ..., lease: _Optional[_Union[LeaseAction, str]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_ttl_ms: _Optional[int] = ..., expected_fence: _Optional[int] = ..., mutation: _Optional[_Union[Mutation, str]] = ..., payload: _Optional[bytes] = ..., expected_generation: _Optional[int] = ..., record_ttl_ms: _Optional[int] = ..., release: bool = ..., oblige: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ...) -> None: ...
 
 class Guard(_message.Message):
     __slots__ = ("key", "owner", "fence")
@@ -169,4 +168,4 @@ class Receipt(_message.Message):
     state: Receipt.State
     outcome: Outcome
     never_ran: bool
-    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., state: _Optional[_Union[Receipt.State, str]] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., never_ran: _Optional[bool] = ...) -> None: ...
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., state: _Optional[_Union[Receipt.State, str]] = ..., outcome: _Optional[_Union[Outcome, _Mapping]] = ..., never_ran: bool = ...) -> None: ...

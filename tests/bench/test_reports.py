@@ -56,3 +56,12 @@ async def test_a_short_run_leaves_a_plot_and_a_report_that_does_not_count(tmp_pa
     text = (tmp_path / "capacity.json").read_text()
     assert str(ROOT) not in text and "/tmp" not in text
     assert "scaled" in (await run(BENCH, "check", tmp_path / "capacity.json", status=1)).err
+
+
+async def test_without_matplotlib_a_run_says_that_it_drew_no_plot(tmp_path):
+    (tmp_path / "capacity.png").write_text("an earlier run's")
+    hidden = "import sys; sys.modules['matplotlib'] = None"
+    bench = (sys.executable, "-c", f"{hidden}; from fencepost_bench.main import main; main()")
+    done = await run(*bench, "capacity", "--scale", 0.002, "--out", tmp_path)
+    assert "no plot" in done.out
+    assert [file.name for file in tmp_path.iterdir()] == ["capacity.json"]
