@@ -24,7 +24,7 @@ def serialise(message: Message) -> bytes:
         elif field.message_type.GetOptions().map_entry:
             for key in sorted(value, key=map_order):
                 parts.append(kind(**{field.name: {key: value[key]}}).SerializeToString())
-        elif field.is_repeated:
+        elif not isinstance(value, Message):  # repeated; protobuf 5 has no `is_repeated`
             parts += [_nested(kind(**{field.name: [inner]}), inner) for inner in value]
         else:
             parts.append(_nested(kind(**{field.name: value}), value))
