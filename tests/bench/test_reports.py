@@ -60,8 +60,12 @@ async def test_a_short_run_leaves_a_plot_and_a_report_that_does_not_count(tmp_pa
 
 async def test_without_matplotlib_a_run_says_that_it_drew_no_plot(tmp_path):
     (tmp_path / "capacity.png").write_text("an earlier run's")
-    hidden = "import sys; sys.modules['matplotlib'] = None"
-    bench = (sys.executable, "-c", f"{hidden}; from fencepost_bench.main import main; main()")
-    done = await run(*bench, "capacity", "--scale", 0.002, "--out", tmp_path)
+    source = (
+        "import sys; sys.modules['matplotlib'] = None\n"
+        "from unittest.mock import AsyncMock; from fencepost_bench import capacity\n"
+        f"capacity.run = AsyncMock(return_value={COUNTS})\n"
+        "from fencepost_bench.main import main; main()"
+    )
+    done = await run(sys.executable, "-c", source, "capacity", "--scale", 0.5, "--out", tmp_path)
     assert "no plot" in done.out
     assert [file.name for file in tmp_path.iterdir()] == ["capacity.json"]
