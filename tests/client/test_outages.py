@@ -124,7 +124,7 @@ async def test_a_release_goes_out_though_its_caller_is_cancelled(relay):
         await until(lambda: client.stats().queued)
         releasing.cancel()
         relay.set(Mode.OPEN)
-        await until(lambda: client.ready)
+        await until(lambda: client.ready and not client.stats().queued)
         assert await client.lease("k") is None
 
 
