@@ -7,7 +7,7 @@ import builtins
 import inspect
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -299,19 +299,15 @@ class Client:
         await asyncio.shield(releasing)
         self._dispatcher.answer_to(releasing, Done)
 
-    @asynccontextmanager
-    async def hold(
+    def hold(
         self, key: str, owner: str, ttl: Duration, wait: Duration | None = None
-    ) -> AsyncIterator[Held]:
+    ) -> AbstractAsyncContextManager[Held]:
         """Wait for the key, keep its lease alive, and release it. LeaseHeld after `wait`."""
-        async with self._holding(await self._acquirer.win(key, owner, ttl, wait), ttl) as held:
-            yield held
+        return self._holding(lambda: self._acquirer.win(key, owner, ttl, wait), ttl)
 
-    @asynccontextmanager
-    async def keep(self, guard: Guard, ttl: Duration) -> AsyncIterator[Held]:
+    def keep(self, guard: Guard, ttl: Duration) -> AbstractAsyncContextManager[Held]:
         """Keep alive a lease that is already won, and release it at the end, as `hold` does."""
-        async with self._holding(await self._renewer.keep(guard, ttl_ms(ttl)), ttl) as held:
-            yield held
+        return self._holding(lambda: self._renewer.keep(guard, ttl_ms(ttl)), ttl)
 
     # Facts and obligations
 
@@ -438,7 +434,10 @@ class Client:
         return results.receipt_from_wire(about, reply)
 
     @asynccontextmanager
-    async def _holding(self, held: Held, ttl: Duration) -> AsyncIterator[Held]:
+    async def _holding(
+        self, win: Callable[[], Awaitable[Held]], ttl: Duration
+    ) -> AsyncIterator[Held]:
+        held = await win()
         self._holders[held] = asyncio.current_task()
         try:
             yield held

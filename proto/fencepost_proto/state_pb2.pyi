@@ -234,7 +234,7 @@ class Rejection(_message.Message):
     obligation: _obligations_pb2.Obligation
     reason: Reason
     number: int
-    def __init__(self, step: _Optional[int] = ..., never_ran: _Optional[bool] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., reason: _Optional[_Union[Reason, str]] = ..., number: _Optional[int] = ...) -> None: ...
+    def __init__(self, step: _Optional[int] = ..., never_ran: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., reason: _Optional[_Union[Reason, str]] = ..., number: _Optional[int] = ...) -> None: ...
 
 class RejectedOutcome(_message.Message):
     __slots__ = ("rejection",)

@@ -20,6 +20,8 @@ STORM_S = 4.0
 RECOVERY_S = 30.0
 CALM_VOTERS = 6
 """In one seed of eight only the clients are struck, so that cluster time keeps up with theirs."""
+HELD_BACK = 4
+"""In one seed of five the cluster switches to format 2 in the middle of the faults."""
 MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
 
 
@@ -33,7 +35,7 @@ def founded(seed, voters):
         retention_ms=random.choice((50, 300)),
         tenant_share=random.choice((70, 100)),
     )
-    supported = Capabilities(formats=[formats.FORMAT], features=formats.FEATURES)
+    supported = Capabilities(formats=range(1, formats.FORMAT + 1), features=formats.FEATURES)
     settings = Settings(profile, supported, log_keep_bytes=random.choice((0, 500)), flush_s=0.5)
     members = Membership(members=[member(f"v{number + 1}") for number in range(voters)])
     with (
@@ -48,6 +50,9 @@ def founded(seed, voters):
 
 def run(seed):
     with founded(seed, voters=5 if seed % 4 == 3 else 3) as world:
+        if seed % 5 == HELD_BACK:
+            world.held_back = "v1"
+            world.after(world.random.uniform(1, STORM_S), setattr, world, "held_back", None)
         history = world.oracle.state.head.lifecycle
         assert world.run(RECOVERY_S, lambda: history.active.epoch), "V2 never started"
         clients = [Application(world, f"pod-{n}", tenant) for n, tenant in enumerate("xxy")]
@@ -68,7 +73,7 @@ def run(seed):
 
         def all_have_progressed():
             served = all(c.completed > n for c, n in zip(clients, before, strict=True))
-            return served and history.reclaimed
+            return served and history.reclaimed and world.oracle.state.head.format > 1
 
         assert world.run(RECOVERY_S, all_have_progressed), "no progress once the faults stopped"
         for client in clients:

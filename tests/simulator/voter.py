@@ -93,7 +93,8 @@ class Voter:
             lane.notify(self.notice)
 
     def _receive(self, peer, message):
-        self.replica.on_linked(peer, self.world.settings.supported)
+        for voter in (peer, self.id):
+            self.replica.on_linked(voter, self.world.supported_by(voter))
         self.replica.receive(peer, message)
 
     def _later(self, delay, action, *arguments):

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import count
 from random import Random
 
-from fencepost_proto.admin_pb2 import Member
+from fencepost_proto.admin_pb2 import Capabilities, Member
 from tests.simulator.oracle import Oracle
 from tests.simulator.voter import Voter
 
@@ -19,6 +19,7 @@ class World:
         self.tally = Counter()
         self.blocked = set()  # (source, target)
         self.programs = []
+        self.held_back = None  # a voter that offers only format 1
         self.unhandled = []  # what asyncio would have logged
         self._events, self._order = [], count()
         self._link_free_at, self._link_resets = Counter(), Counter()
@@ -63,6 +64,12 @@ class World:
 
     def reset_link(self, source, target):
         self._link_resets[source, target] += 1
+
+    def supported_by(self, voter):
+        supported = self.settings.supported
+        if voter == self.held_back:
+            return Capabilities(formats=[1], features=supported.features)
+        return supported
 
     def leader(self):
         serving = [v for v in self.voters.values() if v.replica and v.replica.is_serving]
