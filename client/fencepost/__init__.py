@@ -5,6 +5,7 @@ from fencepost.blocking import (
     BlockingHeld,
     BlockingListing,
     BlockingLost,
+    BlockingMirror,
     connect_sync,
 )
 from fencepost.client import Client, Recovered, connect
@@ -12,6 +13,7 @@ from fencepost.errors import Blocked, BrokenSeal, OutcomeUnknown
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
 from fencepost.holding import Held, Lost
 from fencepost.listing import Listing
+from fencepost.mirror import Mirror
 from fencepost.request import Request
 from fencepost.results import (
     Event,
@@ -20,6 +22,7 @@ from fencepost.results import (
     Lease,
     Outcome,
     Profile,
+    Quota,
     Receipt,
     ReceiptState,
     Record,
@@ -27,7 +30,20 @@ from fencepost.results import (
     StepOutcome,
 )
 from fencepost.sealing import Keyring
-from fencepost.steps import Acquire, Create, Delete, Guard, RefreshTtl, Renew, Step, Update
+from fencepost.steps import (
+    Acquire,
+    AcquireUnder,
+    Create,
+    Delete,
+    Guard,
+    Put,
+    RefreshTtl,
+    Remove,
+    Renew,
+    Step,
+    Transfer,
+    Update,
+)
 from fencepost_model.errors import (
     AlreadyExists,
     EpochNotActive,
@@ -38,6 +54,7 @@ from fencepost_model.errors import (
     InvalidRequest,
     LeaseHeld,
     MissingDependency,
+    NestedLease,
     NoRecord,
     NotTransmitted,
     ObligationConflict,
@@ -47,6 +64,7 @@ from fencepost_model.errors import (
     Rejected,
     RequestConflict,
     Retired,
+    RevisionMismatch,
     StaleFence,
     StaleVersion,
     Unavailable,
@@ -57,6 +75,7 @@ from fencepost_model.errors import (
 
 __all__ = [
     "Acquire",
+    "AcquireUnder",
     "AlreadyExists",
     "Binding",
     "Blocked",
@@ -64,6 +83,7 @@ __all__ = [
     "BlockingHeld",
     "BlockingListing",
     "BlockingLost",
+    "BlockingMirror",
     "BrokenSeal",
     "Client",
     "Create",
@@ -85,7 +105,9 @@ __all__ = [
     "LeaseHeld",
     "Listing",
     "Lost",
+    "Mirror",
     "MissingDependency",
+    "NestedLease",
     "NoRecord",
     "NotTransmitted",
     "Obligation",
@@ -98,6 +120,8 @@ __all__ = [
     "PermissionDenied",
     "Profile",
     "Progress",
+    "Put",
+    "Quota",
     "QuotaExceeded",
     "Receipt",
     "ReceiptState",
@@ -105,15 +129,18 @@ __all__ = [
     "Recovered",
     "RefreshTtl",
     "Rejected",
+    "Remove",
     "Renew",
     "Request",
     "RequestConflict",
     "Retired",
+    "RevisionMismatch",
     "StaleFence",
     "StaleVersion",
     "Stats",
     "Step",
     "StepOutcome",
+    "Transfer",
     "Unavailable",
     "Unsupported",
     "Update",

@@ -13,9 +13,9 @@ from typing import Any
 from fencepost._process import clock
 from fencepost._process.syncing import append, sync_folder
 from fencepost._transport.dispatch import Dispatcher
-from fencepost.arguments import Duration, build, path_of, seconds
+from fencepost.arguments import Duration, build, optional, path_of, seconds
 from fencepost.config import Config
-from fencepost.results import History, Stats, history_from_wire
+from fencepost.results import History, Quota, Stats, history_from_wire
 from fencepost.status import ClusterStatus, Voter, channel_to, cluster_status
 from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
 from fencepost_model.formats import BACKUP_MARK
@@ -131,6 +131,18 @@ class Admin:
         """Set how many bytes of facts a tenant may bind."""
         quota = build(pb.Quota, tenant=tenant, limit_bytes=limit_bytes)
         await self._ask(methods.SET_QUOTA, quota, Done)
+
+    async def quota(
+        self, tenant: str, *, record_bytes: int | None = None, keys: int | None = None
+    ) -> Quota:
+        """Show a tenant's use and limits, after setting those that are given. -1 lifts one."""
+        given = optional(record_bytes=record_bytes, keys=keys)
+        limits, found = build(pb.TenantLimits, tenant=tenant, **given), pb.TenantQuota()
+        while not found.is_counted:  # the first time, the voters count its keys a slice at a time
+            found = await self._ask(methods.LIMIT_TENANT, limits, pb.TenantQuota)
+        most_keys = found.most_keys if found.HasField("most_keys") else None
+        most_bytes = found.most_record_bytes if found.HasField("most_record_bytes") else None
+        return Quota(tenant, found.keys, found.record_bytes, most_keys, most_bytes)
 
     async def revoke(self, name: str) -> None:
         """Refuse every client certificate with this name, for good."""

@@ -11,8 +11,11 @@ from collections.abc import (
     Callable,
     Coroutine,
     Generator,
+    ItemsView,
     Iterable,
     Iterator,
+    Mapping,
+    ValuesView,
 )
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -26,8 +29,9 @@ from fencepost.client import Client, Recovered, connect, replacing
 from fencepost.facts import Fact, ObligationRecord, ObligationState
 from fencepost.holding import Held, Lost
 from fencepost.listing import Cursor, Listing
+from fencepost.mirror import Mirror
 from fencepost.request import Request, wire_of
-from fencepost.results import Event, Outcome, Record, Stats
+from fencepost.results import Event, Lease, Outcome, Record, Stats
 from fencepost.sealing import Keyring
 from fencepost.steps import Guard, Step
 from fencepost_model.errors import FencepostError, NotTransmitted, Unavailable
@@ -115,6 +119,45 @@ class BlockingListing(Generic[Result]):
         return BlockingCursor(self._loop, self._listing.__aiter__())
 
 
+class BlockingMirror(Mapping[str, Record]):
+    """`Mirror` without `await`. It may change between two reads, so use `snapshot` for several."""
+
+    def __init__(self, loop: LoopThread, mirror: Mirror) -> None:
+        self._loop, self._mirror = loop, mirror
+
+    @property
+    def revision(self) -> int:
+        return self._mirror.revision
+
+    @property
+    def is_current(self) -> bool:
+        return self._mirror.is_current
+
+    def snapshot(self) -> dict[str, Record]:
+        return self._mirror.snapshot()
+
+    def reach(self, revision: int, timeout: Duration | None = None) -> None:
+        self._loop.run(lambda: self._mirror.reach(revision, timeout))
+
+    def changed(self, after: int | None = None, timeout: Duration | None = None) -> None:
+        self._loop.run(lambda: self._mirror.changed(after, timeout))
+
+    def __getitem__(self, key: str) -> Record:
+        return self._mirror[key]
+
+    def __len__(self) -> int:
+        return len(self._mirror)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._mirror)
+
+    def items(self) -> ItemsView[str, Record]:
+        return self._mirror.items()
+
+    def values(self) -> ValuesView[Record]:
+        return self._mirror.values()
+
+
 class BlockingClient:
     """`Client` without `await`. Any number of threads may share it."""
 
@@ -140,6 +183,9 @@ class BlockingClient:
     void = _blocking(Client.void)
     history = _blocking(Client.history)
     get = _blocking(Client.get)
+    put = _blocking(Client.put, NotTransmitted)
+    delete = _blocking(Client.delete, NotTransmitted)
+    count = _blocking(Client.count)
     lease = _blocking(Client.lease)
     keep_alive = _blocking(Client.keep_alive)
     release = _blocking(Client.release)
@@ -188,8 +234,13 @@ class BlockingClient:
         run = partial(self._client.transition_many, timeout=timeout)
         return self._in_batches(run, listed, NotTransmitted)
 
-    def list(self, prefix: str = "") -> BlockingListing[Record]:
-        return BlockingListing(self._loop, self._client.list(prefix))
+    def list(self, prefix: str = "", owner: str | None = None) -> BlockingListing[Record]:
+        return BlockingListing(self._loop, self._client.list(prefix, owner))
+
+    def leases(
+        self, prefix: str = "", owner: str | None = None, under: str | None = None
+    ) -> BlockingListing[Lease]:
+        return BlockingListing(self._loop, self._client.leases(prefix, owner, under))
 
     def facts(self, prefix: str = "") -> BlockingListing[Fact]:
         return BlockingListing(self._loop, self._client.facts(prefix))
@@ -201,9 +252,18 @@ class BlockingClient:
         return self._loop.run(lambda: self._client.obligations(state, older_than))
 
     def watch(
-        self, prefix: str = "", after: int | None = None, timeout: Duration | None = None
+        self,
+        prefix: str = "",
+        after: int | None = None,
+        leases: bool = False,
+        timeout: Duration | None = None,
     ) -> BlockingCursor[Event]:
-        return BlockingCursor(self._loop, self._client.watch(prefix, after, timeout))
+        return BlockingCursor(self._loop, self._client.watch(prefix, after, leases, timeout))
+
+    @contextmanager
+    def mirror(self, prefix: str = "") -> Iterator[BlockingMirror]:
+        with self._loop.entered(self._client.mirror(prefix)) as mirror:
+            yield BlockingMirror(self._loop, mirror)
 
     def modify(
         self,
@@ -222,22 +282,33 @@ class BlockingClient:
             return self.transition(replacing(record, payload, held.guard))
 
     def hold(
-        self, key: str, owner: str, ttl: Duration, wait: Duration | None = None
+        self,
+        key: str,
+        owner: str,
+        ttl: Duration,
+        wait: Duration | None = None,
+        publish: bytes | None = None,
     ) -> AbstractContextManager[BlockingHeld]:
-        return self._holding(self._client.hold(key, owner, ttl, wait))
+        return self._holding(self._client.hold(key, owner, ttl, wait, publish))
+
+    def hold_slot(
+        self,
+        prefix: str,
+        slots: int,
+        owner: str,
+        ttl: Duration,
+        wait: Duration | None = None,
+        publish: bytes | None = None,
+    ) -> AbstractContextManager[BlockingHeld]:
+        return self._holding(self._client.hold_slot(prefix, slots, owner, ttl, wait, publish))
 
     def keep(self, guard: Guard, ttl: Duration) -> AbstractContextManager[BlockingHeld]:
         return self._holding(self._client.keep(guard, ttl))
 
     @contextmanager
     def _holding(self, holding: AbstractAsyncContextManager[Held]) -> Iterator[BlockingHeld]:
-        held = self._loop.run(holding.__aenter__)
-        try:
+        with self._loop.entered(holding) as held:
             yield BlockingHeld(held.guard, BlockingLost(self._loop, held.lost))
-        finally:
-            if self._loop.is_running:
-                with suppress(Unavailable):  # another thread has just closed the client
-                    self._loop.finish(lambda: holding.__aexit__(None, None, None))
 
     def _in_batches(
         self,

@@ -9,17 +9,19 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from fencepost import facts, request, results
+from fencepost._leases.acquirer import Acquirer
 from fencepost._leases.renewer import Renewer
-from fencepost._leases.turns import POLL_S, POLLS_IN_FLIGHT, Acquirer
 from fencepost._transport.bulk import Bulk
 from fencepost._transport.calls import Room
 from fencepost._transport.dispatch import CLOSING_S, Dispatcher
 from fencepost._transport.execution import Executor
 from fencepost._transport.journal import Journal
+from fencepost._transport.reading import Prefix, Reader
 from fencepost.arguments import (
     Duration,
     build,
@@ -35,11 +37,24 @@ from fencepost.errors import OutcomeUnknown
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
 from fencepost.holding import Held
 from fencepost.listing import Cursor, Listing, Page
+from fencepost.mirror import Mirror
 from fencepost.request import Request
-from fencepost.results import Event, EventKind, History, Lease, Outcome, Receipt, Record, Stats
+from fencepost.results import Event, History, Lease, Outcome, Receipt, Record, Stats
 from fencepost.sealing import Keyring, seal_step
-from fencepost.steps import Create, Delete, Guard, Mutation, Step, Update, guard_to_wire
+from fencepost.steps import (
+    Acquire,
+    Create,
+    Delete,
+    Guard,
+    Mutation,
+    Put,
+    Remove,
+    Step,
+    Update,
+    guard_to_wire,
+)
 from fencepost_model.errors import FencepostError, InvalidRequest, Unavailable
+from fencepost_model.limits import SLOTS
 from fencepost_proto import facts_pb2, history_pb2, sessions_pb2, transitions_pb2
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.errors_pb2 import Done
@@ -93,9 +108,9 @@ class Client:
         self._ask = dispatcher.ask
         self._renewer = Renewer(dispatcher)
         self._executor = Executor(dispatcher, self._renewer)
-        self._acquirer = Acquirer(dispatcher, self._renewer)
+        self._acquirer = Acquirer(dispatcher, self._renewer, self.prepare)
         self._holders: dict[Held, asyncio.Task[Any] | None] = {}
-        self._watch_polls = asyncio.Semaphore(POLLS_IN_FLIGHT)
+        self._reader = Reader(dispatcher, config.identity.tenant, keyring)
 
     async def __aenter__(self) -> Self:
         if self._dispatcher.is_open:
@@ -135,7 +150,7 @@ class Client:
     @property
     def ready(self) -> bool:
         """Whether a lane is open to a leader that serves."""
-        return self._dispatcher.pool.leading is not None and not self._dispatcher.is_inherited
+        return self._dispatcher.is_ready
 
     @property
     def cancelled(self) -> builtins.list[Request]:
@@ -220,38 +235,65 @@ class Client:
         """The key's record, or None if it has none."""
         query = build(sessions_pb2.Key, key=key)
         reply = await self._ask(methods.GET_RECORD, query, sessions_pb2.RecordReply, timeout)
-        return self._record(key, reply.record) if reply.HasField("record") else None
+        return self._reader.record(reply.record) if reply.HasField("record") else None
 
-    def list(self, prefix: str = "") -> Listing[Record]:
-        """Records in order of key. Each page is current when it is read."""
+    async def put(
+        self,
+        key: str,
+        payload: bytes,
+        if_revision: int | None = None,
+        ttl: Duration | None = None,
+        timeout: Duration | None = None,
+    ) -> Outcome:
+        """Create or replace the record of a key that nobody holds, exactly once."""
+        return await self.transition(
+            Step(key, None, Put(payload, if_revision, ttl)), timeout=timeout
+        )
 
-        async def fetch(after: str) -> Page:
-            query = build(sessions_pb2.ListRequest, prefix=prefix, after=after)
-            page = await self._ask(methods.LIST_RECORDS, query, sessions_pb2.RecordPage)
-            return Page(page.records, page.resume_after or None, page.revision)
+    async def delete(
+        self, key: str, if_revision: int | None = None, timeout: Duration | None = None
+    ) -> Outcome:
+        """Delete the record, if there is one, of a key that nobody holds, exactly once."""
+        return await self.transition(Step(key, None, Remove(if_revision)), timeout=timeout)
 
-        return Listing(fetch, lambda record: self._record(record.key, record))
+    def list(self, prefix: str = "", owner: str | None = None) -> Listing[Record]:
+        """Records in order of key, or one last writer's. Each page is current when it is read."""
+        return Listing(partial(self._reader.records_page, prefix, owner), self._reader.record)
+
+    async def count(self, prefix: str = "", owner: str | None = None) -> int:
+        """How many records `list` would give, without sending them."""
+        total, query = 0, build(sessions_pb2.ListRequest, prefix=prefix, **optional(owner=owner))
+        while True:
+            page = await self._ask(methods.COUNT_RECORDS, query, sessions_pb2.CountPage)
+            total, query.after = total + page.count, page.resume_after
+            if not page.resume_after:
+                return total
 
     def watch(
-        self, prefix: str = "", after: int | None = None, timeout: Duration | None = None
+        self,
+        prefix: str = "",
+        after: int | None = None,
+        leases: bool = False,
+        timeout: Duration | None = None,
     ) -> Cursor[Event]:
         """Every change after a revision, or from now on, once and in order; or WatchGap.
 
-        A read that waits longer than `timeout` raises TimeoutError, and the watch goes on.
+        With `leases`, it gives LEASE_GRANTED too. A read that waits longer than `timeout` raises
+        TimeoutError, and the watch goes on.
         """
-
-        async def fetch(after: int | None) -> Page:
-            query = build(sessions_pb2.WatchRequest, prefix=prefix, **optional(after=after))
-            poll_s = self._dispatcher.timeout + POLL_S
-            async with self._watch_polls:
-                page = await self._ask(
-                    methods.WATCH, query, sessions_pb2.EventPage, poll_s, Room.PARKED
-                )
-            events = page.events[:]
-            return Page(zip(events, [*events[1:], None], strict=False), page.revision)
-
         limit = None if timeout is None else seconds(timeout, "timeout")
-        return Cursor(fetch, after, lambda pair: self._event(*pair), limit)
+        fetch = partial(self._reader.events_page, prefix, leases)
+        return Cursor(fetch, after, self._reader.event, limit)
+
+    @asynccontextmanager
+    async def mirror(self, prefix: str = "") -> AsyncIterator[Mirror]:
+        """A mapping of the records under the prefix, which follows them while the block lasts."""
+        mirror = Mirror(Prefix(self._reader, prefix))
+        await mirror._start()
+        try:
+            yield mirror
+        finally:
+            mirror._stop()
 
     async def modify(
         self,
@@ -280,18 +322,30 @@ class Client:
         """The key's live lease, or None if it has none."""
         query = build(sessions_pb2.Key, key=key)
         reply = await self._ask(methods.GET_LEASE, query, sessions_pb2.LeaseReply, timeout)
-        return results.lease_from_wire(reply) if reply.fence else None
+        return results.lease_from_wire(reply, key) if reply.fence else None
+
+    def leases(
+        self, prefix: str = "", owner: str | None = None, under: str | None = None
+    ) -> Listing[Lease]:
+        """Live leases in order of key. `under` is a parent's key, and gives only its children."""
+
+        async def fetch(after: str) -> Page:
+            filters = optional(owner=owner, under=under)
+            query = build(sessions_pb2.LeaseQuery, prefix=prefix, after=after, **filters)
+            page = await self._ask(methods.LIST_LEASES, query, sessions_pb2.LeasePage)
+            return Page(page.leases, page.resume_after or None, page.revision)
+
+        return Listing(fetch, results.lease_from_wire)
 
     async def keep_alive(
         self, guard: Guard, ttl: Duration, timeout: Duration | None = None
     ) -> Lease:
         """Extend the guard's lease, or raise StaleFence. Safe to repeat; uses no history."""
         renewal = sessions_pb2.KeepAliveRequest(guard=guard_to_wire(guard), ttl_ms=ttl_ms(ttl))
-        return results.lease_from_wire(
-            await self._ask(
-                methods.KEEP_ALIVE, renewal, sessions_pb2.LeaseReply, timeout, Room.RESERVED
-            )
+        reply = await self._ask(
+            methods.KEEP_ALIVE, renewal, sessions_pb2.LeaseReply, timeout, Room.RESERVED
         )
+        return results.lease_from_wire(reply, guard.key)
 
     async def release(self, guard: Guard, timeout: Duration | None = None) -> None:
         """End the guard's lease if it still lives. Safe to repeat; uses no history."""
@@ -300,10 +354,34 @@ class Client:
         self._dispatcher.answer_to(releasing, Done)
 
     def hold(
-        self, key: str, owner: str, ttl: Duration, wait: Duration | None = None
+        self,
+        key: str,
+        owner: str,
+        ttl: Duration,
+        wait: Duration | None = None,
+        publish: bytes | None = None,
     ) -> AbstractAsyncContextManager[Held]:
-        """Wait for the key, keep its lease alive, and release it. LeaseHeld after `wait`."""
-        return self._holding(lambda: self._acquirer.win(key, owner, ttl, wait), ttl)
+        """Wait in line for the key, keep its lease alive, and release it. LeaseHeld after `wait`.
+
+        `publish` is put as an ephemeral record, in the step that acquires the key.
+        """
+        win = partial(self._acquirer.win, key, 0, Acquire(owner, ttl), wait, publish)
+        return self._holding(win, ttl)
+
+    def hold_slot(
+        self,
+        prefix: str,
+        slots: int,
+        owner: str,
+        ttl: Duration,
+        wait: Duration | None = None,
+        publish: bytes | None = None,
+    ) -> AbstractAsyncContextManager[Held]:
+        """A semaphore: `hold` for one of the keys `prefix + "0"` to `prefix + str(slots - 1)`."""
+        if not (type(slots) is int and 1 <= slots <= SLOTS):
+            raise InvalidRequest(f"slots is a whole number from 1 to {SLOTS}")
+        win = partial(self._acquirer.win, prefix, slots, Acquire(owner, ttl), wait, publish)
+        return self._holding(win, ttl)
 
     def keep(self, guard: Guard, ttl: Duration) -> AbstractAsyncContextManager[Held]:
         """Keep alive a lease that is already won, and release it at the end, as `hold` does."""
@@ -466,17 +544,6 @@ class Client:
             receipt = await self.status(left)
             recovered.append(Recovered(left, receipt.state, receipt.outcome))
         self.recovered = recovered
-
-    def _event(self, wire: sessions_pb2.Event, following: sessions_pb2.Event | None) -> Event:
-        record = self._record(wire.key, wire.record) if wire.HasField("record") else None
-        is_last = following is None or following.revision != wire.revision
-        return Event(EventKind(wire.kind), wire.key, record, wire.revision, is_last)
-
-    def _record(self, key: str, wire: sessions_pb2.Record) -> Record:
-        payload = wire.payload
-        if self._keyring:
-            payload = self._keyring.open(self._config.identity.tenant, key, payload)
-        return Record(key, payload, wire.generation, wire.fence, wire.owner, wire.revision)
 
 
 def replacing(record: Record | None, payload: bytes | None, guard: Guard) -> Step:

@@ -96,7 +96,9 @@ class Listing(Generic[Item]):
         Facts and obligations cannot be watched, so their listings have none.
         """
         if self._revision is None:
-            raise InvalidRequest("only a listing of records has a revision, once a page is read")
+            raise InvalidRequest(
+                "only a listing of records or leases has a revision, once a page is read"
+            )
         return self._revision
 
     def __aiter__(self) -> Cursor[Item]:

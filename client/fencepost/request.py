@@ -12,15 +12,22 @@ from fencepost.facts import obligation_from_wire, obligation_to_wire
 from fencepost.steps import (
     SEAL_MARK,
     Acquire,
+    AcquireUnder,
     Create,
     Delete,
     Guard,
+    LeaseAction,
     Mutation,
+    Put,
     RefreshTtl,
+    Remove,
     Renew,
     Sealed,
     Step,
+    Transfer,
     Update,
+    guard_from_wire,
+    guard_to_wire,
 )
 from fencepost_model import request_id, validation
 from fencepost_model.errors import InvalidRequest
@@ -146,62 +153,99 @@ def encode(steps: Sequence[Step]) -> pb.Transition:
 
 def _encode_step(step: Step, wire: Any) -> None:
     wire.key = step.key
-    lease, mutation = step.lease, step.mutation
-    if isinstance(lease, Acquire):
-        wire.lease, wire.owner, wire.lease_ttl_ms = pb.ACQUIRE, lease.owner, ttl_ms(lease.ttl)
-        if lease.expected_fence is not None:
-            wire.expected_fence = lease.expected_fence
-    else:
-        if isinstance(lease, Renew):
-            wire.lease, wire.lease_ttl_ms, lease = pb.RENEW, ttl_ms(lease.ttl), lease.guard
-        else:
-            wire.lease = pb.GUARD
-        if not isinstance(lease, Guard):
-            raise InvalidRequest("a step's lease is Acquire(...), Renew(guard, ...) or a guard")
-        if lease.key != step.key:
-            raise InvalidRequest("the guard is for another key than its step")
-        wire.owner, wire.fence = lease.owner, lease.fence
-
-    if isinstance(mutation, (Create, Update)):
-        wire.payload = mutation.payload
-        if mutation.ttl is not None:
-            wire.record_ttl_ms = ttl_ms(mutation.ttl)
-        if isinstance(mutation, Update):
-            wire.mutation, wire.expected_generation = pb.UPDATE, mutation.expected_generation
-        else:
-            wire.mutation = pb.CREATE
-    elif isinstance(mutation, Delete):
-        wire.mutation, wire.expected_generation = pb.DELETE, mutation.expected_generation
-    elif isinstance(mutation, RefreshTtl):
-        wire.mutation, wire.expected_generation = pb.REFRESH_TTL, mutation.expected_generation
-        wire.record_ttl_ms = ttl_ms(mutation.ttl)
-    elif mutation is not None:
-        raise InvalidRequest("a step's mutation is Create, Update, Delete, RefreshTtl or None")
-
+    _encode_lease(step, wire)
+    if step.mutation is not None:
+        _encode_mutation(step.mutation, wire)
     if step.release:
         wire.release = step.release
     if step.oblige is not None:
         wire.oblige.CopyFrom(obligation_to_wire(step.oblige))
 
 
+def _encode_lease(step: Step, wire: Any) -> None:
+    lease = step.lease
+    if isinstance(lease, Guard):
+        wire.lease, guard = pb.GUARD, lease
+    elif isinstance(lease, Renew):
+        wire.lease, wire.lease_ttl_ms, guard = pb.RENEW, ttl_ms(lease.ttl), lease.guard
+    elif isinstance(lease, Transfer):
+        wire.lease, wire.lease_ttl_ms, guard = pb.TRANSFER, ttl_ms(lease.ttl), lease.guard
+        wire.new_owner = lease.to
+    else:
+        _encode_unguarded(lease, wire)
+        return
+    if not isinstance(guard, Guard):
+        raise InvalidRequest(f"Renew and Transfer take a Guard, not a {type(guard).__name__}")
+    if guard.key != step.key:
+        raise InvalidRequest("the guard is for another key than its step")
+    wire.owner, wire.fence = guard.owner, guard.fence
+
+
+def _encode_unguarded(lease: Acquire | AcquireUnder | None, wire: Any) -> None:
+    if lease is None:
+        wire.lease = pb.NO_LEASE
+        return
+    if isinstance(lease, Acquire):
+        wire.lease, wire.owner, wire.lease_ttl_ms = pb.ACQUIRE, lease.owner, ttl_ms(lease.ttl)
+    elif isinstance(lease, AcquireUnder):
+        wire.lease = pb.ACQUIRE_UNDER
+        wire.parent.CopyFrom(guard_to_wire(lease.parent))
+    else:
+        raise InvalidRequest(
+            "a step's lease is Acquire, AcquireUnder, Renew, Transfer, a guard or None"
+        )
+    if lease.expected_fence is not None:
+        wire.expected_fence = lease.expected_fence
+
+
+def _encode_mutation(mutation: Mutation, wire: Any) -> None:
+    if isinstance(mutation, Update):
+        wire.mutation, wire.expected_generation = pb.UPDATE, mutation.expected_generation
+    elif isinstance(mutation, (Create, Put)):
+        wire.mutation = pb.CREATE if isinstance(mutation, Create) else pb.PUT
+        wire.ephemeral = mutation.ephemeral
+    elif isinstance(mutation, Delete):
+        wire.mutation, wire.expected_generation = pb.DELETE, mutation.expected_generation
+    elif isinstance(mutation, RefreshTtl):
+        wire.mutation, wire.expected_generation = pb.REFRESH_TTL, mutation.expected_generation
+        wire.record_ttl_ms = ttl_ms(mutation.ttl)
+    elif isinstance(mutation, Remove):
+        wire.mutation = pb.REMOVE
+    else:
+        raise InvalidRequest(
+            "a step's mutation is Create, Update, Put, Delete, Remove, RefreshTtl or None"
+        )
+    if isinstance(mutation, (Update, Create, Put)):
+        wire.payload = mutation.payload
+        if mutation.ttl is not None:
+            wire.record_ttl_ms = ttl_ms(mutation.ttl)
+    if isinstance(mutation, (Put, Remove)) and mutation.if_revision is not None:
+        wire.if_revision = mutation.if_revision
+
+
 def _step_from_wire(wire: pb.Step) -> Step:
     guard, lease_ttl = Guard(wire.key, wire.owner, wire.fence), wire.lease_ttl_ms / 1000
     expected_fence = wire.expected_fence if wire.HasField("expected_fence") else None
-    leases: dict[int, Acquire | Renew | Guard] = {
+    leases: dict[int, LeaseAction] = {
         pb.ACQUIRE: Acquire(wire.owner, lease_ttl, expected_fence),
+        pb.ACQUIRE_UNDER: AcquireUnder(guard_from_wire(wire.parent), expected_fence),
         pb.RENEW: Renew(guard, lease_ttl),
+        pb.TRANSFER: Transfer(guard, wire.new_owner, lease_ttl),
         pb.GUARD: guard,
     }
     generation, ttl = wire.expected_generation, wire.record_ttl_ms / 1000
+    if_revision = wire.if_revision if wire.HasField("if_revision") else None
     payload = Sealed(wire.payload) if wire.payload.startswith(SEAL_MARK) else wire.payload
     mutations: dict[int, Mutation] = {
-        pb.CREATE: Create(payload, ttl or None),
+        pb.CREATE: Create(payload, ttl or None, wire.ephemeral),
         pb.UPDATE: Update(payload, generation, ttl or None),
+        pb.PUT: Put(payload, if_revision, ttl or None, wire.ephemeral),
         pb.DELETE: Delete(generation),
+        pb.REMOVE: Remove(if_revision),
         pb.REFRESH_TTL: RefreshTtl(generation, ttl),
     }
-    oblige = obligation_from_wire(wire.oblige)
-    return Step(wire.key, leases[wire.lease], mutations.get(wire.mutation), wire.release, oblige)
+    lease, mutation = leases.get(wire.lease), mutations.get(wire.mutation)
+    return Step(wire.key, lease, mutation, wire.release, obligation_from_wire(wire.oblige))
 
 
 def _with_wire(request: Request, wire: Wire) -> Request:

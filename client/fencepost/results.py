@@ -1,11 +1,11 @@
 """What calls give back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 from fencepost import errors
 from fencepost.request import Request
-from fencepost.steps import Acquire, Guard, Renew
+from fencepost.steps import Acquire, AcquireUnder, Guard, Renew, Step, Transfer
 from fencepost_model import lifecycle
 from fencepost_model.errors import FencepostError
 from fencepost_proto import history_pb2, sessions_pb2, transitions_pb2
@@ -16,6 +16,7 @@ class StepOutcome:
     """What one step left: the guard of its lease, and its record's generation."""
 
     guard: Guard
+    """After a step without a lease, it has no owner, and names no lease."""
     generation: int
     """0 if the key has no record afterwards."""
 
@@ -71,7 +72,11 @@ class Record:
     fence: int
     """Of the last writer, as is `owner`."""
     owner: str
+    """Empty if it was written without a lease."""
     revision: int
+    ephemeral: bool = False
+    time_left: float | None = field(default=None, compare=False)
+    """From `get` and `list`, if it has a TTL."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +86,14 @@ class Lease:
     owner: str
     fence: int
     time_left: float
+    key: str = ""
+    parent: str | None = None
+    """The key of a child lease's parent."""
+
+    @property
+    def guard(self) -> Guard:
+        """The holder's proof of this lease."""
+        return Guard(self.key, self.owner, self.fence)
 
 
 class EventKind(Enum):
@@ -90,6 +103,7 @@ class EventKind(Enum):
     DELETE = sessions_pb2.Event.DELETE
     EXPIRE = sessions_pb2.Event.EXPIRE
     LEASE_ENDED = sessions_pb2.Event.LEASE_ENDED
+    LEASE_GRANTED = sessions_pb2.Event.LEASE_GRANTED
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +117,9 @@ class Event:
     revision: int
     last_in_revision: bool
     """Once this is true, a watch may be resumed after `revision`."""
+    owner: str | None = None
+    """With LEASE_GRANTED, as is `fence`."""
+    fence: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,18 +171,41 @@ class Stats:
     retries: int
 
 
+@dataclass(frozen=True, slots=True)
+class Quota:
+    """A tenant's use, and its limits. None is no limit."""
+
+    tenant: str
+    keys: int
+    """With a record or a lease."""
+    record_bytes: int
+    """Of payloads."""
+    most_keys: int | None
+    most_record_bytes: int | None
+
+
 def outcome_from_wire(request: Request, wire: transitions_pb2.Outcome) -> Outcome:
     steps = []
     for step, fence, generation in zip(
         request.steps, wire.fences[:], wire.generations[:], strict=True
     ):
         lease = step.lease
-        if isinstance(lease, Acquire):
-            lease = Guard(step.key, lease.owner, fence)
-        elif isinstance(lease, Renew):
-            lease = lease.guard
-        steps.append(StepOutcome(lease, generation))
+        guard = lease if isinstance(lease, Guard) else _guard_after(step, fence)
+        steps.append(StepOutcome(guard, generation))
     return Outcome(wire.revision, tuple(steps))
+
+
+def _guard_after(step: Step, fence: int) -> Guard:
+    lease, owner = step.lease, ""
+    if isinstance(lease, Renew):
+        return lease.guard
+    if isinstance(lease, Acquire):
+        owner = lease.owner
+    elif isinstance(lease, AcquireUnder):
+        owner = lease.parent.owner
+    elif isinstance(lease, Transfer):
+        owner = lease.to
+    return Guard(step.key, owner, fence)
 
 
 def receipt_from_wire(request: Request, wire: transitions_pb2.Receipt) -> Receipt:
@@ -177,8 +217,9 @@ def receipt_from_wire(request: Request, wire: transitions_pb2.Receipt) -> Receip
     return Receipt(ReceiptState(wire.state), outcome, wire.never_ran)
 
 
-def lease_from_wire(wire: sessions_pb2.LeaseReply) -> Lease:
-    return Lease(wire.owner, wire.fence, wire.time_left_ms / 1000)
+def lease_from_wire(wire: sessions_pb2.LeaseReply, key: str = "") -> Lease:
+    time_left, parent = wire.time_left_ms / 1000, wire.parent.key or None
+    return Lease(wire.owner, wire.fence, time_left, key or wire.key, parent)
 
 
 def history_from_wire(wire: history_pb2.History) -> History:

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
 from fencepost.arguments import wrong_type
 from fencepost.errors import BrokenSeal
-from fencepost.steps import SEAL_MARK, Create, Sealed, Step, Update
+from fencepost.steps import SEAL_MARK, Create, Put, Sealed, Step, Update
 from fencepost_model.errors import InvalidRequest
 
 _KEY_BYTES = 32
@@ -61,7 +61,7 @@ class Keyring:
 
 def seal_step(keyring: Keyring, tenant: str, step: Step) -> Step:
     mutation = step.mutation
-    if not isinstance(mutation, Create | Update):
+    if not isinstance(mutation, Create | Update | Put):
         return step
     if not isinstance(step.key, str):  # protobuf takes bytes too, but the seal would not match
         raise wrong_type()

@@ -40,6 +40,23 @@ class Acquire:
 
 
 @dataclass(frozen=True, slots=True)
+class AcquireUnder:
+    """Take a key as `Acquire` would, as a child: it has its parent's owner, and ends with it."""
+
+    parent: Guard
+    expected_fence: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    """Give a live lease, with its children, to a new owner under a new fence."""
+
+    guard: Guard
+    to: str
+    ttl: Duration
+
+
+@dataclass(frozen=True, slots=True)
 class Renew:
     """Extend the guard's lease. The fence stays, and the lease never gets shorter."""
 
@@ -53,6 +70,24 @@ class Create:
 
     payload: bytes
     ttl: Duration | None = None
+    ephemeral: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Put:
+    """Create or replace the record, with its TTL. `if_revision` is the record's, or 0 for none."""
+
+    payload: bytes
+    if_revision: int | None = None
+    ttl: Duration | None = None
+    ephemeral: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Remove:
+    """Delete the record if there is one. `if_revision` is as for `Put`."""
+
+    if_revision: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +114,8 @@ class RefreshTtl:
     ttl: Duration
 
 
-Mutation = Create | Update | Delete | RefreshTtl
+LeaseAction = Acquire | AcquireUnder | Renew | Transfer | Guard
+Mutation = Create | Update | Put | Delete | Remove | RefreshTtl
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +123,8 @@ class Step:
     """A lease action, then an optional mutation, then an optional release."""
 
     key: str
-    lease: Acquire | Renew | Guard
+    lease: LeaseAction | None
+    """None writes to a key that nobody holds, and takes no lease."""
     mutation: Mutation | None = None
     release: bool = False
     oblige: Obligation | None = None
@@ -97,3 +134,15 @@ def guard_to_wire(guard: Guard) -> pb.Guard:
     if not isinstance(guard, Guard):
         raise InvalidRequest(f"a Guard is needed, not a {type(guard).__name__}")
     return build(pb.Guard, key=guard.key, owner=guard.owner, fence=guard.fence)
+
+
+def guard_from_wire(wire: pb.Guard) -> Guard:
+    return Guard(wire.key, wire.owner, wire.fence)
+
+
+def guard_given_up_by(step: Step) -> Guard | None:
+    """The guard that is stale once the step has run, if it releases or transfers a lease."""
+    lease = step.lease
+    if isinstance(lease, Transfer) or (step.release and isinstance(lease, Renew)):
+        return lease.guard
+    return lease if step.release and isinstance(lease, Guard) else None

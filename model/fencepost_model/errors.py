@@ -61,6 +61,18 @@ class GenerationMismatch(Rejected):
     code = pb.GENERATION_MISMATCH
 
 
+class RevisionMismatch(Rejected):
+    """The record is at another revision."""
+
+    code = pb.REVISION_MISMATCH
+
+
+class NestedLease(Rejected):
+    """The lease that was named as a parent is itself a child."""
+
+    code = pb.NESTED_LEASE
+
+
 class MissingDependency(Rejected):
     """A required fact, operation or obligation is absent or different."""
 
@@ -86,7 +98,7 @@ class ObligationConflict(Rejected):
 
 
 class QuotaExceeded(Rejected):
-    """The tenant's facts have reached their quota."""
+    """The tenant's keys, records or facts would pass their quota."""
 
     code = pb.QUOTA_EXCEEDED
 

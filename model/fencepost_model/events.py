@@ -5,7 +5,7 @@ from fencepost_model.limits import FRAME_BYTES
 from fencepost_model.paging import PAGE_BYTES
 from fencepost_model.store import Context
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.sessions_pb2 import EventPage, WatchRequest
+from fencepost_proto.sessions_pb2 import Event, EventPage, Record, WatchRequest
 from fencepost_proto.state_pb2 import EventBlock
 
 _PAGE_BLOCKS = 256
@@ -21,7 +21,7 @@ def save_block(context: Context) -> None:
     block = EventBlock(kinds=kinds, paths=paths, revisions=revisions, records=records)
     block.previous_revision, block.position = head.event_revision, head.event_bytes
     head.event_revision = revisions[-1]
-    context.store.events.put(_block_path(head.event_revision), block)
+    context.store.events.put(block_path(head.event_revision), block)
 
 
 def watch(context: Context, request: WatchRequest) -> EventPage:
@@ -34,7 +34,7 @@ def watch(context: Context, request: WatchRequest) -> EventPage:
 
     prefix, tenant_length = context.path(request.prefix), len(context.path(""))
     reached, scanned_bytes, found_bytes = after, 0, 0
-    for blocks, (_, block) in enumerate(context.store.events.scan("", _block_path(after))):
+    for blocks, (_, block) in enumerate(context.store.events.scan("", block_path(after))):
         if block.previous_revision > reached:
             break
         if blocks >= _PAGE_BLOCKS or scanned_bytes >= FRAME_BYTES // 2:
@@ -42,12 +42,18 @@ def watch(context: Context, request: WatchRequest) -> EventPage:
             return found
         for at, (path, revision) in enumerate(zip(block.paths, block.revisions, strict=True)):
             if revision > after and path.startswith(prefix):
+                kind = block.kinds[at]
+                if kind == Event.LEASE_GRANTED and not request.leases:
+                    continue
                 if found_bytes >= PAGE_BYTES and revision > found.events[-1].revision:
                     found.revision = revision - 1
                     return found
-                event = found.events.add(kind=block.kinds[at], revision=revision)
+                event = found.events.add(kind=kind, revision=revision)
                 event.key = path[tenant_length:]
-                if record := block.records[at]:
+                if kind == Event.LEASE_GRANTED:
+                    grant = Record.FromString(block.records[at])
+                    event.owner, event.fence = grant.owner, grant.fence
+                elif record := block.records[at]:
                     event.record.ParseFromString(record)
                 found_bytes += event.ByteSize()
         reached = block.revisions[-1]
@@ -57,5 +63,5 @@ def watch(context: Context, request: WatchRequest) -> EventPage:
     return found
 
 
-def _block_path(last_revision: int) -> str:
+def block_path(last_revision: int) -> str:
     return f"{last_revision:016x}"

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 
 FORMAT = 2
-"""The newest form of the log, the state and snapshots. In 2, receipts hold no English."""
+"""The newest form of the log, the state and snapshots.
+
+In 2, receipts hold no English, and there are child leases, transfers and tenants' quotas.
+"""
 FOUNDING_FORMAT = 1
 """Every new folder starts here, so that a voter that joins can replay the log from its start."""
 

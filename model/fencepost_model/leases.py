@@ -1,42 +1,72 @@
 """When a lease lives, and whose it is."""
 
 from fencepost_model.rejections import Rejection
-from fencepost_model.store import Context
+from fencepost_model.store import Context, key_of
 from fencepost_proto.sessions_pb2 import LeaseReply
 from fencepost_proto.state_pb2 import Reason, Session
 from fencepost_proto.transitions_pb2 import Guard
 
 
+def source_of(context: Context, session: Session) -> Session | None:
+    """The session with a live lease's owner and expiry: its own, or its parent's.
+
+    None if the key has no live lease. So a child ends at the instant that its parent does, though
+    its row goes later.
+    """
+    if session.lease_expires_us > context.now_us:
+        return session
+    if not session.parent_path:
+        return None
+    parent = context.store.sessions.get(session.parent_path)
+    if parent is None or parent.lease_expires_us <= context.now_us:
+        return None
+    # The parent's key may have been acquired again since, and that lease has no children.
+    return parent if first_fence(parent) == session.parent_first_fence else None
+
+
+def first_fence(session: Session) -> int:
+    """What a lease is known by through all its transfers."""
+    return session.first_fence or session.fence
+
+
+def fence_of(session: Session, source: Session) -> int:
+    """A parent's transfer raises every child's fence, without a write to any."""
+    return max(session.fence, source.fence)
+
+
 def is_held_by(context: Context, session: Session, owner: str, fence: int) -> bool:
-    return (
-        session.lease_expires_us > context.now_us
-        and session.fence == fence
-        and session.owner == owner
-    )
+    source = source_of(context, session)
+    return source is not None and source.owner == owner and fence_of(session, source) == fence
 
 
-def guarded(context: Context, guard: Guard) -> Session:
+def guarded(context: Context, guard: Guard, otherwise: Reason = Reason.GUARD_IS_STALE) -> Session:
     """The session whose live lease the guard names."""
     session = context.store.sessions.get(context.path(guard.key))
     if session is None or not is_held_by(context, session, guard.owner, guard.fence):
-        raise Rejection(Reason.GUARD_IS_STALE)
+        raise Rejection(otherwise)
     return session
 
 
 def check_free(context: Context, session: Session) -> None:
     """After a restore, every key counts as held until holders from before it have run out."""
-    if session.lease_expires_us > context.now_us:
-        until_us, why = session.lease_expires_us, Reason.KEY_IS_LEASED
-    elif context.store.head.grace_until_us > context.now_us:
-        until_us, why = context.store.head.grace_until_us, Reason.KEY_IS_IN_GRACE
-    else:
-        return
-    left_ms = _ms_until(context, until_us)
-    raise Rejection(why, owner=session.owner, fence=session.fence, time_left_ms=left_ms)
+    if source := source_of(context, session):
+        fence, left_ms = fence_of(session, source), context.ms_until(source.lease_expires_us)
+        raise Rejection(Reason.KEY_IS_LEASED, owner=source.owner, fence=fence, time_left_ms=left_ms)
+    if (grace_until_us := context.store.head.grace_until_us) > context.now_us:
+        raise Rejection(Reason.KEY_IS_IN_GRACE, time_left_ms=context.ms_until(grace_until_us))
 
 
 def extend(context: Context, session: Session, ttl_ms: int) -> None:
-    """Never shortens: a delayed renewal must not undo what a later one promised."""
+    """Never shortens: a delayed renewal must not undo what a later one promised.
+
+    A child's renewal extends its parent, or its holder would count on time that it does not have.
+    """
+    if session.parent_path:
+        parent = source_of(context, session)
+        assert parent
+        extend(context, parent, ttl_ms)
+        context.store.sessions.put(session.parent_path, parent)
+        return
     expires_us = context.now_us + ttl_ms * 1000
     if expires_us > session.lease_expires_us:
         session.lease_expires_us = expires_us
@@ -44,14 +74,16 @@ def extend(context: Context, session: Session, ttl_ms: int) -> None:
 
 def clear(session: Session) -> None:
     session.owner, session.fence, session.lease_expires_us = "", 0, 0
+    session.parent_path, session.parent_first_fence = "", 0
+    session.first_fence, session.has_children = 0, False
 
 
 def describe(context: Context, session: Session | None) -> LeaseReply:
-    if session is None or session.lease_expires_us <= context.now_us:
+    if session is None or (source := source_of(context, session)) is None:
         return LeaseReply()
-    left_ms = _ms_until(context, session.lease_expires_us)
-    return LeaseReply(owner=session.owner, fence=session.fence, time_left_ms=left_ms)
-
-
-def _ms_until(context: Context, when_us: int) -> int:
-    return (when_us - context.now_us + 999) // 1000
+    left_ms = context.ms_until(source.lease_expires_us)
+    lease = LeaseReply(owner=source.owner, fence=fence_of(session, source), time_left_ms=left_ms)
+    if source is not session:
+        key = key_of(session.parent_path)
+        lease.parent.CopyFrom(Guard(key=key, owner=source.owner, fence=source.fence))
+    return lease

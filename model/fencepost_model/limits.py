@@ -4,9 +4,10 @@ KEY_BYTES = 512
 OWNER_BYTES = 128
 STEPS = 32
 PAYLOAD_BYTES = 1_048_576  # over all steps of one request
-REQUEST_BYTES = PAYLOAD_BYTES + 65_536  # the payload, and 32 of the largest steps around it
+REQUEST_BYTES = PAYLOAD_BYTES + 98_304  # the payload, and 32 of the largest steps around it
 TTL_MS = 365 * 24 * 3600 * 1000
 V1_CAPACITY = 4096
+SLOTS = 1024
 
 NAME_BYTES = 256
 DIGEST_BYTES = 32

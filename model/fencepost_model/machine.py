@@ -18,6 +18,7 @@ def apply(store: Store, batch: Batch) -> tuple[list[bytes], list[Change]]:
     formats.require_format(batch.format, "the log")
     store.head.now_us += min(batch.elapsed_us, ENTRY_TIME_US)
     context = Context(store, store.head.now_us)
+    context.usages = {usage.quota.tenant: usage for usage in store.head.usages}
     replies = []
     commands = zip(batch.tenants, batch.reconcilers, batch.methods, batch.requests, strict=True)
     for tenant, reconciler, number, data in commands:

@@ -14,6 +14,7 @@ from fencepost_model import (
     formats,
     lifecycle,
     obligations,
+    quotas,
     reads,
     requests,
     sessions,
@@ -26,7 +27,14 @@ from fencepost_proto import admin_pb2 as admin
 from fencepost_proto import lanes_pb2 as m
 from fencepost_proto.facts_pb2 import BindRequest, Name, ObligationQuery
 from fencepost_proto.history_pb2 import HistoryRequest
-from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key, ListRequest, WatchRequest
+from fencepost_proto.sessions_pb2 import (
+    KeepAliveRequest,
+    Key,
+    LeaseQuery,
+    ListRequest,
+    TurnRequest,
+    WatchRequest,
+)
 from fencepost_proto.state_pb2 import Activation, Expiry
 from fencepost_proto.transitions_pb2 import Guard, Request, Transition
 
@@ -59,7 +67,7 @@ _READERS = TENANT_ROLES
 _ADMIN = frozenset({Role.ADMIN})
 _NOBODY = frozenset[Role]()
 _LOG, _READ, _LEADER = Route
-_FACTS = formats.FACTS
+_FACTS, _FORMAT_2 = formats.FACTS, formats.FORMAT_2
 
 METHODS: dict[int, Method] = {
     m.EXECUTE: Method(_LOG, _WRITERS, Request, v.check_request, requests.execute),
@@ -70,12 +78,19 @@ METHODS: dict[int, Method] = {
     m.GET_RECORD: Method(_READ, _READERS, Key, v.check_key, reads.get_record),
     m.GET_LEASE: Method(_READ, _READERS, Key, v.check_key, reads.get_lease),
     m.AWAIT_TURN: Method(_READ, _WRITERS, Key, v.check_key, reads.try_turn),
-    m.LIST_RECORDS: Method(_READ, _READERS, ListRequest, v.check_prefix, reads.list_records),
+    m.LIST_RECORDS: Method(_READ, _READERS, ListRequest, v.check_list, reads.list_records),
+    m.TAKE_TURN: Method(_READ, _WRITERS, TurnRequest, v.check_turn, None, _FORMAT_2),
+    m.COUNT_RECORDS: Method(
+        _READ, _READERS, ListRequest, v.check_list, reads.count_records, _FORMAT_2
+    ),
+    m.LIST_LEASES: Method(
+        _READ, _READERS, LeaseQuery, v.check_lease_query, reads.list_leases, _FORMAT_2
+    ),
     m.WATCH: Method(_READ, _READERS, WatchRequest, v.check_prefix, events.watch),
     m.GET_HISTORY: Method(_READ, _READERS | _ADMIN, HistoryRequest, None, lifecycle.get_history),
     m.BIND: Method(_LOG, _WRITERS, BindRequest, v.check_bind, facts.bind, _FACTS),
     m.GET_FACT: Method(_READ, _READERS, Name, v.check_fact_name, facts.get_fact, _FACTS),
-    m.LIST_FACTS: Method(_READ, _READERS, ListRequest, v.check_prefix, facts.list_facts, _FACTS),
+    m.LIST_FACTS: Method(_READ, _READERS, ListRequest, v.check_fact_list, facts.list_facts, _FACTS),
     m.GET_PROGRESS: Method(_READ, _READERS, Name, v.check_fact_name, facts.get_progress, _FACTS),
     m.LIST_OBLIGATIONS: Method(
         _READ,
@@ -90,6 +105,9 @@ METHODS: dict[int, Method] = {
         _LOG, _ADMIN, admin.ResizeRequest, v.check_resize, lifecycle.resize, formats.RESIZE
     ),
     m.SET_QUOTA: Method(_LOG, _ADMIN, admin.Quota, v.check_quota, facts.set_quota, _FACTS),
+    m.LIMIT_TENANT: Method(
+        _LOG, _ADMIN, admin.TenantLimits, v.check_limits, quotas.limit_tenant, _FORMAT_2
+    ),
     m.REVOKE: Method(_LOG, _ADMIN, admin.Revocation, v.check_revocation, cluster.revoke),
     m.CHECKPOINT: Method(_LOG, _ADMIN, admin.CheckpointRequest, None, cluster.checkpoint),
     m.CHANGE_MEMBERS: Method(_LEADER, _ADMIN, admin.MemberChange, v.check_member_change),
@@ -116,18 +134,36 @@ def admit(
             feature = _FACTS
         if transition.HasField("settle") and number == m.EXECUTE and role is not Role.RECONCILER:
             _check_holder_settles(transition)
+    if _FORMAT_2 not in features and needs_format_2(number, request):
+        feature = _FORMAT_2
     if feature and feature not in features:
-        raise Unsupported(
-            f"the {feature} feature starts once every voter supports it;"
-            " see `fencepost capabilities`"
-        )
+        raise unsupported(feature)
     return method.route, request, _work(request, transition)
+
+
+def needs_format_2(number: int, request: Message) -> bool:
+    """For a checked request."""
+    if isinstance(request, Request):
+        return any(map(v.is_beyond_format_1, Transition.FromString(request.body).steps))
+    if isinstance(request, ListRequest) and request.HasField("owner"):
+        return True
+    if isinstance(request, WatchRequest):
+        return request.leases
+    return METHODS[number].feature == _FORMAT_2
+
+
+def unsupported(feature: str) -> Unsupported:
+    return Unsupported(
+        f"the {feature} feature starts once every voter supports it; see `fencepost capabilities`"
+    )
 
 
 def _work(request: Message, transition: Transition | None) -> int:
     """The most that a call takes to apply, in units of one row read and written."""
+    if isinstance(request, BindRequest):
+        return FACT_WORK * (1 + len(request.requires))
     if transition is None:
-        return FACT_WORK * (1 + len(request.requires)) if isinstance(request, BindRequest) else 1
+        return quotas.COUNT_SLICE_ROWS if isinstance(request, admin.TenantLimits) else 1
     steps = transition.steps[:]
     work = 1 + len(steps) if steps else FACT_WORK
     for step in steps:

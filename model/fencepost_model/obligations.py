@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from fencepost_model import facts, leases
+from fencepost_model import children, facts, leases
 from fencepost_model.paging import page
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context
@@ -16,7 +16,7 @@ from fencepost_proto.obligations_pb2 import (
     Obligation,
     ObligationId,
 )
-from fencepost_proto.state_pb2 import Reason
+from fencepost_proto.state_pb2 import Reason, Session
 from fencepost_proto.transitions_pb2 import Observe, Outcome, Settle, Step
 
 BLOCKING = (OUTSTANDING, QUARANTINED)
@@ -36,6 +36,15 @@ def check_unblocked(context: Context, step: Step, path: str) -> bool:
     if claimable and _on_key(step.oblige, step.key) == blocker_id:
         return True
     raise Rejection(Reason.KEY_IS_BLOCKED, obligation=blocker)
+
+
+def check_transferable(context: Context, path: str, session: Session) -> None:
+    """A new owner cannot know what became of its predecessor's outside effect."""
+    check_unblocked(context, Step(), path)
+    if session.has_children and (key := children.blocked_key(context, path, session)):
+        blocker_id = context.store.blocks.get(context.path(key))
+        assert blocker_id
+        raise Rejection(Reason.CHILD_IS_BLOCKED, obligation=_find(context, blocker_id))
 
 
 def check_new(context: Context, named: ObligationId, key: str) -> None:
@@ -84,7 +93,8 @@ def settle(context: Context, request: Settle) -> Outcome:
 
     obligation.state, obligation.evidence = request.state, request.evidence
     if request.state not in BLOCKING:
-        context.store.blocks.delete(context.path(key))
+        context.store.blocks.delete(path := context.path(key))
+        children.mark_blocked(context, path, context.store.sessions.get(path) or Session(), False)
         context.store.head.blocking_obligations -= 1
     if successor_id:
         obligation.successor.CopyFrom(successor_id)

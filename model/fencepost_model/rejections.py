@@ -42,6 +42,22 @@ MEANINGS: dict[Reason, tuple[errors.Code, str]] = {
     ),
     Reason.DECLARER_MAY_ACT: (errors.OBLIGATION_CONFLICT, "the declaring lease has not ended"),
     Reason.REQUEST_WAS_VOIDED: (errors.VOIDED, "the request was voided"),
+    Reason.PARENT_IS_STALE: (errors.STALE_FENCE, "the parent's guard does not name a live lease"),
+    Reason.PARENT_IS_CHILD: (errors.NESTED_LEASE, "a child lease cannot be a parent"),
+    Reason.REVISION_DIFFERS: (errors.REVISION_MISMATCH, "the record's revision is {number}"),
+    Reason.CHILD_IS_BLOCKED: (errors.BLOCKED, "an obligation that is {state} blocks a child"),
+    Reason.CHILD_DECLARES_IN_TRANSFER: (
+        errors.OBLIGATION_CONFLICT,
+        "a child cannot declare an obligation in the transition that transfers its parent",
+    ),
+    Reason.TOO_MANY_KEYS: (
+        errors.QUOTA_EXCEEDED,
+        "the tenant would pass its quota of {number} keys; see `fencepost quota`",
+    ),
+    Reason.TOO_MANY_RECORD_BYTES: (
+        errors.QUOTA_EXCEEDED,
+        "the tenant's records would pass their quota of {number} bytes; see `fencepost quota`",
+    ),
 }
 """Each reason's error code and wording. No wording here is stored, so any of it may change."""
 

@@ -1,50 +1,52 @@
-"""Leases and records: what a transition checks, and what it changes."""
+"""A key's lease and record together: what a transition checks, and what it changes."""
 
 from collections.abc import Sequence
 
-from fencepost_model import leases, obligations
+from fencepost_model import children, leases, obligations, quotas, records
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, LeaseReply, Record
-from fencepost_proto.state_pb2 import Expiry, Payload, Reason, Session
+from fencepost_proto.state_pb2 import Expiry, Reason, Session
 from fencepost_proto.transitions_pb2 import (
     ACQUIRE,
-    CREATE,
-    DELETE,
-    REFRESH_TTL,
+    ACQUIRE_UNDER,
+    GUARD,
+    NO_LEASE,
     RENEW,
+    TRANSFER,
     Guard,
     Outcome,
     Step,
 )
 
-_PUT = Event.PUT
-
-INLINE_PAYLOAD_BYTES = 2048
-"""A larger payload has a row of its own, so that renewing its lease does not rewrite it."""
+Checked = tuple[Step, str, Session]
+"""A step, its key's path, and that key's session as the step found it."""
 
 
 def transition(context: Context, steps: Sequence[Step]) -> Outcome:
     """Check every step, then apply them all at one revision."""
     store = context.store
-    checked: list[tuple[Step, str, Session, Record]] = []
+    checked: list[Checked] = []
     for step in steps:
         path = context.path(step.key)
         session = store.sessions.get(path) or Session()
-        record = session.record  # held, as each look-up would build a wrapper
         try:
             _check(context, step, path, session)
         except Rejection as rejection:
             rejection.details.step = len(checked)
             raise
-        checked.append((step, path, session, record))
+        checked.append((step, path, session))
+    if context.tenant in context.usages:
+        quotas.check(context, [(step, session) for step, _, session in checked])
+    if len(checked) > 1:
+        return _apply_together(context, checked)
+
     store.head.revision = revision = store.head.revision + 1
     outcome = Outcome()
     outcome.revision = revision
-    for step, path, session, _ in checked:
-        outcome.fences.append(_apply(context, step, path, session, revision))
-        outcome.generations.append(session.record.generation)
+    outcome.fences.append(_apply(context, step, path, session, revision))
+    outcome.generations.append(session.record.generation)
     return outcome
 
 
@@ -60,49 +62,66 @@ def release(context: Context, guard: Guard) -> errors.Done:
     session = context.store.sessions.get(path)
     if session and leases.is_held_by(context, session, guard.owner, guard.fence):
         context.store.head.revision += 1
-        _end_lease(context, path, session)
-        _save(context, path, session)
+        end_lease(context, path, session)
+        save(context, path, session)
     return errors.Done()
 
 
 def expire(context: Context, expiry: Expiry) -> errors.Done:
     """Delete what has expired. The leader only suggests the paths: every voter checks them."""
-    for path in expiry.paths:
+    orphans = children.next_to_clean_up(context, expiry.ended_parent) if expiry.ended_parent else []
+    for path in (*expiry.paths, *orphans):
         session = context.store.sessions.get(path)
-        if session and 0 < due_us(session) <= context.now_us:
+        if session and (
+            _record_has_expired(context, session) or _lease_has_ended(context, session)
+        ):
             context.store.head.revision += 1
             _drop_expired(context, path, session)
-            _save(context, path, session)
+            save(context, path, session)
     return errors.Done()
 
 
 def due_us(session: Session) -> int:
-    """When the first of its record and lease expires; 0 if neither does."""
+    """When the first of its record and its own lease expires; 0 if neither does."""
     record, lease = session.record_expires_us, session.lease_expires_us
     return record if not lease or 0 < record < lease else lease
 
 
-def live_record(context: Context, path: str, session: Session) -> Record | None:
-    """The record as a reader sees it."""
-    if not _generation(context, session):
-        return None
-    record = session.record
-    record.key = path.partition("/")[2]
-    if session.payload_apart:
-        payload = context.store.payloads.get(path)
-        assert payload is not None, "a record has lost its payload"
-        record.payload = payload.data
-    return record
+def end_lease(context: Context, path: str, session: Session) -> None:
+    if session.record.ephemeral:
+        records.drop(context, path, session, Event.EXPIRE)
+    if session.has_children:
+        children.parent_ends(context, path, session)
+    if session.parent_path:
+        children.detach(context, path, session)
+    leases.clear(session)
+    context.changes.append((Event.LEASE_ENDED, path, context.store.head.revision, b""))
 
 
-def _generation(context: Context, session: Session) -> int:
-    """0 if the record is absent or expired."""
-    return 0 if 0 < session.record_expires_us <= context.now_us else session.record.generation
+def save(context: Context, path: str, session: Session) -> None:
+    if context.usages:
+        quotas.account(context, path, session)
+    if session.fence or session.HasField("record"):
+        context.store.sessions.put(path, session)
+    else:
+        context.store.sessions.delete(path)
 
 
 def _check(context: Context, step: Step, path: str, session: Session) -> None:
-    generation = _generation(context, session)
-    if step.lease == ACQUIRE:
+    generation, action = records.generation_of(context, session), step.lease
+    if action in (GUARD, RENEW, TRANSFER):
+        if not leases.is_held_by(context, session, step.owner, step.fence):
+            raise Rejection(Reason.GUARD_IS_STALE)
+        if action == TRANSFER:
+            obligations.check_transferable(context, path, session)
+        if step.HasField("oblige"):
+            obligations.check_unblocked(context, step, path)
+            obligations.check_new(context, step.oblige, step.key)
+    else:
+        if action == ACQUIRE_UNDER:
+            parent = leases.guarded(context, step.parent, Reason.PARENT_IS_STALE)
+            if parent.parent_path:
+                raise Rejection(Reason.PARENT_IS_CHILD)
         claims_successor = obligations.check_unblocked(context, step, path)
         leases.check_free(context, session)
         if step.HasField("expected_fence"):
@@ -111,89 +130,92 @@ def _check(context: Context, step: Step, path: str, session: Session) -> None:
                 raise Rejection(Reason.FENCE_DIFFERS, number=found)
         if step.HasField("oblige") and not claims_successor:
             obligations.check_new(context, step.oblige, step.key)
-    else:
-        if not leases.is_held_by(context, session, step.owner, step.fence):
-            raise Rejection(Reason.GUARD_IS_STALE)
-        if step.HasField("oblige"):
-            obligations.check_unblocked(context, step, path)
-            obligations.check_new(context, step.oblige, step.key)
+    records.check(step, session, generation)
 
-    mutation = step.mutation
-    if mutation == CREATE:
-        if generation:
-            raise Rejection(Reason.RECORD_EXISTS)
-    elif mutation:
-        if not generation:
-            raise Rejection(Reason.RECORD_IS_ABSENT)
-        if generation != step.expected_generation:
-            raise Rejection(Reason.GENERATION_DIFFERS, number=generation)
+
+def _apply_together(context: Context, checked: list[Checked]) -> Outcome:
+    """A parent is released or transferred last, so its children's steps run as checked."""
+    store, first, last = context.store, [], []
+    for at, (step, path, session) in enumerate(checked):
+        if session.has_children and (step.release or step.lease == TRANSFER):
+            _check_no_child_declares(path, step, checked)
+            last.append(at)
+        else:
+            first.append(at)
+
+    store.head.revision = revision = store.head.revision + 1
+    outcome = Outcome(revision=revision, fences=[0] * len(checked), generations=[0] * len(checked))
+    for at in first + last:
+        step, path, _ = checked[at]
+        session = store.sessions.get(path) or Session()  # afresh: a child's step changes its parent
+        outcome.fences[at] = _apply(context, step, path, session, revision)
+        outcome.generations[at] = session.record.generation
+    return outcome
+
+
+def _check_no_child_declares(parent_path: str, parent_step: Step, checked: list[Checked]) -> None:
+    """Or the new owner would get a key that its last owner's obligation blocks."""
+    for at, (step, _, session) in enumerate(checked):
+        stays_a_child = session.parent_path == parent_path and step.lease in (GUARD, RENEW)
+        if parent_step.lease == TRANSFER and stays_a_child and step.HasField("oblige"):
+            raise Rejection(Reason.CHILD_DECLARES_IN_TRANSFER, step=at)
 
 
 def _apply(context: Context, step: Step, path: str, session: Session, revision: int) -> int:
     """Returns the fence that the step ran under."""
     _drop_expired(context, path, session)
-    action = step.lease
-    if action == ACQUIRE:
-        session.owner, session.fence = step.owner, revision
-    if action in (ACQUIRE, RENEW):
+    action, owner, fence = step.lease, step.owner, step.fence or revision
+    if action == RENEW:
         leases.extend(context, session, step.lease_ttl_ms)
-    fence = session.fence
+    elif action == ACQUIRE:
+        session.owner, session.fence = owner, fence
+        leases.extend(context, session, step.lease_ttl_ms)
+    elif action == ACQUIRE_UNDER:
+        owner, session.fence = step.parent.owner, fence
+        children.attach(context, path, session, context.path(step.parent.key))
+    elif action == TRANSFER:
+        owner, fence = step.new_owner, revision
+        _transfer(context, step, path, session)
+    if action not in (GUARD, RENEW, NO_LEASE) and context.store.head.format > 1:
+        grant = Record(owner=owner, fence=fence).SerializeToString()
+        context.changes.append((Event.LEASE_GRANTED, path, revision, grant))
 
-    mutation = step.mutation
-    if mutation == DELETE:
-        _drop_record(context, path, session, Event.DELETE)
-    elif mutation:
-        if ttl_ms := step.record_ttl_ms:
-            session.record_expires_us = context.now_us + ttl_ms * 1000
-        if mutation != REFRESH_TTL:
-            _write_record(context, path, session, step.payload, revision)
-
+    if step.mutation:
+        records.mutate(context, step, path, session, owner, fence)
     if step.HasField("oblige"):
         obligations.declare(context, step, fence)
+        children.mark_blocked(context, path, session, True)
     if step.release:
-        _end_lease(context, path, session)
-    _save(context, path, session)
+        end_lease(context, path, session)
+    save(context, path, session)
     return fence
 
 
-def _write_record(
-    context: Context, path: str, session: Session, payload: bytes, revision: int
-) -> None:
-    record = session.record
-    record.payload = payload
-    record.generation += 1
-    record.fence, record.owner, record.revision = session.fence, session.owner, revision
-    context.changes.append((_PUT, path, revision, record.SerializeToString()))
-    if len(payload) > INLINE_PAYLOAD_BYTES:
-        context.store.payloads.put(path, Payload(data=payload))
-        record.payload, session.payload_apart = b"", True
-    elif session.payload_apart:
-        context.store.payloads.delete(path)
-        session.payload_apart = False
+def _transfer(context: Context, step: Step, path: str, session: Session) -> None:
+    """The key is never free, so an ephemeral record stays, and so do a parent's children."""
+    if session.parent_path:  # a child leaves its parent, with the time that it had left
+        parent = leases.source_of(context, session)
+        assert parent
+        children.detach(context, path, session)
+        leases.clear(session)
+        session.lease_expires_us = parent.lease_expires_us
+    else:
+        session.first_fence = leases.first_fence(session)
+    session.owner, session.fence = step.new_owner, context.store.head.revision
+    leases.extend(context, session, step.lease_ttl_ms)
+    context.changes.append((Event.LEASE_ENDED, path, session.fence, b""))
 
 
 def _drop_expired(context: Context, path: str, session: Session) -> None:
-    if 0 < session.record_expires_us <= context.now_us:
-        _drop_record(context, path, session, Event.EXPIRE)
-    if 0 < session.lease_expires_us <= context.now_us:
-        _end_lease(context, path, session)
+    if _record_has_expired(context, session):
+        records.drop(context, path, session, Event.EXPIRE)
+    if _lease_has_ended(context, session):
+        end_lease(context, path, session)
 
 
-def _drop_record(context: Context, path: str, session: Session, why: Event.Kind) -> None:
-    if session.payload_apart:
-        context.store.payloads.delete(path)
-    session.ClearField("record")
-    session.record_expires_us, session.payload_apart = 0, False
-    context.changes.append((why, path, context.store.head.revision, b""))
+def _record_has_expired(context: Context, session: Session) -> bool:
+    return 0 < session.record_expires_us <= context.now_us
 
 
-def _end_lease(context: Context, path: str, session: Session) -> None:
-    leases.clear(session)
-    context.changes.append((Event.LEASE_ENDED, path, context.store.head.revision, b""))
-
-
-def _save(context: Context, path: str, session: Session) -> None:
-    if session.fence or session.HasField("record"):
-        context.store.sessions.put(path, session)
-    else:
-        context.store.sessions.delete(path)
+def _lease_has_ended(context: Context, session: Session) -> bool:
+    return session.fence > 0 and leases.source_of(context, session) is None

@@ -8,20 +8,23 @@ from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
 from fencepost_proto.sessions_pb2 import Event
 from fencepost_proto.state_pb2 import (
+    EndedParent,
     EventBlock,
     Head,
     Ledger,
     Lifecycle,
+    Mark,
     Payload,
     Session,
     StoredFact,
+    Usage,
     V1Receipt,
 )
 
 Row = TypeVar("Row")
 
 Change = tuple[Event.Kind, str, int, bytes]
-"""An event's kind, path and revision, and its record if it is a PUT."""
+"""An event's kind, path and revision, and what `EventBlock.records` holds for it."""
 
 
 class Rows(Protocol[Row]):
@@ -52,6 +55,9 @@ class Store(Protocol):
     progress: Rows[Progress]
     obligations: Rows[Obligation]
     blocks: Rows[ObligationId]
+    children: Rows[Mark]
+    blocked_children: Rows[Mark]
+    ended_parents: Rows[EndedParent]
 
 
 @dataclass(slots=True)
@@ -64,6 +70,8 @@ class Context:
     reconciler: bool = False
     changes: list[Change] = field(default_factory=list)
     """The events of the log entry that is being applied."""
+    usages: dict[str, Usage] = field(default_factory=dict)
+    """The head's, by tenant, while a log entry is being applied."""
     history: Lifecycle = field(init=False)
     active: Ledger = field(init=False)
 
@@ -74,3 +82,10 @@ class Context:
     def path(self, key: str) -> str:
         """Tenants have no '/' in their names, so no path of one starts like another's."""
         return f"{self.tenant}/{key}"
+
+    def ms_until(self, when_us: int) -> int:
+        return (when_us - self.now_us + 999) // 1000
+
+
+def key_of(path: str) -> str:
+    return path.partition("/")[2]

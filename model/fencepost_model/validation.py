@@ -8,18 +8,30 @@ from fencepost_model import limits, request_id
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import check_address, check_label
 from fencepost_proto import obligations_pb2 as obligations
-from fencepost_proto.admin_pb2 import MemberChange, Quota, ResizeRequest, Revocation
+from fencepost_proto.admin_pb2 import MemberChange, Quota, ResizeRequest, Revocation, TenantLimits
 from fencepost_proto.facts_pb2 import BindRequest, Name, ObligationQuery
 from fencepost_proto.history_pb2 import Profile
-from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key, ListRequest, WatchRequest
+from fencepost_proto.sessions_pb2 import (
+    KeepAliveRequest,
+    Key,
+    LeaseQuery,
+    ListRequest,
+    TurnRequest,
+    WatchRequest,
+)
 from fencepost_proto.transitions_pb2 import (
     ACQUIRE,
+    ACQUIRE_UNDER,
     CREATE,
     DELETE,
     GUARD,
+    NO_LEASE,
     NO_MUTATION,
+    PUT,
     REFRESH_TTL,
+    REMOVE,
     RENEW,
+    TRANSFER,
     UPDATE,
     Guard,
     Request,
@@ -61,6 +73,8 @@ def check_request(request: Request) -> Transition:
         raise InvalidRequest("a V1 request ID is not all zeros")
     elif len(transition.steps) != 1 or transition.steps[0].HasField("oblige"):
         raise InvalidRequest("a V1 request has exactly one step, and no obligation")
+    elif is_beyond_format_1(transition.steps[0]):
+        raise InvalidRequest("V1 has no children, transfers, Put or writes without a lease; use V2")
     return transition
 
 
@@ -70,8 +84,8 @@ def check_transition(transition: Transition) -> None:
         raise InvalidRequest("a request has steps or another action, not both")
     if 0 < len(steps) <= limits.STEPS:
         payload_bytes = sum(map(_check_step, steps))
-        if len(steps) > 1 and len({step.key for step in steps}) < len(steps):
-            raise InvalidRequest("the steps of a transition need distinct keys")
+        if len(steps) > 1:
+            _check_together(steps)
         if payload_bytes > limits.PAYLOAD_BYTES:
             raise InvalidRequest(
                 f"a request carries at most {limits.PAYLOAD_BYTES} bytes of payload,"
@@ -87,6 +101,10 @@ def check_transition(transition: Transition) -> None:
         _check_settle(transition.settle)
     else:
         raise InvalidRequest(f"a transition has 1 to {limits.STEPS} steps, not {len(steps)}")
+
+
+def is_beyond_format_1(step: Step) -> bool:
+    return step.lease > GUARD or step.mutation > REFRESH_TTL or step.ephemeral
 
 
 def check_guard(guard: Guard) -> None:
@@ -110,8 +128,35 @@ def check_key(request: Key) -> None:
     _check_text("a key", request.key, limits.KEY_BYTES)
 
 
-def check_prefix(request: ListRequest | WatchRequest) -> None:
+def check_prefix(request: ListRequest | WatchRequest | LeaseQuery) -> None:
     _check_size("a prefix", request.prefix.encode(), limits.KEY_BYTES)
+
+
+def check_list(request: ListRequest | LeaseQuery) -> None:
+    check_prefix(request)
+    _check_size("an owner", request.owner.encode(), limits.OWNER_BYTES)
+
+
+def check_lease_query(query: LeaseQuery) -> None:
+    check_list(query)
+    if query.HasField("under"):
+        _check_text("a parent's key", query.under, limits.KEY_BYTES)
+
+
+def check_turn(request: TurnRequest) -> None:
+    if request.slots > limits.SLOTS:
+        raise InvalidRequest(f"there are 1 to {limits.SLOTS} slots, not {request.slots}")
+    last_key = f"{request.key}{request.slots - 1}" if request.slots else request.key
+    _check_text("a key", last_key, limits.KEY_BYTES)
+    _check_text("an owner", request.owner, limits.OWNER_BYTES)
+    if request.leave and not request.ticket:
+        raise InvalidRequest("leaving a line takes a ticket")
+
+
+def check_fact_list(request: ListRequest) -> None:
+    check_prefix(request)
+    if request.HasField("owner"):
+        raise InvalidRequest("facts have no owner to list them by")
 
 
 def check_fact_name(request: Name) -> None:
@@ -159,6 +204,12 @@ def check_quota(request: Quota) -> None:
     check_label("tenant", request.tenant)
 
 
+def check_limits(request: TenantLimits) -> None:
+    check_label("tenant", request.tenant)
+    if min(request.record_bytes, request.keys) < -1:
+        raise InvalidRequest("a limit is 0 or more, or -1 for none")
+
+
 def check_revocation(request: Revocation) -> None:
     check_label("name", request.name)
 
@@ -173,35 +224,74 @@ def check_member_change(change: MemberChange) -> None:
         raise InvalidRequest("a change adds or removes one member")
 
 
+def _check_together(steps: list[Step]) -> None:
+    if len({step.key for step in steps}) < len(steps):
+        raise InvalidRequest("the steps of a transition need distinct keys")
+    parents = {step.parent.key for step in steps if step.lease == ACQUIRE_UNDER}
+    if any(step.key in parents and (step.release or step.lease == TRANSFER) for step in steps):
+        raise InvalidRequest(
+            "a transition cannot acquire under a lease that it releases or transfers"
+        )
+
+
+def _check_lease_action(step: Step) -> None:
+    action = step.lease
+    if not ACQUIRE <= action <= NO_LEASE:
+        raise InvalidRequest("a step starts with Acquire, AcquireUnder, Renew, Transfer or a guard")
+    if action in (GUARD, RENEW, TRANSFER):
+        if not step.fence or step.HasField("expected_fence"):
+            raise InvalidRequest("a guard has a fence above 0, and no expected fence")
+    elif step.fence:
+        raise InvalidRequest("Acquire takes no fence, and nor does a step without a lease")
+    if action not in (ACQUIRE_UNDER, NO_LEASE):
+        _check_text("an owner", step.owner, limits.OWNER_BYTES)
+    elif step.owner:
+        raise InvalidRequest("AcquireUnder takes no owner, and nor does a step without a lease")
+    if action in (ACQUIRE, RENEW, TRANSFER):
+        check_ttl(step.lease_ttl_ms)
+    elif step.lease_ttl_ms:
+        raise InvalidRequest("a bare guard takes no TTL; only Acquire, Renew and Transfer do")
+
+    if action == TRANSFER:
+        _check_text("a new owner", step.new_owner, limits.OWNER_BYTES)
+    elif step.new_owner:
+        raise InvalidRequest("only Transfer takes a new owner")
+    if action == ACQUIRE_UNDER:
+        check_guard(step.parent)
+        if step.parent.key == step.key:
+            raise InvalidRequest("a lease cannot be its own parent")
+    elif step.HasField("parent"):
+        raise InvalidRequest("only AcquireUnder takes a parent")
+    if action == NO_LEASE:
+        if not step.mutation:
+            raise InvalidRequest("a step needs a mutation, or a lease action such as Acquire")
+        if step.release or step.ephemeral or step.HasField("oblige"):
+            raise InvalidRequest(
+                "release, oblige and ephemeral need a lease, and the step has none"
+            )
+        if step.HasField("expected_fence"):
+            raise InvalidRequest("only Acquire and AcquireUnder take an expected fence")
+
+
 def _check_step(step: Step) -> int:
     """Returns the size of its payload."""
     _check_text("a key", step.key, limits.KEY_BYTES)
-    _check_text("an owner", step.owner, limits.OWNER_BYTES)
-    action = step.lease
-    if action == ACQUIRE:
-        check_ttl(step.lease_ttl_ms)
-        if step.fence:
-            raise InvalidRequest("Acquire takes no fence")
-    elif action not in (RENEW, GUARD):
-        raise InvalidRequest("a step starts with Acquire, Renew or a guard")
-    elif not step.fence or step.HasField("expected_fence"):
-        raise InvalidRequest("a guard has a fence above 0, and no expected fence")
-    elif action == RENEW:
-        check_ttl(step.lease_ttl_ms)
-    elif step.lease_ttl_ms:
-        raise InvalidRequest("a bare guard takes no TTL")
-
+    _check_lease_action(step)
     mutation, payload_bytes, ttl_ms = step.mutation, len(step.payload), step.record_ttl_ms
-    if not NO_MUTATION <= mutation <= REFRESH_TTL:
-        raise InvalidRequest("a mutation is Create, Update, Delete or RefreshTtl")
-    if payload_bytes and mutation not in (CREATE, UPDATE):
-        raise InvalidRequest("only Create and Update take a payload")
-    if step.expected_generation and mutation in (NO_MUTATION, CREATE):
+    if not NO_MUTATION <= mutation <= REMOVE:
+        raise InvalidRequest("a mutation is Create, Update, Put, Delete, Remove or RefreshTtl")
+    if payload_bytes and mutation not in (CREATE, UPDATE, PUT):
+        raise InvalidRequest("only Create, Update and Put take a payload")
+    if step.expected_generation and mutation not in (UPDATE, DELETE, REFRESH_TTL):
         raise InvalidRequest("only Update, Delete and RefreshTtl take an expected generation")
-    if ttl_ms and mutation in (NO_MUTATION, DELETE):
-        raise InvalidRequest("only Create, Update and RefreshTtl take a record's TTL")
+    if ttl_ms and mutation in (NO_MUTATION, DELETE, REMOVE):
+        raise InvalidRequest("only Create, Update, Put and RefreshTtl take a record's TTL")
     if ttl_ms or mutation == REFRESH_TTL:
         check_ttl(ttl_ms)
+    if mutation < PUT and step.HasField("if_revision"):
+        raise InvalidRequest("only Put and Remove take a revision")
+    if step.ephemeral and mutation not in (CREATE, PUT):
+        raise InvalidRequest("only Create and Put make a record ephemeral")
     if step.HasField("oblige"):
         _check_obligation(step.oblige)
         if step.oblige.key not in ("", step.key):

@@ -26,7 +26,7 @@ from fencepost_proto import errors_pb2 as fencepost__proto_dot_errors__pb2
 from fencepost_proto import history_pb2 as fencepost__proto_dot_history__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65ncepost_proto/admin.proto\x12\tfencepost\x1a\x1c\x66\x65ncepost_proto/errors.proto\x1a\x1d\x66\x65ncepost_proto/history.proto\"$\n\x0e\x41\x64vanceRequest\x12\x12\n\ngeneration\x18\x01 \x01(\x04\"G\n\rResizeRequest\x12\x12\n\ngeneration\x18\x01 \x01(\x04\x12\"\n\x06limits\x18\x02 \x01(\x0b\x32\x12.fencepost.Profile\"@\n\x05Quota\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x13\n\x0blimit_bytes\x18\x02 \x01(\x04\x12\x12\n\nused_bytes\x18\x03 \x01(\x04\"\x1a\n\nRevocation\x12\x0c\n\x04name\x18\x01 \x01(\t\"#\n\x11\x43heckpointRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x08\":\n\x08Position\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\r\n\x05index\x18\x02 \x01(\x04\"\x1d\n\x0bStateDigest\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\":\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x04\x12\x0e\n\x06sha256\x18\x03 \x01(\x0c\"`\n\x06Member\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x63lient_address\x18\x03 \x01(\t\x12\x14\n\x0cpeer_address\x18\x04 \x01(\t\x12\x0e\n\x06voting\x18\x05 \x01(\x08\"A\n\nMembership\x12\"\n\x07members\x18\x01 \x03(\x0b\x32\x11.fencepost.Member\x12\x0f\n\x07removed\x18\x02 \x03(\t\"L\n\x0cMemberChange\x12 \n\x03\x61\x64\x64\x18\x01 \x01(\x0b\x32\x11.fencepost.MemberH\x00\x12\x10\n\x06remove\x18\x02 \x01(\tH\x00\x42\x08\n\x06\x63hange\"]\n\x0fMembershipReply\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12)\n\nmembership\x18\x02 \x01(\x0b\x32\x15.fencepost.Membership\"?\n\x0cLeaderChoice\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\x0e\n\x06leader\x18\x02 \x01(\t\"1\n\x0c\x43\x61pabilities\x12\x0f\n\x07\x66ormats\x18\x01 \x03(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x03(\t\"K\n\x05Probe\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tsupported\x18\x02 \x01(\x08\x12\x11\n\tnecessary\x18\x03 \x01(\x08\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\"\x0f\n\rStatusRequest\"\xb8\x04\n\x0bVoterStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0e\n\x06leader\x18\x03 \x01(\t\x12\x0c\n\x04term\x18\x04 \x01(\x04\x12\x15\n\rapplied_index\x18\x05 \x01(\x04\x12\x10\n\x08revision\x18\x06 \x01(\x04\x12\x0f\n\x07lineage\x18\x07 \x01(\x04\x12)\n\nmembership\x18\x08 \x01(\x0b\x32\x15.fencepost.Membership\x12#\n\x07history\x18\t \x01(\x0b\x32\x12.fencepost.History\x12\x1b\n\x13receipts_per_second\x18\n \x01(\x01\x12\x12\n\ndisk_bytes\x18\x0b \x01(\x04\x12\x17\n\x0f\x64isk_free_bytes\x18\x0c \x01(\x04\x12\x1b\n\x13\x63\x65rtificate_expires\x18\r \x01(\x03\x12\x13\n\x0blane_setups\x18\x0e \x01(\x04\x12\x1b\n\x13snapshots_installed\x18\x0f \x01(\x04\x12*\n\tsupported\x18\x10 \x01(\x0b\x32\x17.fencepost.Capabilities\x12\'\n\x06\x61\x63tive\x18\x11 \x01(\x0b\x32\x17.fencepost.Capabilities\x12 \n\x06probes\x18\x12 \x03(\x0b\x32\x10.fencepost.Probe\x12 \n\x06quotas\x18\x13 \x03(\x0b\x32\x10.fencepost.Quota\x12\x1c\n\x14\x62locking_obligations\x18\x14 \x01(\x04\x12\x15\n\rnewest_format\x18\x15 \x01(\r2\xa1\x03\n\x05\x41\x64min\x12\x38\n\x07\x41\x64vance\x12\x19.fencepost.AdvanceRequest\x1a\x12.fencepost.History\x12\x36\n\x06Resize\x12\x18.fencepost.ResizeRequest\x1a\x12.fencepost.History\x12-\n\x08SetQuota\x12\x10.fencepost.Quota\x1a\x0f.fencepost.Done\x12\x30\n\x06Revoke\x12\x15.fencepost.Revocation\x1a\x0f.fencepost.Done\x12?\n\nCheckpoint\x12\x1c.fencepost.CheckpointRequest\x1a\x13.fencepost.Position\x12\x44\n\rChangeMembers\x12\x17.fencepost.MemberChange\x1a\x1a.fencepost.MembershipReply\x12>\n\nMoveLeader\x12\x17.fencepost.LeaderChoice\x1a\x17.fencepost.LeaderChoice2\xad\x01\n\x05Voter\x12:\n\x06Status\x12\x18.fencepost.StatusRequest\x1a\x16.fencepost.VoterStatus\x12\x35\n\x06\x44igest\x12\x13.fencepost.Position\x1a\x16.fencepost.StateDigest\x12\x31\n\x06\x42\x61\x63kup\x12\x13.fencepost.Position\x1a\x10.fencepost.Chunk0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65ncepost_proto/admin.proto\x12\tfencepost\x1a\x1c\x66\x65ncepost_proto/errors.proto\x1a\x1d\x66\x65ncepost_proto/history.proto\"$\n\x0e\x41\x64vanceRequest\x12\x12\n\ngeneration\x18\x01 \x01(\x04\"G\n\rResizeRequest\x12\x12\n\ngeneration\x18\x01 \x01(\x04\x12\"\n\x06limits\x18\x02 \x01(\x0b\x32\x12.fencepost.Profile\"@\n\x05Quota\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x13\n\x0blimit_bytes\x18\x02 \x01(\x04\x12\x12\n\nused_bytes\x18\x03 \x01(\x04\"f\n\x0cTenantLimits\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\x19\n\x0crecord_bytes\x18\x02 \x01(\x12H\x00\x88\x01\x01\x12\x11\n\x04keys\x18\x03 \x01(\x12H\x01\x88\x01\x01\x42\x0f\n\r_record_bytesB\x07\n\x05_keys\"\xd2\x01\n\x0bTenantQuota\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x1e\n\x11most_record_bytes\x18\x03 \x01(\x04H\x00\x88\x01\x01\x12\x16\n\tmost_keys\x18\x04 \x01(\x04H\x01\x88\x01\x01\x12\x14\n\x0crecord_bytes\x18\x05 \x01(\x04\x12\x0c\n\x04keys\x18\x06 \x01(\x04\x12\x12\n\nis_counted\x18\x07 \x01(\x08\x42\x14\n\x12_most_record_bytesB\x0c\n\n_most_keys\"\x1a\n\nRevocation\x12\x0c\n\x04name\x18\x01 \x01(\t\"#\n\x11\x43heckpointRequest\x12\x0e\n\x06\x64igest\x18\x01 \x01(\x08\":\n\x08Position\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\r\n\x05index\x18\x02 \x01(\x04\"\x1d\n\x0bStateDigest\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\":\n\x05\x43hunk\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c\x12\x13\n\x0btotal_bytes\x18\x02 \x01(\x04\x12\x0e\n\x06sha256\x18\x03 \x01(\x0c\"`\n\x06Member\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x16\n\x0e\x63lient_address\x18\x03 \x01(\t\x12\x14\n\x0cpeer_address\x18\x04 \x01(\t\x12\x0e\n\x06voting\x18\x05 \x01(\x08\"A\n\nMembership\x12\"\n\x07members\x18\x01 \x03(\x0b\x32\x11.fencepost.Member\x12\x0f\n\x07removed\x18\x02 \x03(\t\"L\n\x0cMemberChange\x12 \n\x03\x61\x64\x64\x18\x01 \x01(\x0b\x32\x11.fencepost.MemberH\x00\x12\x10\n\x06remove\x18\x02 \x01(\tH\x00\x42\x08\n\x06\x63hange\"]\n\x0fMembershipReply\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12)\n\nmembership\x18\x02 \x01(\x0b\x32\x15.fencepost.Membership\"?\n\x0cLeaderChoice\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\x0e\n\x06leader\x18\x02 \x01(\t\"1\n\x0c\x43\x61pabilities\x12\x0f\n\x07\x66ormats\x18\x01 \x03(\r\x12\x10\n\x08\x66\x65\x61tures\x18\x02 \x03(\t\"K\n\x05Probe\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tsupported\x18\x02 \x01(\x08\x12\x11\n\tnecessary\x18\x03 \x01(\x08\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\"\x0f\n\rStatusRequest\"\xb8\x04\n\x0bVoterStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04role\x18\x02 \x01(\t\x12\x0e\n\x06leader\x18\x03 \x01(\t\x12\x0c\n\x04term\x18\x04 \x01(\x04\x12\x15\n\rapplied_index\x18\x05 \x01(\x04\x12\x10\n\x08revision\x18\x06 \x01(\x04\x12\x0f\n\x07lineage\x18\x07 \x01(\x04\x12)\n\nmembership\x18\x08 \x01(\x0b\x32\x15.fencepost.Membership\x12#\n\x07history\x18\t \x01(\x0b\x32\x12.fencepost.History\x12\x1b\n\x13receipts_per_second\x18\n \x01(\x01\x12\x12\n\ndisk_bytes\x18\x0b \x01(\x04\x12\x17\n\x0f\x64isk_free_bytes\x18\x0c \x01(\x04\x12\x1b\n\x13\x63\x65rtificate_expires\x18\r \x01(\x03\x12\x13\n\x0blane_setups\x18\x0e \x01(\x04\x12\x1b\n\x13snapshots_installed\x18\x0f \x01(\x04\x12*\n\tsupported\x18\x10 \x01(\x0b\x32\x17.fencepost.Capabilities\x12\'\n\x06\x61\x63tive\x18\x11 \x01(\x0b\x32\x17.fencepost.Capabilities\x12 \n\x06probes\x18\x12 \x03(\x0b\x32\x10.fencepost.Probe\x12 \n\x06quotas\x18\x13 \x03(\x0b\x32\x10.fencepost.Quota\x12\x1c\n\x14\x62locking_obligations\x18\x14 \x01(\x04\x12\x15\n\rnewest_format\x18\x15 \x01(\r2\xe1\x03\n\x05\x41\x64min\x12\x38\n\x07\x41\x64vance\x12\x19.fencepost.AdvanceRequest\x1a\x12.fencepost.History\x12\x36\n\x06Resize\x12\x18.fencepost.ResizeRequest\x1a\x12.fencepost.History\x12-\n\x08SetQuota\x12\x10.fencepost.Quota\x1a\x0f.fencepost.Done\x12>\n\x0bLimitTenant\x12\x17.fencepost.TenantLimits\x1a\x16.fencepost.TenantQuota\x12\x30\n\x06Revoke\x12\x15.fencepost.Revocation\x1a\x0f.fencepost.Done\x12?\n\nCheckpoint\x12\x1c.fencepost.CheckpointRequest\x1a\x13.fencepost.Position\x12\x44\n\rChangeMembers\x12\x17.fencepost.MemberChange\x1a\x1a.fencepost.MembershipReply\x12>\n\nMoveLeader\x12\x17.fencepost.LeaderChoice\x1a\x17.fencepost.LeaderChoice2\xad\x01\n\x05Voter\x12:\n\x06Status\x12\x18.fencepost.StatusRequest\x1a\x16.fencepost.VoterStatus\x12\x35\n\x06\x44igest\x12\x13.fencepost.Position\x1a\x16.fencepost.StateDigest\x12\x31\n\x06\x42\x61\x63kup\x12\x13.fencepost.Position\x1a\x10.fencepost.Chunk0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,36 +39,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_RESIZEREQUEST']._serialized_end=212
   _globals['_QUOTA']._serialized_start=214
   _globals['_QUOTA']._serialized_end=278
-  _globals['_REVOCATION']._serialized_start=280
-  _globals['_REVOCATION']._serialized_end=306
-  _globals['_CHECKPOINTREQUEST']._serialized_start=308
-  _globals['_CHECKPOINTREQUEST']._serialized_end=343
-  _globals['_POSITION']._serialized_start=345
-  _globals['_POSITION']._serialized_end=403
-  _globals['_STATEDIGEST']._serialized_start=405
-  _globals['_STATEDIGEST']._serialized_end=434
-  _globals['_CHUNK']._serialized_start=436
-  _globals['_CHUNK']._serialized_end=494
-  _globals['_MEMBER']._serialized_start=496
-  _globals['_MEMBER']._serialized_end=592
-  _globals['_MEMBERSHIP']._serialized_start=594
-  _globals['_MEMBERSHIP']._serialized_end=659
-  _globals['_MEMBERCHANGE']._serialized_start=661
-  _globals['_MEMBERCHANGE']._serialized_end=737
-  _globals['_MEMBERSHIPREPLY']._serialized_start=739
-  _globals['_MEMBERSHIPREPLY']._serialized_end=832
-  _globals['_LEADERCHOICE']._serialized_start=834
-  _globals['_LEADERCHOICE']._serialized_end=897
-  _globals['_CAPABILITIES']._serialized_start=899
-  _globals['_CAPABILITIES']._serialized_end=948
-  _globals['_PROBE']._serialized_start=950
-  _globals['_PROBE']._serialized_end=1025
-  _globals['_STATUSREQUEST']._serialized_start=1027
-  _globals['_STATUSREQUEST']._serialized_end=1042
-  _globals['_VOTERSTATUS']._serialized_start=1045
-  _globals['_VOTERSTATUS']._serialized_end=1613
-  _globals['_ADMIN']._serialized_start=1616
-  _globals['_ADMIN']._serialized_end=2033
-  _globals['_VOTER']._serialized_start=2036
-  _globals['_VOTER']._serialized_end=2209
+  _globals['_TENANTLIMITS']._serialized_start=280
+  _globals['_TENANTLIMITS']._serialized_end=382
+  _globals['_TENANTQUOTA']._serialized_start=385
+  _globals['_TENANTQUOTA']._serialized_end=595
+  _globals['_REVOCATION']._serialized_start=597
+  _globals['_REVOCATION']._serialized_end=623
+  _globals['_CHECKPOINTREQUEST']._serialized_start=625
+  _globals['_CHECKPOINTREQUEST']._serialized_end=660
+  _globals['_POSITION']._serialized_start=662
+  _globals['_POSITION']._serialized_end=720
+  _globals['_STATEDIGEST']._serialized_start=722
+  _globals['_STATEDIGEST']._serialized_end=751
+  _globals['_CHUNK']._serialized_start=753
+  _globals['_CHUNK']._serialized_end=811
+  _globals['_MEMBER']._serialized_start=813
+  _globals['_MEMBER']._serialized_end=909
+  _globals['_MEMBERSHIP']._serialized_start=911
+  _globals['_MEMBERSHIP']._serialized_end=976
+  _globals['_MEMBERCHANGE']._serialized_start=978
+  _globals['_MEMBERCHANGE']._serialized_end=1054
+  _globals['_MEMBERSHIPREPLY']._serialized_start=1056
+  _globals['_MEMBERSHIPREPLY']._serialized_end=1149
+  _globals['_LEADERCHOICE']._serialized_start=1151
+  _globals['_LEADERCHOICE']._serialized_end=1214
+  _globals['_CAPABILITIES']._serialized_start=1216
+  _globals['_CAPABILITIES']._serialized_end=1265
+  _globals['_PROBE']._serialized_start=1267
+  _globals['_PROBE']._serialized_end=1342
+  _globals['_STATUSREQUEST']._serialized_start=1344
+  _globals['_STATUSREQUEST']._serialized_end=1359
+  _globals['_VOTERSTATUS']._serialized_start=1362
+  _globals['_VOTERSTATUS']._serialized_end=1930
+  _globals['_ADMIN']._serialized_start=1933
+  _globals['_ADMIN']._serialized_end=2414
+  _globals['_VOTER']._serialized_start=2417
+  _globals['_VOTER']._serialized_end=2590
 # @@protoc_insertion_point(module_scope)

@@ -31,6 +31,34 @@ class Quota(_message.Message):
     used_bytes: int
     def __init__(self, tenant: _Optional[str] = ..., limit_bytes: _Optional[int] = ..., used_bytes: _Optional[int] = ...) -> None: ...
 
+class TenantLimits(_message.Message):
+    __slots__ = ("tenant", "record_bytes", "keys")
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    RECORD_BYTES_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    tenant: str
+    record_bytes: int
+    keys: int
+    def __init__(self, tenant: _Optional[str] = ..., record_bytes: _Optional[int] = ..., keys: _Optional[int] = ...) -> None: ...
+
+class TenantQuota(_message.Message):
+    __slots__ = ("error", "tenant", "most_record_bytes", "most_keys", "record_bytes", "keys", "is_counted")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    MOST_RECORD_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MOST_KEYS_FIELD_NUMBER: _ClassVar[int]
+    RECORD_BYTES_FIELD_NUMBER: _ClassVar[int]
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    IS_COUNTED_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    tenant: str
+    most_record_bytes: int
+    most_keys: int
+    record_bytes: int
+    keys: int
+    is_counted: bool
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., tenant: _Optional[str] = ..., most_record_bytes: _Optional[int] = ..., most_keys: _Optional[int] = ..., record_bytes: _Optional[int] = ..., keys: _Optional[int] = ..., is_counted: bool = ...) -> None: ...
+
 class Revocation(_message.Message):
     __slots__ = ("name",)
     NAME_FIELD_NUMBER: _ClassVar[int]

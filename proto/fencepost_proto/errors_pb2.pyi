@@ -20,6 +20,8 @@ class Code(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     STALE_VERSION: _ClassVar[Code]
     OBLIGATION_CONFLICT: _ClassVar[Code]
     QUOTA_EXCEEDED: _ClassVar[Code]
+    NESTED_LEASE: _ClassVar[Code]
+    REVISION_MISMATCH: _ClassVar[Code]
     REQUEST_CONFLICT: _ClassVar[Code]
     RETIRED: _ClassVar[Code]
     EPOCH_NOT_ACTIVE: _ClassVar[Code]
@@ -44,6 +46,8 @@ FACT_CONFLICT: Code
 STALE_VERSION: Code
 OBLIGATION_CONFLICT: Code
 QUOTA_EXCEEDED: Code
+NESTED_LEASE: Code
+REVISION_MISMATCH: Code
 REQUEST_CONFLICT: Code
 RETIRED: Code
 EPOCH_NOT_ACTIVE: Code

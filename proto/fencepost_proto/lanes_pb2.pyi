@@ -20,6 +20,9 @@ class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LIST_RECORDS: _ClassVar[Method]
     WATCH: _ClassVar[Method]
     GET_HISTORY: _ClassVar[Method]
+    TAKE_TURN: _ClassVar[Method]
+    COUNT_RECORDS: _ClassVar[Method]
+    LIST_LEASES: _ClassVar[Method]
     BIND: _ClassVar[Method]
     GET_FACT: _ClassVar[Method]
     LIST_FACTS: _ClassVar[Method]
@@ -32,6 +35,7 @@ class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     CHECKPOINT: _ClassVar[Method]
     CHANGE_MEMBERS: _ClassVar[Method]
     MOVE_LEADER: _ClassVar[Method]
+    LIMIT_TENANT: _ClassVar[Method]
     ACTIVATE: _ClassVar[Method]
     EXPIRE: _ClassVar[Method]
 METHOD_UNSPECIFIED: Method
@@ -46,6 +50,9 @@ AWAIT_TURN: Method
 LIST_RECORDS: Method
 WATCH: Method
 GET_HISTORY: Method
+TAKE_TURN: Method
+COUNT_RECORDS: Method
+LIST_LEASES: Method
 BIND: Method
 GET_FACT: Method
 LIST_FACTS: Method
@@ -58,6 +65,7 @@ REVOKE: Method
 CHECKPOINT: Method
 CHANGE_MEMBERS: Method
 MOVE_LEADER: Method
+LIMIT_TENANT: Method
 ACTIVATE: Method
 EXPIRE: Method
 

@@ -27,7 +27,7 @@ from fencepost_proto import history_pb2 as fencepost__proto_dot_history__pb2
 from fencepost_proto import transitions_pb2 as fencepost__proto_dot_transitions__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66\x65ncepost_proto/sessions.proto\x12\tfencepost\x1a\x1c\x66\x65ncepost_proto/errors.proto\x1a\x1d\x66\x65ncepost_proto/history.proto\x1a!fencepost_proto/transitions.proto\"\x12\n\x03Key\x12\x0b\n\x03key\x18\x01 \x01(\t\"j\n\x06Record\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07payload\x18\x02 \x01(\x0c\x12\x12\n\ngeneration\x18\x03 \x01(\x04\x12\r\n\x05\x66\x65nce\x18\x04 \x01(\x04\x12\r\n\x05owner\x18\x05 \x01(\t\x12\x10\n\x08revision\x18\x06 \x01(\x04\"Q\n\x0bRecordReply\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12!\n\x06record\x18\x02 \x01(\x0b\x32\x11.fencepost.Record\"C\n\x10KeepAliveRequest\x12\x1f\n\x05guard\x18\x01 \x01(\x0b\x32\x10.fencepost.Guard\x12\x0e\n\x06ttl_ms\x18\x02 \x01(\x04\"a\n\nLeaseReply\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\r\n\x05owner\x18\x02 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x03 \x01(\x04\x12\x14\n\x0ctime_left_ms\x18\x04 \x01(\x04\"\\\n\x04Turn\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\x0f\n\x07granted\x18\x02 \x01(\x08\x12\"\n\x08obstacle\x18\x03 \x01(\x0b\x32\x10.fencepost.Error\",\n\x0bListRequest\x12\x0e\n\x06prefix\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\t\"y\n\nRecordPage\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\"\n\x07records\x18\x02 \x03(\x0b\x32\x11.fencepost.Record\x12\x14\n\x0cresume_after\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x04\"<\n\x0cWatchRequest\x12\x0e\n\x06prefix\x18\x01 \x01(\t\x12\x12\n\x05\x61\x66ter\x18\x02 \x01(\x04H\x00\x88\x01\x01\x42\x08\n\x06_after\"\xbe\x01\n\x05\x45vent\x12#\n\x04kind\x18\x01 \x01(\x0e\x32\x15.fencepost.Event.Kind\x12\x0b\n\x03key\x18\x02 \x01(\t\x12!\n\x06record\x18\x03 \x01(\x0b\x32\x11.fencepost.Record\x12\x10\n\x08revision\x18\x04 \x01(\x04\"N\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x07\n\x03PUT\x10\x01\x12\n\n\x06\x44\x45LETE\x10\x02\x12\n\n\x06\x45XPIRE\x10\x03\x12\x0f\n\x0bLEASE_ENDED\x10\x04\"`\n\tEventPage\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12 \n\x06\x65vents\x18\x02 \x03(\x0b\x32\x10.fencepost.Event\x12\x10\n\x08revision\x18\x03 \x01(\x04\x32\xdb\x04\n\x08Sessions\x12\x31\n\x07\x45xecute\x12\x12.fencepost.Request\x1a\x12.fencepost.Outcome\x12\x34\n\nGetReceipt\x12\x12.fencepost.Request\x1a\x12.fencepost.Receipt\x12.\n\x04Void\x12\x12.fencepost.Request\x1a\x12.fencepost.Receipt\x12?\n\tKeepAlive\x12\x1b.fencepost.KeepAliveRequest\x1a\x15.fencepost.LeaseReply\x12,\n\x07Release\x12\x10.fencepost.Guard\x1a\x0f.fencepost.Done\x12\x33\n\tGetRecord\x12\x0e.fencepost.Key\x1a\x16.fencepost.RecordReply\x12\x31\n\x08GetLease\x12\x0e.fencepost.Key\x1a\x15.fencepost.LeaseReply\x12,\n\tAwaitTurn\x12\x0e.fencepost.Key\x1a\x0f.fencepost.Turn\x12<\n\x0bListRecords\x12\x16.fencepost.ListRequest\x1a\x15.fencepost.RecordPage\x12\x36\n\x05Watch\x12\x17.fencepost.WatchRequest\x1a\x14.fencepost.EventPage\x12;\n\nGetHistory\x12\x19.fencepost.HistoryRequest\x1a\x12.fencepost.Historyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66\x65ncepost_proto/sessions.proto\x12\tfencepost\x1a\x1c\x66\x65ncepost_proto/errors.proto\x1a\x1d\x66\x65ncepost_proto/history.proto\x1a!fencepost_proto/transitions.proto\"\x12\n\x03Key\x12\x0b\n\x03key\x18\x01 \x01(\t\"\x93\x01\n\x06Record\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07payload\x18\x02 \x01(\x0c\x12\x12\n\ngeneration\x18\x03 \x01(\x04\x12\r\n\x05\x66\x65nce\x18\x04 \x01(\x04\x12\r\n\x05owner\x18\x05 \x01(\t\x12\x10\n\x08revision\x18\x06 \x01(\x04\x12\x11\n\tephemeral\x18\x07 \x01(\x08\x12\x14\n\x0ctime_left_ms\x18\x08 \x01(\x04\"Q\n\x0bRecordReply\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12!\n\x06record\x18\x02 \x01(\x0b\x32\x11.fencepost.Record\"C\n\x10KeepAliveRequest\x12\x1f\n\x05guard\x18\x01 \x01(\x0b\x32\x10.fencepost.Guard\x12\x0e\n\x06ttl_ms\x18\x02 \x01(\x04\"\x90\x01\n\nLeaseReply\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\r\n\x05owner\x18\x02 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x03 \x01(\x04\x12\x14\n\x0ctime_left_ms\x18\x04 \x01(\x04\x12 \n\x06parent\x18\x05 \x01(\x0b\x32\x10.fencepost.Guard\x12\x0b\n\x03key\x18\x06 \x01(\t\"g\n\nLeaseQuery\x12\x0e\n\x06prefix\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\t\x12\x12\n\x05owner\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x12\n\x05under\x18\x04 \x01(\tH\x01\x88\x01\x01\x42\x08\n\x06_ownerB\x08\n\x06_under\"{\n\tLeasePage\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12%\n\x06leases\x18\x02 \x03(\x0b\x32\x15.fencepost.LeaseReply\x12\x14\n\x0cresume_after\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x04\"h\n\x0bTurnRequest\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05slots\x18\x02 \x01(\r\x12\r\n\x05owner\x18\x03 \x01(\t\x12\x0e\n\x06ticket\x18\x04 \x01(\x04\x12\r\n\x05leave\x18\x05 \x01(\x08\x12\x0f\n\x07patient\x18\x06 \x01(\x08\"y\n\x04Turn\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\x0f\n\x07granted\x18\x02 \x01(\x08\x12\"\n\x08obstacle\x18\x03 \x01(\x0b\x32\x10.fencepost.Error\x12\x0e\n\x06ticket\x18\x04 \x01(\x04\x12\x0b\n\x03key\x18\x05 \x01(\t\"J\n\x0bListRequest\x12\x0e\n\x06prefix\x18\x01 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\t\x12\x12\n\x05owner\x18\x03 \x01(\tH\x00\x88\x01\x01\x42\x08\n\x06_owner\"Q\n\tCountPage\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\r\n\x05\x63ount\x18\x02 \x01(\x04\x12\x14\n\x0cresume_after\x18\x03 \x01(\t\"y\n\nRecordPage\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12\"\n\x07records\x18\x02 \x03(\x0b\x32\x11.fencepost.Record\x12\x14\n\x0cresume_after\x18\x03 \x01(\t\x12\x10\n\x08revision\x18\x04 \x01(\x04\"L\n\x0cWatchRequest\x12\x0e\n\x06prefix\x18\x01 \x01(\t\x12\x12\n\x05\x61\x66ter\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x0e\n\x06leases\x18\x03 \x01(\x08\x42\x08\n\x06_after\"\xef\x01\n\x05\x45vent\x12#\n\x04kind\x18\x01 \x01(\x0e\x32\x15.fencepost.Event.Kind\x12\x0b\n\x03key\x18\x02 \x01(\t\x12!\n\x06record\x18\x03 \x01(\x0b\x32\x11.fencepost.Record\x12\x10\n\x08revision\x18\x04 \x01(\x04\x12\r\n\x05owner\x18\x05 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x06 \x01(\x04\"a\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\x07\n\x03PUT\x10\x01\x12\n\n\x06\x44\x45LETE\x10\x02\x12\n\n\x06\x45XPIRE\x10\x03\x12\x0f\n\x0bLEASE_ENDED\x10\x04\x12\x11\n\rLEASE_GRANTED\x10\x05\"`\n\tEventPage\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error\x12 \n\x06\x65vents\x18\x02 \x03(\x0b\x32\x10.fencepost.Event\x12\x10\n\x08revision\x18\x03 \x01(\x04\x32\x89\x06\n\x08Sessions\x12\x31\n\x07\x45xecute\x12\x12.fencepost.Request\x1a\x12.fencepost.Outcome\x12\x34\n\nGetReceipt\x12\x12.fencepost.Request\x1a\x12.fencepost.Receipt\x12.\n\x04Void\x12\x12.fencepost.Request\x1a\x12.fencepost.Receipt\x12?\n\tKeepAlive\x12\x1b.fencepost.KeepAliveRequest\x1a\x15.fencepost.LeaseReply\x12,\n\x07Release\x12\x10.fencepost.Guard\x1a\x0f.fencepost.Done\x12\x33\n\tGetRecord\x12\x0e.fencepost.Key\x1a\x16.fencepost.RecordReply\x12\x31\n\x08GetLease\x12\x0e.fencepost.Key\x1a\x15.fencepost.LeaseReply\x12,\n\tAwaitTurn\x12\x0e.fencepost.Key\x1a\x0f.fencepost.Turn\x12\x33\n\x08TakeTurn\x12\x16.fencepost.TurnRequest\x1a\x0f.fencepost.Turn\x12<\n\x0bListRecords\x12\x16.fencepost.ListRequest\x1a\x15.fencepost.RecordPage\x12<\n\x0c\x43ountRecords\x12\x16.fencepost.ListRequest\x1a\x14.fencepost.CountPage\x12\x39\n\nListLeases\x12\x15.fencepost.LeaseQuery\x1a\x14.fencepost.LeasePage\x12\x36\n\x05Watch\x12\x17.fencepost.WatchRequest\x1a\x14.fencepost.EventPage\x12;\n\nGetHistory\x12\x19.fencepost.HistoryRequest\x1a\x12.fencepost.Historyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,28 +36,36 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_KEY']._serialized_start=141
   _globals['_KEY']._serialized_end=159
-  _globals['_RECORD']._serialized_start=161
-  _globals['_RECORD']._serialized_end=267
-  _globals['_RECORDREPLY']._serialized_start=269
-  _globals['_RECORDREPLY']._serialized_end=350
-  _globals['_KEEPALIVEREQUEST']._serialized_start=352
-  _globals['_KEEPALIVEREQUEST']._serialized_end=419
-  _globals['_LEASEREPLY']._serialized_start=421
-  _globals['_LEASEREPLY']._serialized_end=518
-  _globals['_TURN']._serialized_start=520
-  _globals['_TURN']._serialized_end=612
-  _globals['_LISTREQUEST']._serialized_start=614
-  _globals['_LISTREQUEST']._serialized_end=658
-  _globals['_RECORDPAGE']._serialized_start=660
-  _globals['_RECORDPAGE']._serialized_end=781
-  _globals['_WATCHREQUEST']._serialized_start=783
-  _globals['_WATCHREQUEST']._serialized_end=843
-  _globals['_EVENT']._serialized_start=846
-  _globals['_EVENT']._serialized_end=1036
-  _globals['_EVENT_KIND']._serialized_start=958
-  _globals['_EVENT_KIND']._serialized_end=1036
-  _globals['_EVENTPAGE']._serialized_start=1038
-  _globals['_EVENTPAGE']._serialized_end=1134
-  _globals['_SESSIONS']._serialized_start=1137
-  _globals['_SESSIONS']._serialized_end=1740
+  _globals['_RECORD']._serialized_start=162
+  _globals['_RECORD']._serialized_end=309
+  _globals['_RECORDREPLY']._serialized_start=311
+  _globals['_RECORDREPLY']._serialized_end=392
+  _globals['_KEEPALIVEREQUEST']._serialized_start=394
+  _globals['_KEEPALIVEREQUEST']._serialized_end=461
+  _globals['_LEASEREPLY']._serialized_start=464
+  _globals['_LEASEREPLY']._serialized_end=608
+  _globals['_LEASEQUERY']._serialized_start=610
+  _globals['_LEASEQUERY']._serialized_end=713
+  _globals['_LEASEPAGE']._serialized_start=715
+  _globals['_LEASEPAGE']._serialized_end=838
+  _globals['_TURNREQUEST']._serialized_start=840
+  _globals['_TURNREQUEST']._serialized_end=944
+  _globals['_TURN']._serialized_start=946
+  _globals['_TURN']._serialized_end=1067
+  _globals['_LISTREQUEST']._serialized_start=1069
+  _globals['_LISTREQUEST']._serialized_end=1143
+  _globals['_COUNTPAGE']._serialized_start=1145
+  _globals['_COUNTPAGE']._serialized_end=1226
+  _globals['_RECORDPAGE']._serialized_start=1228
+  _globals['_RECORDPAGE']._serialized_end=1349
+  _globals['_WATCHREQUEST']._serialized_start=1351
+  _globals['_WATCHREQUEST']._serialized_end=1427
+  _globals['_EVENT']._serialized_start=1430
+  _globals['_EVENT']._serialized_end=1669
+  _globals['_EVENT_KIND']._serialized_start=1572
+  _globals['_EVENT_KIND']._serialized_end=1669
+  _globals['_EVENTPAGE']._serialized_start=1671
+  _globals['_EVENTPAGE']._serialized_end=1767
+  _globals['_SESSIONS']._serialized_start=1770
+  _globals['_SESSIONS']._serialized_end=2547
 # @@protoc_insertion_point(module_scope)

@@ -16,20 +16,24 @@ class Key(_message.Message):
     def __init__(self, key: _Optional[str] = ...) -> None: ...
 
 class Record(_message.Message):
-    __slots__ = ("key", "payload", "generation", "fence", "owner", "revision")
+    __slots__ = ("key", "payload", "generation", "fence", "owner", "revision", "ephemeral", "time_left_ms")
     KEY_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
     GENERATION_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    EPHEMERAL_FIELD_NUMBER: _ClassVar[int]
+    TIME_LEFT_MS_FIELD_NUMBER: _ClassVar[int]
     key: str
     payload: bytes
     generation: int
     fence: int
     owner: str
     revision: int
-    def __init__(self, key: _Optional[str] = ..., payload: _Optional[bytes] = ..., generation: _Optional[int] = ..., fence: _Optional[int] = ..., owner: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
+    ephemeral: bool
+    time_left_ms: int
+    def __init__(self, key: _Optional[str] = ..., payload: _Optional[bytes] = ..., generation: _Optional[int] = ..., fence: _Optional[int] = ..., owner: _Optional[str] = ..., revision: _Optional[int] = ..., ephemeral: bool = ..., time_left_ms: _Optional[int] = ...) -> None: ...
 
 class RecordReply(_message.Message):
     __slots__ = ("error", "record")
@@ -48,34 +52,94 @@ class KeepAliveRequest(_message.Message):
     def __init__(self, guard: _Optional[_Union[_transitions_pb2.Guard, _Mapping]] = ..., ttl_ms: _Optional[int] = ...) -> None: ...
 
 class LeaseReply(_message.Message):
-    __slots__ = ("error", "owner", "fence", "time_left_ms")
+    __slots__ = ("error", "owner", "fence", "time_left_ms", "parent", "key")
     ERROR_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
     TIME_LEFT_MS_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
     error: _errors_pb2.Error
     owner: str
     fence: int
     time_left_ms: int
-    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ...) -> None: ...
+    parent: _transitions_pb2.Guard
+    key: str
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., parent: _Optional[_Union[_transitions_pb2.Guard, _Mapping]] = ..., key: _Optional[str] = ...) -> None: ...
+
+class LeaseQuery(_message.Message):
+    __slots__ = ("prefix", "after", "owner", "under")
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    UNDER_FIELD_NUMBER: _ClassVar[int]
+    prefix: str
+    after: str
+    owner: str
+    under: str
+    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[str] = ..., owner: _Optional[str] = ..., under: _Optional[str] = ...) -> None: ...
+
+class LeasePage(_message.Message):
+    __slots__ = ("error", "leases", "resume_after", "revision")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    LEASES_FIELD_NUMBER: _ClassVar[int]
+    RESUME_AFTER_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    leases: _containers.RepeatedCompositeFieldContainer[LeaseReply]
+    resume_after: str
+    revision: int
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., leases: _Optional[_Iterable[_Union[LeaseReply, _Mapping]]] = ..., resume_after: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
+
+class TurnRequest(_message.Message):
+    __slots__ = ("key", "slots", "owner", "ticket", "leave", "patient")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    SLOTS_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    LEAVE_FIELD_NUMBER: _ClassVar[int]
+    PATIENT_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    slots: int
+    owner: str
+    ticket: int
+    leave: bool
+    patient: bool
+    def __init__(self, key: _Optional[str] = ..., slots: _Optional[int] = ..., owner: _Optional[str] = ..., ticket: _Optional[int] = ..., leave: bool = ..., patient: bool = ...) -> None: ...
 
 class Turn(_message.Message):
-    __slots__ = ("error", "granted", "obstacle")
+    __slots__ = ("error", "granted", "obstacle", "ticket", "key")
     ERROR_FIELD_NUMBER: _ClassVar[int]
     GRANTED_FIELD_NUMBER: _ClassVar[int]
     OBSTACLE_FIELD_NUMBER: _ClassVar[int]
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
     error: _errors_pb2.Error
     granted: bool
     obstacle: _errors_pb2.Error
-    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., granted: bool = ..., obstacle: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ...) -> None: ...
+    ticket: int
+    key: str
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., granted: bool = ..., obstacle: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., ticket: _Optional[int] = ..., key: _Optional[str] = ...) -> None: ...
 
 class ListRequest(_message.Message):
-    __slots__ = ("prefix", "after")
+    __slots__ = ("prefix", "after", "owner")
     PREFIX_FIELD_NUMBER: _ClassVar[int]
     AFTER_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
     prefix: str
     after: str
-    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[str] = ...) -> None: ...
+    owner: str
+    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[str] = ..., owner: _Optional[str] = ...) -> None: ...
+
+class CountPage(_message.Message):
+    __slots__ = ("error", "count", "resume_after")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    RESUME_AFTER_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    count: int
+    resume_after: str
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., count: _Optional[int] = ..., resume_after: _Optional[str] = ...) -> None: ...
 
 class RecordPage(_message.Message):
     __slots__ = ("error", "records", "resume_after", "revision")
@@ -90,15 +154,17 @@ class RecordPage(_message.Message):
     def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., resume_after: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class WatchRequest(_message.Message):
-    __slots__ = ("prefix", "after")
+    __slots__ = ("prefix", "after", "leases")
     PREFIX_FIELD_NUMBER: _ClassVar[int]
     AFTER_FIELD_NUMBER: _ClassVar[int]
+    LEASES_FIELD_NUMBER: _ClassVar[int]
     prefix: str
     after: int
-    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[int] = ...) -> None: ...
+    leases: bool
+    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[int] = ..., leases: bool = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("kind", "key", "record", "revision")
+    __slots__ = ("kind", "key", "record", "revision", "owner", "fence")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         KIND_UNSPECIFIED: _ClassVar[Event.Kind]
@@ -106,20 +172,26 @@ class Event(_message.Message):
         DELETE: _ClassVar[Event.Kind]
         EXPIRE: _ClassVar[Event.Kind]
         LEASE_ENDED: _ClassVar[Event.Kind]
+        LEASE_GRANTED: _ClassVar[Event.Kind]
     KIND_UNSPECIFIED: Event.Kind
     PUT: Event.Kind
     DELETE: Event.Kind
     EXPIRE: Event.Kind
     LEASE_ENDED: Event.Kind
+    LEASE_GRANTED: Event.Kind
     KIND_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     RECORD_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
     kind: Event.Kind
     key: str
     record: Record
     revision: int
-    def __init__(self, kind: _Optional[_Union[Event.Kind, str]] = ..., key: _Optional[str] = ..., record: _Optional[_Union[Record, _Mapping]] = ..., revision: _Optional[int] = ...) -> None: ...
+    owner: str
+    fence: int
+    def __init__(self, kind: _Optional[_Union[Event.Kind, str]] = ..., key: _Optional[str] = ..., record: _Optional[_Union[Record, _Mapping]] = ..., revision: _Optional[int] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class EventPage(_message.Message):
     __slots__ = ("error", "events", "revision")

@@ -33,6 +33,13 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     GUARD_IS_NOT_DECLARER: _ClassVar[Reason]
     DECLARER_MAY_ACT: _ClassVar[Reason]
     REQUEST_WAS_VOIDED: _ClassVar[Reason]
+    PARENT_IS_STALE: _ClassVar[Reason]
+    PARENT_IS_CHILD: _ClassVar[Reason]
+    REVISION_DIFFERS: _ClassVar[Reason]
+    CHILD_IS_BLOCKED: _ClassVar[Reason]
+    CHILD_DECLARES_IN_TRANSFER: _ClassVar[Reason]
+    TOO_MANY_KEYS: _ClassVar[Reason]
+    TOO_MANY_RECORD_BYTES: _ClassVar[Reason]
 REASON_UNSPECIFIED: Reason
 KEY_IS_LEASED: Reason
 KEY_IS_IN_GRACE: Reason
@@ -52,6 +59,13 @@ OBLIGATION_IS_SETTLED: Reason
 GUARD_IS_NOT_DECLARER: Reason
 DECLARER_MAY_ACT: Reason
 REQUEST_WAS_VOIDED: Reason
+PARENT_IS_STALE: Reason
+PARENT_IS_CHILD: Reason
+REVISION_DIFFERS: Reason
+CHILD_IS_BLOCKED: Reason
+CHILD_DECLARES_IN_TRANSFER: Reason
+TOO_MANY_KEYS: Reason
+TOO_MANY_RECORD_BYTES: Reason
 
 class Batch(_message.Message):
     __slots__ = ("format", "elapsed_us", "tenants", "reconcilers", "methods", "requests")
@@ -80,13 +94,15 @@ class Activation(_message.Message):
     def __init__(self, format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ...) -> None: ...
 
 class Expiry(_message.Message):
-    __slots__ = ("paths",)
+    __slots__ = ("paths", "ended_parent")
     PATHS_FIELD_NUMBER: _ClassVar[int]
+    ENDED_PARENT_FIELD_NUMBER: _ClassVar[int]
     paths: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, paths: _Optional[_Iterable[str]] = ...) -> None: ...
+    ended_parent: str
+    def __init__(self, paths: _Optional[_Iterable[str]] = ..., ended_parent: _Optional[str] = ...) -> None: ...
 
 class Head(_message.Message):
-    __slots__ = ("index", "term", "now_us", "revision", "format", "features", "membership", "lifecycle", "v1", "event_bytes", "event_revision", "grace_until_us", "blocking_obligations", "revoked", "fact_bytes", "fact_quotas", "cluster", "lineage")
+    __slots__ = ("index", "term", "now_us", "revision", "format", "features", "membership", "lifecycle", "v1", "event_bytes", "event_revision", "grace_until_us", "blocking_obligations", "revoked", "fact_bytes", "fact_quotas", "cluster", "lineage", "usages", "ended_parents")
     class FactBytesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -119,6 +135,8 @@ class Head(_message.Message):
     FACT_QUOTAS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    USAGES_FIELD_NUMBER: _ClassVar[int]
+    ENDED_PARENTS_FIELD_NUMBER: _ClassVar[int]
     index: int
     term: int
     now_us: int
@@ -137,7 +155,17 @@ class Head(_message.Message):
     fact_quotas: _containers.ScalarMap[str, int]
     cluster: str
     lineage: int
-    def __init__(self, index: _Optional[int] = ..., term: _Optional[int] = ..., now_us: _Optional[int] = ..., revision: _Optional[int] = ..., format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., membership: _Optional[_Union[_admin_pb2.Membership, _Mapping]] = ..., lifecycle: _Optional[_Union[Lifecycle, _Mapping]] = ..., v1: _Optional[_Union[Ledger, _Mapping]] = ..., event_bytes: _Optional[int] = ..., event_revision: _Optional[int] = ..., grace_until_us: _Optional[int] = ..., blocking_obligations: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., fact_bytes: _Optional[_Mapping[str, int]] = ..., fact_quotas: _Optional[_Mapping[str, int]] = ..., cluster: _Optional[str] = ..., lineage: _Optional[int] = ...) -> None: ...
+    usages: _containers.RepeatedCompositeFieldContainer[Usage]
+    ended_parents: int
+    def __init__(self, index: _Optional[int] = ..., term: _Optional[int] = ..., now_us: _Optional[int] = ..., revision: _Optional[int] = ..., format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., membership: _Optional[_Union[_admin_pb2.Membership, _Mapping]] = ..., lifecycle: _Optional[_Union[Lifecycle, _Mapping]] = ..., v1: _Optional[_Union[Ledger, _Mapping]] = ..., event_bytes: _Optional[int] = ..., event_revision: _Optional[int] = ..., grace_until_us: _Optional[int] = ..., blocking_obligations: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., fact_bytes: _Optional[_Mapping[str, int]] = ..., fact_quotas: _Optional[_Mapping[str, int]] = ..., cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., usages: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., ended_parents: _Optional[int] = ...) -> None: ...
+
+class Usage(_message.Message):
+    __slots__ = ("quota", "counted_through")
+    QUOTA_FIELD_NUMBER: _ClassVar[int]
+    COUNTED_THROUGH_FIELD_NUMBER: _ClassVar[int]
+    quota: _admin_pb2.TenantQuota
+    counted_through: str
+    def __init__(self, quota: _Optional[_Union[_admin_pb2.TenantQuota, _Mapping]] = ..., counted_through: _Optional[str] = ...) -> None: ...
 
 class Ledger(_message.Message):
     __slots__ = ("epoch", "capacity", "entries", "last_bound_us", "share", "by_tenant", "spent")
@@ -187,20 +215,40 @@ class Lifecycle(_message.Message):
     def __init__(self, generation: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., active: _Optional[_Union[Ledger, _Mapping]] = ..., replay: _Optional[_Iterable[_Union[Ledger, _Mapping]]] = ..., retired_through: _Optional[int] = ..., reclaim_remaining: _Optional[int] = ..., ever_bound: _Optional[int] = ..., reclaimed: _Optional[int] = ...) -> None: ...
 
 class Session(_message.Message):
-    __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us")
+    __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us", "parent_path", "parent_first_fence", "first_fence", "has_children", "apart_bytes")
     RECORD_FIELD_NUMBER: _ClassVar[int]
     RECORD_EXPIRES_US_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_APART_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
     LEASE_EXPIRES_US_FIELD_NUMBER: _ClassVar[int]
+    PARENT_PATH_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIRST_FENCE_FIELD_NUMBER: _ClassVar[int]
+    FIRST_FENCE_FIELD_NUMBER: _ClassVar[int]
+    HAS_CHILDREN_FIELD_NUMBER: _ClassVar[int]
+    APART_BYTES_FIELD_NUMBER: _ClassVar[int]
     record: _sessions_pb2.Record
     record_expires_us: int
     payload_apart: bool
     owner: str
     fence: int
     lease_expires_us: int
-    def __init__(self, record: _Optional[_Union[_sessions_pb2.Record, _Mapping]] = ..., record_expires_us: _Optional[int] = ..., payload_apart: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_expires_us: _Optional[int] = ...) -> None: ...
+    parent_path: str
+    parent_first_fence: int
+    first_fence: int
+    has_children: bool
+    apart_bytes: int
+    def __init__(self, record: _Optional[_Union[_sessions_pb2.Record, _Mapping]] = ..., record_expires_us: _Optional[int] = ..., payload_apart: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_expires_us: _Optional[int] = ..., parent_path: _Optional[str] = ..., parent_first_fence: _Optional[int] = ..., first_fence: _Optional[int] = ..., has_children: bool = ..., apart_bytes: _Optional[int] = ...) -> None: ...
+
+class Mark(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class EndedParent(_message.Message):
+    __slots__ = ("cleaned_through",)
+    CLEANED_THROUGH_FIELD_NUMBER: _ClassVar[int]
+    cleaned_through: str
+    def __init__(self, cleaned_through: _Optional[str] = ...) -> None: ...
 
 class Payload(_message.Message):
     __slots__ = ("data",)

@@ -14,6 +14,9 @@ class LeaseAction(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     ACQUIRE: _ClassVar[LeaseAction]
     RENEW: _ClassVar[LeaseAction]
     GUARD: _ClassVar[LeaseAction]
+    ACQUIRE_UNDER: _ClassVar[LeaseAction]
+    TRANSFER: _ClassVar[LeaseAction]
+    NO_LEASE: _ClassVar[LeaseAction]
 
 class Mutation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -22,15 +25,22 @@ class Mutation(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     UPDATE: _ClassVar[Mutation]
     DELETE: _ClassVar[Mutation]
     REFRESH_TTL: _ClassVar[Mutation]
+    PUT: _ClassVar[Mutation]
+    REMOVE: _ClassVar[Mutation]
 LEASE_ACTION_UNSPECIFIED: LeaseAction
 ACQUIRE: LeaseAction
 RENEW: LeaseAction
 GUARD: LeaseAction
+ACQUIRE_UNDER: LeaseAction
+TRANSFER: LeaseAction
+NO_LEASE: LeaseAction
 NO_MUTATION: Mutation
 CREATE: Mutation
 UPDATE: Mutation
 DELETE: Mutation
 REFRESH_TTL: Mutation
+PUT: Mutation
+REMOVE: Mutation
 
 class Request(_message.Message):
     __slots__ = ("id", "body")
@@ -53,7 +63,7 @@ class Transition(_message.Message):
     def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., set_progress: _Optional[_Union[SetProgress, _Mapping]] = ..., observe: _Optional[_Union[Observe, _Mapping]] = ..., settle: _Optional[_Union[Settle, _Mapping]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("key", "lease", "owner", "fence", "lease_ttl_ms", "expected_fence", "mutation", "payload", "expected_generation", "record_ttl_ms", "release", "oblige")
+    __slots__ = ("key", "lease", "owner", "fence", "lease_ttl_ms", "expected_fence", "mutation", "payload", "expected_generation", "record_ttl_ms", "release", "oblige", "parent", "new_owner", "if_revision", "ephemeral")
     KEY_FIELD_NUMBER: _ClassVar[int]
     LEASE_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +76,10 @@ class Step(_message.Message):
     RECORD_TTL_MS_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     OBLIGE_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    NEW_OWNER_FIELD_NUMBER: _ClassVar[int]
+    IF_REVISION_FIELD_NUMBER: _ClassVar[int]
+    EPHEMERAL_FIELD_NUMBER: _ClassVar[int]
     key: str
     lease: LeaseAction
     owner: str
@@ -78,7 +92,11 @@ class Step(_message.Message):
     record_ttl_ms: int
     release: bool
     oblige: _obligations_pb2.ObligationId
-    def __init__(self, key: _Optional[str] = ..., lease: _Optional[_Union[LeaseAction, str]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_ttl_ms: _Optional[int] = ..., expected_fence: _Optional[int] = ..., mutation: _Optional[_Union[Mutation, str]] = ..., payload: _Optional[bytes] = ..., expected_generation: _Optional[int] = ..., record_ttl_ms: _Optional[int] = ..., release: bool = ..., oblige: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ...) -> None: ...
+    parent: Guard
+    new_owner: str
+    if_revision: int
+    ephemeral: bool
+    def __init__(self, key: _Optional[str] = ..., lease: _Optional[_Union[LeaseAction, str]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_ttl_ms: _Optional[int] = ..., expected_fence: _Optional[int] = ..., mutation: _Optional[_Union[Mutation, str]] = ..., payload: _Optional[bytes] = ..., expected_generation: _Optional[int] = ..., record_ttl_ms: _Optional[int] = ..., release: bool = ..., oblige: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ..., parent: _Optional[_Union[Guard, _Mapping]] = ..., new_owner: _Optional[str] = ..., if_revision: _Optional[int] = ..., ephemeral: bool = ...) -> None: ...
 
 class Guard(_message.Message):
     __slots__ = ("key", "owner", "fence")

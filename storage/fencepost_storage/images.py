@@ -8,11 +8,13 @@ from pathlib import Path
 
 import aiosqlite
 
-from fencepost_model import cluster, leases
+from fencepost_model import cluster, sessions
+from fencepost_model.store import Context
 from fencepost_proto.state_pb2 import Head
-from fencepost_storage import database, migrations, schema, state
+from fencepost_storage import database, state, witness
 from fencepost_storage.database import StateDamaged, blame
-from fencepost_storage.tables import Reader, Table
+from fencepost_storage.state import State
+from fencepost_storage.tables import Reader
 
 _REWRITE_ROWS = 10_000
 _STEP_PAGES, _STEP_BYTES = 256, 1024 * 1024
@@ -53,25 +55,23 @@ def head_of(image: Path) -> Head:
 
 def rewrite_for_restore(image: Path, restored: Head, grace_us: int) -> Head:
     """See `cluster.restart_after_restore`."""
+    witness.reset(image)
+    with closing(State(image, is_checked=True)) as restoring:
+        head = restoring.head
+        context, after = Context(restoring, head.now_us), ""
+        context.usages = {usage.quota.tenant: usage for usage in head.usages}
+        while rows := list(islice(restoring.sessions.scan("", after), _REWRITE_ROWS)):
+            for after, session in rows:
+                if session.fence:
+                    sessions.end_lease(context, after, session)
+                    sessions.save(context, after, session)
+            context.changes.clear()
+            restoring.begin_flush()()
+            restoring.end_flush()
+    witness.path_for(image).unlink()
     with closing(database.open_writer(image)) as writer, closing(Reader(image)) as reader:
-        migrations.run(writer, migrations.STATE)
-        head = state.read_head(reader)
         cluster.restart_after_restore(head, restored, grace_us)
         state.write_head(writer, reader, head)
-        writer.executescript("DELETE FROM receipts; DELETE FROM events")
-        after = ""
-        while True:
-            sessions = Table(schema.SESSIONS, reader)
-            rows = list(islice(sessions.scan("", after), _REWRITE_ROWS))
-            if not rows:
-                break
-            for after, session in rows:
-                leases.clear(session)
-                if session.HasField("record"):
-                    sessions.put(after, session)
-                else:
-                    sessions.delete(after)
-            sessions.begin_flush()
-            sessions.flush(writer)
+        writer.executescript("DELETE FROM receipts; DELETE FROM events; DELETE FROM ended_parents")
         reader.close()  # so that the writer, closing last, folds its WAL into the file
     return head

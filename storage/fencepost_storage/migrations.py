@@ -68,7 +68,9 @@ _COUNT_MIGRATIONS = """
     INSERT INTO migrations VALUES (1)
 """
 
-STATE: Sequence[str] = (_FIRST_STATE, _COUNT_MIGRATIONS)
+_CHILD_LEASES = _table("children") + _table("blocked_children") + _table("ended_parents")
+
+STATE: Sequence[str] = (_FIRST_STATE, _COUNT_MIGRATIONS, _CHILD_LEASES)
 LOG: Sequence[str] = (_FIRST_LOG, _COUNT_MIGRATIONS)
 
 

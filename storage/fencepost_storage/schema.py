@@ -14,7 +14,16 @@ from fencepost_model.obligations import SEPARATOR
 from fencepost_model.sessions import due_us
 from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
-from fencepost_proto.state_pb2 import EventBlock, Head, Payload, Session, StoredFact, V1Receipt
+from fencepost_proto.state_pb2 import (
+    EndedParent,
+    EventBlock,
+    Head,
+    Mark,
+    Payload,
+    Session,
+    StoredFact,
+    V1Receipt,
+)
 
 Stored = TypeVar("Stored", bound=Message)
 
@@ -44,6 +53,9 @@ FACTS = Shape("facts", StoredFact, cache_bytes=1024 * 1024)
 PROGRESS = Shape("progress", Progress, derive=_operation)
 OBLIGATIONS = Shape("obligations", Obligation, derive=_operation)
 BLOCKS = Shape("blocks", ObligationId)
+CHILDREN = Shape("children", Mark, migration=3)
+BLOCKED_CHILDREN = Shape("blocked_children", Mark, migration=3)
+ENDED_PARENTS = Shape("ended_parents", EndedParent, migration=3)
 
 SHAPES: tuple[Shape[Any], ...] = (
     HEAD,
@@ -55,5 +67,8 @@ SHAPES: tuple[Shape[Any], ...] = (
     PROGRESS,
     OBLIGATIONS,
     BLOCKS,
+    CHILDREN,
+    BLOCKED_CHILDREN,
+    ENDED_PARENTS,
 )
 """A digest takes them in this order, so a new one goes last."""

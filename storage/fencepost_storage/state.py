@@ -11,7 +11,16 @@ from fencepost_model import limits
 from fencepost_model.store import Receipts, Rows
 from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
-from fencepost_proto.state_pb2 import EventBlock, Head, Payload, Session, StoredFact, V1Receipt
+from fencepost_proto.state_pb2 import (
+    EndedParent,
+    EventBlock,
+    Head,
+    Mark,
+    Payload,
+    Session,
+    StoredFact,
+    V1Receipt,
+)
 from fencepost_storage import database, migrations, schema, witness
 from fencepost_storage.database import Connection, StateDamaged, blame
 from fencepost_storage.facts import FactTable
@@ -75,6 +84,9 @@ class State:
         self.progress: Rows[Progress] = self._tables["progress"]
         self.obligations: Rows[Obligation] = self._tables["obligations"]
         self.blocks: Rows[ObligationId] = self._tables["blocks"]
+        self.children: Rows[Mark] = self._tables["children"]
+        self.blocked_children: Rows[Mark] = self._tables["blocked_children"]
+        self.ended_parents: Rows[EndedParent] = self._tables["ended_parents"]
 
     @property
     def changed_bytes(self) -> int:

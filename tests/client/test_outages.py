@@ -20,9 +20,12 @@ async def cut(relay, client):
 
 async def test_a_doubt_about_modifys_own_lease_is_not_a_doubt_about_the_change(relay):
     async with fp.connect(relay.config, timeout=1) as client:
+        changing = asyncio.create_task(client.modify("k", bytes, owner="o", ttl=3600, wait=0))
+        while not client.stats().queued:  # its Acquire
+            await asyncio.sleep(0)
         relay.set(Mode.ONE_WAY)
         with pytest.raises(fp.Unavailable, match="lease"):
-            await client.modify("k", lambda _: b"changed", owner="o", ttl=3600, wait=0)
+            await changing
         relay.set(Mode.OPEN)
         await until(lambda: client.ready)
         await lease_ends(client, "k")

@@ -6,6 +6,7 @@ import math
 from contextlib import suppress
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 from fencepost._process import clock
 from fencepost._transport.calls import Call, Room
@@ -13,7 +14,13 @@ from fencepost._transport.dispatch import TICK_S, Dispatcher
 from fencepost.arguments import Duration
 from fencepost.holding import Held, Lost
 from fencepost.request import Request
-from fencepost.steps import Acquire, Guard, Renew, Step, guard_to_wire
+from fencepost.steps import (
+    Guard,
+    Step,
+    guard_from_wire,
+    guard_given_up_by,
+    guard_to_wire,
+)
 from fencepost_model.errors import FencepostError, StaleFence, Unavailable
 from fencepost_proto.errors_pb2 import Done
 from fencepost_proto.lanes_pb2 import KEEP_ALIVE, RELEASE
@@ -26,13 +33,20 @@ RENEWALS_IN_FLIGHT = 1024
 TTL_TOO_SHORT = "the cluster takes longer to answer than this TTL allows"
 
 
+class _Kept(NamedTuple):
+    renewal: bytes
+    ttl: float
+    parent: Guard | None
+
+
 class Renewer:
     """One timer for all of a client's leases. Renewals that fall due together share a frame."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
-        self._kept: dict[Held, tuple[bytes, float]] = {}
-        self._by_guard: dict[Guard, list[Held]] = {}
+        self._kept: dict[Held, _Kept] = {}
+        self._by_guard: dict[Guard, dict[Held, None]] = {}
+        """Under its own guard and its parent's, each lease that ends with that guard."""
         self._due: list[tuple[float, int, Held]] = []
         self._order = count()
         self._in_flight = 0
@@ -47,19 +61,23 @@ class Renewer:
         renewal = KeepAliveRequest(guard=guard_to_wire(guard), ttl_ms=ttl_ms)
         held, ttl = Held(guard, Lost(math.inf)), ttl_ms / 1000
         # Before the first renewal, which says nothing of a release that it overtakes.
-        self._by_guard.setdefault(guard, []).append(held)
+        self._by_guard.setdefault(guard, {})[held] = None
+        parent: Guard | None = None
         try:
             if guard not in self._releases:
-                sent_at = await self._freshen(renewal, sent_at, timeout)
+                sent_at, parent = await self._freshen(renewal, sent_at, timeout)
             if not self._dispatcher.is_open:
                 raise Unavailable("the client is closed")
-            if guard in self._releases or held.lost.is_set():
-                raise StaleFence("a release of this lease has been sent, so it cannot be kept")
+            # Replies keep their order, so a release that the renewal overtook is still listed.
+            if guard in self._releases or parent in self._releases or held.lost.is_set():
+                raise StaleFence("a release or transfer of this lease has been sent")
         except BaseException:
-            self._forget(held)
+            self._forget(held, guard)
             raise
         held.lost._until = sent_at + ttl * TRUSTED_SHARE
-        self._kept[held] = renewal.SerializeToString(), ttl
+        self._kept[held] = _Kept(renewal.SerializeToString(), ttl, parent)
+        if parent:
+            self._by_guard.setdefault(parent, {})[held] = None
         heapq.heappush(self._due, (sent_at + ttl * RENEW_AT_SHARE, next(self._order), held))
         if self._timer is None:
             self._renew()
@@ -75,15 +93,15 @@ class Renewer:
         return call
 
     def before_release(self, step: Step, request: Request) -> None:
-        """Call before a step that releases is sent."""
-        if guard := _guard_of(step):
+        """Call before a step that releases or transfers is sent."""
+        if guard := guard_given_up_by(step):
             self._drop(guard)
             self._releases.setdefault(guard, set()).add(request.id)
 
     def after_release(self, request: Request) -> None:
         """Call once a request has run, or never will."""
         for step in request.steps if self._releases else ():
-            if step.release and (guard := _guard_of(step)):
+            if guard := guard_given_up_by(step):
                 self._settle_release(guard, request.id)
 
     def close(self) -> None:
@@ -92,28 +110,36 @@ class Renewer:
 
     async def _freshen(
         self, renewal: KeepAliveRequest, sent_at: float, timeout: float | None
-    ) -> float:
-        """Renews unless half of the TTL is surely left. Returns when it is now counted from."""
-        give_up_at = math.inf
+    ) -> tuple[float, Guard | None]:
+        """Renews unless half of the TTL is surely left.
+
+        Returns when the TTL is now counted from, and the lease's parent if it has one.
+        """
+        give_up_at, lease = math.inf, LeaseReply()
         while clock.lease_now() - sent_at > renewal.ttl_ms / 2000:
             if clock.now() > give_up_at:
                 raise Unavailable(TTL_TOO_SHORT)
             sent_at = clock.lease_now()
-            await self._dispatcher.ask(KEEP_ALIVE, renewal, LeaseReply, timeout, Room.RESERVED)
+            lease = await self._dispatcher.ask(
+                KEEP_ALIVE, renewal, LeaseReply, timeout, Room.RESERVED
+            )
             give_up_at = min(give_up_at, self._dispatcher.deadline(None))
-        return sent_at
+        return sent_at, guard_from_wire(lease.parent) if lease.HasField("parent") else None
 
     def _drop(self, guard: Guard) -> None:
         for held in self._by_guard.pop(guard, ()):
             held.lost._set()
-            self._kept.pop(held, None)
+            self._forget(held, held.guard)
+            if (kept := self._kept.pop(held, None)) and kept.parent:
+                self._forget(held, kept.parent)
         if len(self._due) > 2 * len(self._kept) + RENEWALS_IN_FLIGHT:
             self._due = sorted(entry for entry in self._due if entry[2] in self._kept)
 
-    def _forget(self, held: Held) -> None:
-        others = [each for each in self._by_guard.pop(held.guard, ()) if each is not held]
-        if others:
-            self._by_guard[held.guard] = others
+    def _forget(self, held: Held, guard: Guard) -> None:
+        if guard in self._by_guard:
+            self._by_guard[guard].pop(held, None)
+            if not self._by_guard[guard]:
+                del self._by_guard[guard]
 
     def _on_released(self, guard: Guard, token: int, call: Call) -> None:
         with suppress(FencepostError):
@@ -136,7 +162,7 @@ class Renewer:
                 held.lost._set()  # wakes its waiters, whose timers a suspend has put back
                 continue
             deadline = dispatcher.deadline(held.lost.time_left())
-            call = dispatcher.submit(KEEP_ALIVE, self._kept[held][0], deadline, Room.KEPT)
+            call = dispatcher.submit(KEEP_ALIVE, self._kept[held].renewal, deadline, Room.KEPT)
             call.add_done_callback(partial(self._on_reply, held, now))
             self._in_flight += 1
 
@@ -146,12 +172,6 @@ class Renewer:
         if held not in self._kept or data is None or LeaseReply.FromString(data).HasField("error"):
             held.lost._set()
             return
-        ttl = self._kept[held][1]
+        ttl = self._kept[held].ttl
         held.lost._postpone(sent_at + ttl * TRUSTED_SHARE)
         heapq.heappush(self._due, (sent_at + ttl * RENEW_AT_SHARE, next(self._order), held))
-
-
-def _guard_of(step: Step) -> Guard | None:
-    if isinstance(step.lease, Acquire):
-        return None
-    return step.lease.guard if isinstance(step.lease, Renew) else step.lease

@@ -3,8 +3,9 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from typing import TypeVar
 
 from fencepost._process import forks
@@ -38,9 +39,16 @@ class LoopThread:
         finally:
             future.cancel()  # if the caller was interrupted
 
-    def finish(self, start: Callable[[], Awaitable[object]]) -> None:
-        """Like `run`, but the work goes on if the caller is interrupted."""
-        self._submit(start, Unavailable).result()
+    @contextmanager
+    def entered(self, block: AbstractAsyncContextManager[Result]) -> Iterator[Result]:
+        """Leaving it goes on even if the caller is interrupted."""
+        result = self.run(block.__aenter__)
+        try:
+            yield result
+        finally:
+            if self.is_running:
+                with suppress(Unavailable):  # another thread has just closed the client
+                    self._submit(lambda: block.__aexit__(None, None, None), Unavailable).result()
 
     def close(self, last: Callable[[], Awaitable[None]]) -> None:
         async def drain() -> None:

@@ -25,8 +25,9 @@ from fencepost_model.errors import (
     PermissionDenied,
     Unavailable,
 )
+from fencepost_model.formats import FORMAT_2
 from fencepost_model.limits import FRAME_BYTES, FRAME_CALLS
-from fencepost_model.methods import METHODS
+from fencepost_model.methods import METHODS, needs_format_2, unsupported
 from fencepost_proto import errors_pb2 as codes
 from fencepost_proto.lanes_pb2 import Calls, Method, Replies
 
@@ -73,6 +74,10 @@ class Dispatcher:
     def is_inherited(self) -> bool:
         """It was opened by the process that this one is a fork of."""
         return self._loop is not None and self._fork_generation != forks.generation
+
+    @property
+    def is_ready(self) -> bool:
+        return self.pool.leading is not None and not self.is_inherited
 
     def check_caller(self) -> None:
         """A call from another process or event loop would wait for ever."""
@@ -160,6 +165,10 @@ class Dispatcher:
             lane.wake()
         return call
 
+    def hurry(self) -> None:
+        """The next frame does not wait for the last one's answer."""
+        self._last_tag = -1
+
     def withdraw(self, call: Call) -> bool:
         """Stops sending it. True if no attempt can have reached a log."""
         call.cancel()
@@ -197,7 +206,7 @@ class Dispatcher:
             raise self.explain(call, Unavailable)
         answer: Any = reply.FromString(data)
         if answer.HasField("error"):
-            raise errors.from_wire(answer.error)
+            raise error_for(call, answer.error)
         return answer  # type: ignore[no-any-return]
 
     def explain(self, call: Call, otherwise: type[FencepostError]) -> FencepostError:
@@ -376,3 +385,12 @@ class Dispatcher:
 
     def _is_too_late(self, deadline: float) -> bool:
         return not self.pool.leading and clock.now() >= deadline
+
+
+def error_for(call: Call, error: codes.Error) -> FencepostError:
+    """We check each call as a voter does. One that calls it invalid is of an older release."""
+    if error.code == codes.INVALID_REQUEST:
+        request = METHODS[call.method].request.FromString(call.data)
+        if needs_format_2(call.method, request):
+            return unsupported(FORMAT_2)
+    return errors.from_wire(error)

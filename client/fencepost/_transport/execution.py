@@ -4,14 +4,14 @@ import asyncio
 import math
 from typing import Protocol
 
-from fencepost import errors, request
+from fencepost import request
 from fencepost._process import clock
 from fencepost._transport.calls import Call, Room
-from fencepost._transport.dispatch import TICK_S, Dispatcher
+from fencepost._transport.dispatch import TICK_S, Dispatcher, error_for
 from fencepost._transport.journal import Journal
 from fencepost.errors import OutcomeUnknown
 from fencepost.request import RecentRequests, Request, Wire
-from fencepost.steps import Step
+from fencepost.steps import Step, Transfer
 from fencepost_model import lifecycle, request_id
 from fencepost_model.errors import (
     EpochNotActive,
@@ -38,7 +38,7 @@ class V2NotStarted(EpochNotActive):
 
 
 class Releases(Protocol):
-    """Whoever keeps leases must know of every release that may run."""
+    """Whoever keeps leases must know of every release and transfer that may run."""
 
     def before_release(self, step: Step, request: Request) -> None: ...
     def after_release(self, request: Request) -> None: ...
@@ -150,7 +150,7 @@ class Executor:
             raise
         wire.doubts += 1
         for step in prepared.steps:
-            if step.release:
+            if step.release or type(step.lease) is Transfer:
                 self._releases.before_release(step, prepared)
         return call
 
@@ -162,7 +162,7 @@ class Executor:
             if not outcome.HasField("error"):
                 self.settled(prepared)
                 return outcome
-            error = self._heed(outcome.error)
+            error = self._learn_from(call, outcome.error)
             if isinstance(error, Rejected):
                 self.settled(prepared)
                 raise error  # it ran, and this is its outcome
@@ -216,12 +216,12 @@ class Executor:
         except NotTransmitted as error:
             raise unknown(prepared, error) from None
 
-    def _heed(self, reply: codes.Error) -> FencepostError:
+    def _learn_from(self, call: Call, reply: codes.Error) -> FencepostError:
         pool = self.dispatcher.pool
         pool.active_epoch = max(pool.active_epoch, reply.active_epoch)
         if reply.code == codes.EPOCH_NOT_ACTIVE and not reply.active_epoch:
             return V2NotStarted(reply.message)
-        return errors.from_wire(reply)
+        return error_for(call, reply)
 
 
 def _add_doubts(wires: list[Wire], count: int) -> None:

@@ -11,7 +11,7 @@ from fencepost_model.methods import Route
 from fencepost_model.store import Change
 from fencepost_proto.admin_pb2 import Capabilities
 from fencepost_proto.history_pb2 import Profile
-from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS
+from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS, RELEASE, TAKE_TURN
 from fencepost_service.core.calls import OVERLOADED, Call
 from fencepost_service.core.maintenance import Maintenance
 from fencepost_service.core.membership import MemberChanges
@@ -37,6 +37,8 @@ class Leadership:
     def accept(self, route: Route, call: Call) -> None:
         if route is Route.LEADER:
             call.reply(self._act(call))
+        elif call.method == TAKE_TURN and call.request.ticket and self._reads.turns.has_begun:
+            self._reads.turns.take(call)  # a majority confirmed who led when it got its place
         elif not (self._writes if route is Route.LOG else self._reads).queue.offer(call):
             call.reply(OVERLOADED)
 
@@ -53,7 +55,10 @@ class Leadership:
         writes, format_ = self._writes, self._state.head.format
         if not self.members.successor:
             self._maintenance.advance(now, self._raft.members, supported)
-            writes.propose(now, format_)
+            proposed = writes.propose(now, format_)
+            for call in proposed if self._reads.turns else ():
+                if call.method == RELEASE:
+                    self._reads.turns.on_release_in_log(call)
         elif not self._is_handing_over:
             writes.append(now, format_)  # so that even the shortest term's time is counted
         self._is_handing_over = bool(self.members.successor)

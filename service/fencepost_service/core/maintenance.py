@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from google.protobuf.message import Message
 
 from fencepost_consensus.members import Members
-from fencepost_model import lifecycle
+from fencepost_model import children, lifecycle
 from fencepost_model.identity import Identity, Role
 from fencepost_proto.admin_pb2 import AdvanceRequest, Capabilities
 from fencepost_proto.history_pb2 import Profile
@@ -19,6 +19,8 @@ EXPIRY_SEARCH = 4096
 """Each search steps over all that was deleted since the last flush, so it finds many at once."""
 LOOK_AROUND_S = 0.1
 RECLAIM_ROWS_PER_S = 100_000
+ENDED_CHILDREN_PER_S = 6000
+"""Their keys are free already, so there is no hurry, and other calls must not feel it."""
 
 
 class Maintenance:
@@ -31,7 +33,7 @@ class Maintenance:
     def __init__(self, state: State, writes: FairQueue, profile: Profile) -> None:
         self._state, self._writes, self._profile = state, writes, profile
         self._on_its_way: set[int] = set()
-        self._look_at = self._maintain_at = 0.0
+        self._look_at = self._maintain_at = self._clean_up_at = 0.0
         self._expired: list[str] = []
         self._more_have_expired = False
 
@@ -52,6 +54,10 @@ class Maintenance:
             if self._expired:
                 self._propose(EXPIRE, Expiry(paths=self._expired[:EXPIRY_BATCH]))
                 del self._expired[:EXPIRY_BATCH]
+            elif head.ended_parents and now >= self._clean_up_at:
+                ended_parent, _ = next(self._state.ended_parents.scan("", ""))
+                self._propose(EXPIRE, Expiry(ended_parent=ended_parent))
+                self._clean_up_at = now + children.CLEAN_UP_SLICE / ENDED_CHILDREN_PER_S
         if looks_around:
             self._look_at = now + LOOK_AROUND_S
             everyone = members.voters + members.learners  # a learner applies the log too

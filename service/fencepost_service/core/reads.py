@@ -9,7 +9,8 @@ from fencepost_model.limits import FRAME_BYTES
 from fencepost_model.store import Context
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_service.core.calls import NOT_LEADER, OVERLOADED, Call, FairQueue
-from fencepost_service.core.waiting import Turns, Watchers
+from fencepost_service.core.turns import Turns
+from fencepost_service.core.watches import Watchers
 from fencepost_storage.state import State
 
 GROUP_CALLS = 512
@@ -17,7 +18,14 @@ GROUPS_IN_FLIGHT = 2
 SLICE_COST = 1024
 """How much is answered before the event loop gets a turn. A look-up costs 1."""
 _PAGE_COST = 256
-_PAGED = {methods.LIST_RECORDS, methods.LIST_FACTS, methods.LIST_OBLIGATIONS, methods.WATCH}
+_PAGED = {
+    methods.LIST_RECORDS,
+    methods.COUNT_RECORDS,
+    methods.LIST_LEASES,
+    methods.LIST_FACTS,
+    methods.LIST_OBLIGATIONS,
+    methods.WATCH,
+}
 
 
 @dataclass(slots=True)
@@ -31,7 +39,7 @@ class Reads:
     def __init__(self, leader: Leader, state: State) -> None:
         self.queue = FairQueue()
         self.watchers = Watchers(state)
-        self.turns = Turns(state)
+        self.turns = Turns(state, leader.term)
         self._leader, self._state = leader, state
         self._groups: deque[_Group] = deque()
 
@@ -39,7 +47,7 @@ class Reads:
         """True if more could be answered at once."""
         for call in self.watchers.take_due(now):
             self._groups.appendleft(_Group(0, 0, deque([call])))  # confirmed when it first came
-        self.turns.advance(now)
+        has_more_turns = self.turns.advance(now)
         context = Context(self._state, self._state.head.now_us)
         cost = 0
         while self._groups and self._is_confirmed(self._groups[0]):
@@ -52,8 +60,8 @@ class Reads:
         if self.queue and len(self._groups) < GROUPS_IN_FLIGHT:
             calls = deque(self.queue.take(GROUP_CALLS, FRAME_BYTES))
             self._groups.append(_Group(self._leader.request_round(), commit, calls))
-            return not self._leader.followers
-        return False
+            return has_more_turns or not self._leader.followers
+        return has_more_turns
 
     def abandon(self) -> None:
         grouped = [call for group in self._groups for call in group.calls]
@@ -70,7 +78,10 @@ class Reads:
         if caller.is_backlogged:
             caller.reply(tag, OVERLOADED)
         elif method == methods.AWAIT_TURN:
-            self.turns.join(call, now)
+            self.turns.await_turn(call)
+        elif method == methods.TAKE_TURN:
+            self.turns.take(call)
+            return 1 + int(request.slots)
         elif not (method == methods.WATCH and may_wait and self.watchers.park(call, now)):
             caller.reply(tag, reply := machine.answer(context, method, request))
             return _PAGE_COST if method in _PAGED else 1 + len(reply) // 8192

@@ -26,13 +26,16 @@ class Writes:
     def is_idle(self) -> bool:
         return not self._in_flight
 
-    def propose(self, now: float, format_: int) -> None:
+    def propose(self, now: float, format_: int) -> list[Call]:
+        """Returns the calls that it has put in the log."""
         tick_is_due = _microseconds(now - TICK_S) >= self._stamped_us
+        proposed = []
         while (self.queue or tick_is_due) and len(self._in_flight) < ENTRIES_IN_FLIGHT:
-            self.append(now, format_)
+            proposed += self.append(now, format_)
             tick_is_due = False
+        return proposed
 
-    def append(self, now: float, format_: int) -> None:
+    def append(self, now: float, format_: int) -> list[Call]:
         """Stamped as it is appended, so no stretch of time is ever counted twice."""
         calls = self.queue.take(ENTRY_WORK, FRAME_BYTES)
         now_us = _microseconds(now)
@@ -46,6 +49,7 @@ class Writes:
         )
         self._stamped_us = now_us
         self._in_flight[self._raft.propose(batch.SerializeToString())] = calls
+        return calls
 
     def applied(self, index: int, replies: list[bytes]) -> None:
         if calls := self._in_flight.pop(index, None):

@@ -9,7 +9,7 @@ import grpc
 from fencepost_model.identity import Identity
 from fencepost_model.methods import METHODS, Route
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.lanes_pb2 import AWAIT_TURN, WATCH, Method
+from fencepost_proto.lanes_pb2 import AWAIT_TURN, TAKE_TURN, WATCH, Method
 from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
 from fencepost_service.core.calls import NOT_LEADER, OUTCOME_UNKNOWN, OVERLOADED
 from fencepost_service.core.replica import Replica
@@ -115,7 +115,7 @@ class Unary:
         return caller
 
     async def _forward(self, identity: Identity, method: Method, request: bytes) -> bytes:
-        async with self._forwarding[method in (WATCH, AWAIT_TURN)]:
+        async with self._forwarding[method in (WATCH, AWAIT_TURN, TAKE_TURN)]:
             channel = self._links.channel(self._replica.leader)
             if channel is None:
                 return NOT_LEADER

@@ -2,80 +2,94 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from fencepost import request
+from fencepost._leases.lines import LAST_TRY_S, Place
 from fencepost._leases.renewer import TTL_TOO_SHORT, Renewer
 from fencepost._process import clock
 from fencepost._transport.calls import Call, Room
 from fencepost._transport.dispatch import Dispatcher
 from fencepost._transport.execution import Executor
-from fencepost.arguments import Duration, seconds, ttl_ms
+from fencepost.arguments import Duration, build, seconds, ttl_ms
 from fencepost.errors import Blocked, OutcomeUnknown
 from fencepost.holding import Held
 from fencepost.request import Request
 from fencepost.results import outcome_from_wire
-from fencepost.steps import Acquire, Guard, Step
-from fencepost_model import validation
+from fencepost.steps import Acquire, Guard, Put, Step
 from fencepost_model.errors import (
     FencepostError,
     LeaseHeld,
-    Overloaded,
     Retired,
     StaleFence,
     Unavailable,
 )
 from fencepost_proto import transitions_pb2 as pb
-from fencepost_proto.lanes_pb2 import AWAIT_TURN, VOID
-from fencepost_proto.sessions_pb2 import Key, Turn
+from fencepost_proto.lanes_pb2 import VOID
+from fencepost_proto.sessions_pb2 import TurnRequest
 
-POLLS_IN_FLIGHT = 1024
-POLL_S = 1.0
-"""How long the leader sits on a poll."""
-LAST_TRY_S = 1.5
-"""How long a try that begins after `wait` still waits for a leader or an epoch: one failover."""
+ARRIVALS_IN_FLIGHT = 1024
 _MOST_RUN_OUTS = 5
 
 
 class Acquirer:
-    def __init__(self, dispatcher: Dispatcher, renewer: Renewer) -> None:
-        self._dispatcher, self._renewer = dispatcher, renewer
+    def __init__(
+        self, dispatcher: Dispatcher, renewer: Renewer, prepare: Callable[[Step], Request]
+    ) -> None:
+        self._dispatcher, self._renewer, self._prepare = dispatcher, renewer, prepare
         # Its own, with no journal: after a crash, nobody is left to use the lease.
         self._executor = Executor(dispatcher, renewer)
-        self._polls = asyncio.Semaphore(POLLS_IN_FLIGHT)
+        self._arrivals = asyncio.Semaphore(ARRIVALS_IN_FLIGHT)
 
-    async def win(self, key: str, owner: str, ttl: Duration, wait: Duration | None) -> Held:
-        """Most of its TTL is still to come."""
+    async def win(
+        self,
+        key: str,
+        slots: int,
+        acquire: Acquire,
+        wait: Duration | None,
+        publish: bytes | None,
+    ) -> Held:
+        """Of the key, or with `slots` of one of the keys that it is the prefix of.
+
+        Most of the lease's TTL is still to come.
+        """
         self._dispatcher.check_caller()
-        steps = (Step(key, Acquire(owner, ttl)),)
-        transition = request.encode(steps)
-        validation.check_transition(transition)
         give_up_at = math.inf if wait is None else clock.now() + seconds(wait, "wait")
-        ran_out = 0
+        asking = build(TurnRequest, key=key, slots=slots, owner=acquire.owner, patient=True)
+        step = Step(key, acquire, None if publish is None else Put(publish, ephemeral=True))
+        self._prepare(replace(step, key=key or "0") if slots else step)  # refuse before waiting
+        place = Place(self._dispatcher, self._arrivals, asking)
+        try:
+            for _ in range(_MOST_RUN_OUTS):
+                with suppress(StaleFence):  # it ran out on its way here
+                    return await self._win_once(place, step, acquire.ttl, give_up_at)
+            raise Unavailable(TTL_TOO_SHORT)
+        except BaseException:
+            place.leave()
+            raise
+
+    async def _win_once(self, place: Place, step: Step, ttl: Duration, give_up_at: float) -> Held:
         while True:
-            with suppress(TimeoutError):  # then one last try, which says who is in the way
-                await self._await_turn(key, give_up_at)
+            key = await place.await_turn(give_up_at)
             soon = max(give_up_at, clock.now() + LAST_TRY_S)
             await self._dispatcher.wait_for_room(soon)
+            self._dispatcher.hurry()  # the last holder's release may be ours, and unanswered
             sent_at = clock.lease_now()
             try:
-                prepared = request.prepare(transition, steps, self._executor.epoch)
-                guard = await self._acquire(prepared, soon)
-            except (LeaseHeld, Blocked):
+                guard = await self._acquire(self._prepare(replace(step, key=key)), soon)
+                break
+            except (LeaseHeld, Blocked):  # a plain Acquire came first
                 if clock.now() >= give_up_at:
                     raise
-                continue
-            timeout = max(self._dispatcher.timeout, give_up_at - clock.now())
-            try:
-                return await self._renewer.keep(guard, ttl_ms(ttl), sent_at, timeout)
-            except StaleFence:  # it ran out on its way here
-                ran_out += 1
-                if ran_out >= _MOST_RUN_OUTS:
-                    raise Unavailable(TTL_TOO_SHORT) from None
-            except BaseException:
-                self._renewer.release(guard)
-                raise
+        timeout = max(self._dispatcher.timeout, give_up_at - clock.now())
+        try:
+            return await self._renewer.keep(guard, ttl_ms(ttl), sent_at, timeout)
+        except BaseException:
+            self._renewer.release(guard)
+            raise
 
     async def _acquire(self, prepared: Request, give_up_at: float) -> Guard:
         """Its doubts are not the caller's, who could only take them for doubts about a write."""
@@ -109,21 +123,3 @@ class Acquirer:
             outcome = self._dispatcher.answer_to(voiding, pb.Receipt).outcome
             if outcome.fences:
                 self._renewer.release(outcome_from_wire(acquire, outcome).guard)
-
-    async def _await_turn(self, key: str, give_up_at: float) -> None:
-        dispatcher, left = self._dispatcher, give_up_at - clock.now()
-        if left <= 0:
-            raise TimeoutError
-        async with asyncio.timeout(left if left < math.inf else None):
-            while True:
-                try:
-                    async with self._polls:
-                        turn = await dispatcher.ask(
-                            AWAIT_TURN, Key(key=key), Turn, dispatcher.timeout + POLL_S, Room.PARKED
-                        )
-                except (Unavailable, Overloaded):
-                    if dispatcher.is_open:  # an outage does not end a wait
-                        continue
-                    raise
-                if turn.granted:
-                    return
