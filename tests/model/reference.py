@@ -1,6 +1,7 @@
 """The contract as a small in-memory model. It shares no code with the product."""
 
 from collections import Counter
+from copy import copy
 from dataclasses import dataclass, replace
 from hashlib import sha256
 
@@ -32,18 +33,32 @@ class Reference:
         self.capacity, self.slots, self.batch, self.retention = capacity, slots, batch, retention
         self.now = self.revision = 0
         self.records, self.leases = {}, {}  # by (tenant, key); the last item is the expiry
+        self.parents = {}  # of each live child
+        self.quotas = {}  # by tenant: the most keys, and the most bytes
         self.v1, self.v2 = {}, {}
         self.active, self.retired, self.reclaiming = 1, 0, []
         self.bound, self.last_bound = Counter(), {}
         self.facts, self.progress, self.duties = {}, {}, {}
 
     def record(self, path):
+        """Its payload, generation, fence, owner, revision, ephemeral flag and expiry."""
         found = self.records.get(path)
-        return found if found and found[-1] > self.now else None
+        is_live = found and found[-1] > self.now and (self.lease(path) or not found[5])
+        return found if is_live else None
 
     def lease(self, path):
         found = self.leases.get(path)
         return found if found and found[-1] > self.now else None
+
+    def children(self, path):
+        return [
+            child for child, parent in self.parents.items() if parent == path and self.lease(child)
+        ]
+
+    def use(self, tenant):
+        """What has expired counts until it is swept."""
+        keys = [path for path in self.records.keys() | self.leases.keys() if path[0] == tenant]
+        return len(keys), sum(len(self.records[path][0]) for path in keys if path in self.records)
 
     def holds(self, tenant, guard):
         return (self.lease((tenant, guard.key)) or ())[:2] == (guard.owner, guard.fence)
@@ -84,23 +99,43 @@ class Reference:
         del self.reclaiming[: self.batch]
 
     def transition(self, tenant, steps):
-        before = dict(self.records), dict(self.leases), dict(self.duties)
-        try:
-            results = [self._step(tenant, step) for step in steps]
-        except No:
-            self.records, self.leases, self.duties = before
-            raise
+        """Each step is judged as if it were alone. A parent is then given up last."""
+        for step in steps:
+            self._copy()._step(tenant, step)
+        ends = {
+            step.key
+            for step in steps
+            if (step.release or isinstance(step.lease, fp.Transfer))
+            and self.children((tenant, step.key))
+        }
+        given = {(tenant, step.key) for step in steps if isinstance(step.lease, fp.Transfer)}
+        declares_in_transfer = any(
+            step.oblige
+            and isinstance(step.lease, fp.Guard | fp.Renew)
+            and self.parents.get((tenant, step.key)) in given
+            for step in steps
+        )
+        after = self._copy()
+        results = {
+            step.key: after._step(tenant, step)
+            for step in sorted(steps, key=lambda step: step.key in ends)
+        }
+        limits = self.quotas.get(tenant, (None, None))
+        for before, use, most in zip(self.use(tenant), after.use(tenant), limits, strict=True):
+            require(most is None or use <= max(before, most), "QUOTA_EXCEEDED")
+        require(not declares_in_transfer, "OBLIGATION_CONFLICT")
+        self.records, self.leases = after.records, after.leases
+        self.parents, self.duties = after.parents, after.duties
         self.revision += 1
-        return self.revision, results
+        return self.revision, [results[step.key] for step in steps]
 
     def keep_alive(self, tenant, guard, ttl):
         require(self.holds(tenant, guard), "STALE_FENCE")
-        owner, fence, expiry = self.leases[tenant, guard.key]
-        self.leases[tenant, guard.key] = owner, fence, max(expiry, self.now + ttl)
+        self._extend((tenant, guard.key), ttl)
 
     def release(self, tenant, guard):
         if self.holds(tenant, guard):
-            del self.leases[tenant, guard.key]
+            self._end((tenant, guard.key))
             self.revision += 1
 
     def sweep(self):
@@ -108,11 +143,12 @@ class Reference:
             (table, path)
             for table in (self.records, self.leases)
             for path, row in table.items()
-            if row[-1] <= self.now
+            if row[-1] <= self.now or (table is self.records and not self.record(path))
         ]
         self.revision += len({path for _, path in dead})
         for table, path in dead:
             del table[path]
+        self.parents = {child: self.parents[child] for child in self.parents if self.lease(child)}
 
     def bind(self, tenant, name, content, requires):
         if (tenant, name) in self.facts:
@@ -161,48 +197,96 @@ class Reference:
         require((tenant, named) not in self.duties, "OBLIGATION_CONFLICT")
         self.duties[tenant, named] = Duty("OUTSTANDING", fence, 1)
 
-    def _step(self, tenant, step):
-        path, action, mutation = (tenant, step.key), step.lease, step.mutation
-        record, named = self.record(path), step.oblige and replace(step.oblige, key=step.key)
-        blockers = {
+    def _copy(self):
+        copied = copy(self)
+        for table in ("records", "leases", "parents", "duties"):
+            setattr(copied, table, dict(getattr(self, table)))
+        return copied
+
+    def _extend(self, path, ttl):
+        root = self.parents.get(path, path)
+        for each in (root, *self.children(root)):
+            owner, fence, expiry = self.leases[each]
+            self.leases[each] = owner, fence, max(expiry, self.now + ttl)
+
+    def _end(self, path):
+        """A child's row stays until it is swept."""
+        for child in [child for child, parent in self.parents.items() if parent == path]:
+            self.leases[child] = (*self.leases[child][:2], 0)
+            del self.parents[child]
+        if path in self.records and self.records[path][5]:
+            del self.records[path]
+        self.parents.pop(path, None)
+        self.leases.pop(path, None)
+
+    def _blockers(self, path):
+        return {
             other: duty
             for (owner, other), duty in self.duties.items()
             if (owner, other.key) == path and duty.state in BLOCKING
         }
-        claims = False
-        if isinstance(action, fp.Acquire):
+
+    def _step(self, tenant, step):
+        path, action, revision = (tenant, step.key), step.lease, self.revision + 1
+        record, named = self.record(path), step.oblige and replace(step.oblige, key=step.key)
+        blockers, claims = self._blockers(path), False
+        if isinstance(action, fp.AcquireUnder):
+            require(self.holds(tenant, action.parent), "STALE_FENCE")
+            require((tenant, action.parent.key) not in self.parents, "NESTED_LEASE")
+        if isinstance(action, fp.Acquire | fp.AcquireUnder | None):
             claims = named in blockers and blockers[named] == Duty("OUTSTANDING", 0, 1)
             require(claims or not blockers, "BLOCKED")
             require(not self.lease(path), "LEASE_HELD")
-            require(action.expected_fence in (None, record[2] if record else 0), "STALE_FENCE")
-            self.leases[path] = action.owner, self.revision + 1, self.now + action.ttl
-        elif isinstance(action, fp.Renew):
-            self.keep_alive(tenant, action.guard, action.ttl)
+            expected_fence = action and action.expected_fence
+            require(expected_fence in (None, record[2] if record else 0), "STALE_FENCE")
+            self._end(path)
         else:
-            require(self.holds(tenant, action), "STALE_FENCE")
-        owner, fence, _ = self.leases[path]
+            require(self.holds(tenant, getattr(action, "guard", action)), "STALE_FENCE")
+
+        if isinstance(action, fp.Acquire):
+            self.leases[path] = action.owner, revision, self.now + action.ttl
+        elif isinstance(action, fp.AcquireUnder):
+            parent = self.parents[path] = tenant, action.parent.key
+            self.leases[path] = action.parent.owner, revision, self.leases[parent][-1]
+        elif isinstance(action, fp.Transfer):
+            family = [path, *self.children(path)]
+            require(not any(map(self._blockers, family)), "BLOCKED")
+            self.parents.pop(path, None)
+            for each in family:
+                self.leases[each] = action.to, revision, self.leases[each][-1]
+        if isinstance(action, fp.Renew | fp.Transfer):
+            self._extend(path, action.ttl)
+        owner, fence, _ = self.leases.get(path, ("", revision, 0))
         if claims:
             self.duties[tenant, named] = Duty("OUTSTANDING", fence, 2)
         elif named:
             require(not blockers, "BLOCKED")
             self._declare(tenant, named, fence)
 
-        if isinstance(mutation, fp.Create):
-            require(not record, "ALREADY_EXISTS")
-            record = b"", 0, 0, "", float("inf")
-        elif mutation:
-            require(record, "NO_RECORD")
-            require(record[1] == mutation.expected_generation, "GENERATION_MISMATCH")
-        if isinstance(mutation, fp.Delete):
-            record = None
-        elif mutation:
-            expiry = self.now + mutation.ttl if mutation.ttl else record[-1]
-            if not isinstance(mutation, fp.RefreshTtl):
-                record = mutation.payload, record[1] + 1, fence, owner, expiry
-            record = (*record[:-1], expiry)
         self.records.pop(path, None)
-        if record:
+        if record := self._mutate(record, step.mutation, fence, owner):
             self.records[path] = record
         if step.release:
-            del self.leases[path]
-        return fence, record[1] if record else 0
+            self._end(path)
+        return fence, self.records[path][1] if path in self.records else 0
+
+    def _mutate(self, record, mutation, fence, owner):
+        _, generation, _, _, revision, ephemeral, expiry = record or (b"", 0, 0, "", 0, False, 0)
+        if isinstance(mutation, fp.Create):
+            require(not record, "ALREADY_EXISTS")
+        elif isinstance(mutation, fp.Put | fp.Remove):
+            require(mutation.if_revision in (None, revision), "REVISION_MISMATCH")
+        elif mutation:
+            require(record, "NO_RECORD")
+            require(generation == mutation.expected_generation, "GENERATION_MISMATCH")
+        if mutation is None:
+            return record
+        if isinstance(mutation, fp.Delete | fp.Remove):
+            return None
+        if isinstance(mutation, fp.Create | fp.Put):
+            ephemeral, expiry = mutation.ephemeral, float("inf")
+        if mutation.ttl:
+            expiry = self.now + mutation.ttl
+        if isinstance(mutation, fp.RefreshTtl):
+            return (*record[:-1], expiry)
+        return mutation.payload, generation + 1, fence, owner, self.revision + 1, ephemeral, expiry

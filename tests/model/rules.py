@@ -30,7 +30,7 @@ class Rules:
         return machine.apply(self.state, batch)[0][0]
 
     def read(self, method, message, tenant="t"):
-        methods.admit(method, message.SerializeToString(), Role.READER, formats.FEATURES)
+        methods.admit(method, message.SerializeToString(), Role.READER, formats.ALL_FEATURES)
         return machine.answer(Context(self.state, self.state.head.now_us, tenant), method, message)
 
     def wait(self, seconds):

@@ -5,7 +5,9 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from random import Random
+from unittest import mock
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
@@ -14,19 +16,30 @@ import fencepost as fp
 from fencepost import request
 from fencepost.facts import obligation_to_wire
 from fencepost.steps import guard_to_wire
-from fencepost_model import lifecycle
+from fencepost_model import children, leases, lifecycle, quotas, validation
+from fencepost_model.errors import InvalidRequest
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto import transitions_pb2 as pb
+from fencepost_proto.admin_pb2 import TenantLimits, TenantQuota
 from fencepost_proto.errors_pb2 import Code, Done
 from fencepost_proto.facts_pb2 import Binding, BindRequest, ObligationPage, ObligationQuery
 from fencepost_proto.obligations_pb2 import ObligationState
-from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key, LeaseReply, ListRequest, RecordPage
+from fencepost_proto.sessions_pb2 import (
+    CountPage,
+    KeepAliveRequest,
+    Key,
+    LeasePage,
+    LeaseQuery,
+    LeaseReply,
+    ListRequest,
+    RecordPage,
+)
 from fencepost_proto.state_pb2 import Expiry
 from fencepost_storage import audit
 from tests.model.reference import No, Reference
 from tests.model.rules import Rules
 
-KEYS, TENANTS = ("a", "a/b", "é\0"), ("t", "t2")
+KEYS, TENANTS = ("a", "a/b", "ab", "é\0"), ("t", "t2")
 tenants = st.sampled_from(("t", "t", "t", "t2"))
 randoms = st.integers(0, 2**32).map(Random)
 
@@ -71,23 +84,37 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             random.choice(("op", "op", "f")), "push", bytes([random.randrange(3)]) * 32
         )
 
-    def step(self, random, tenant, key, may_oblige):
+    def step(self, random, tenant, key, is_v2):
         record, ttl = self.model.record((tenant, key)), random.choice((0.5, 1, 3))
         guard, fence = self.guard(random, tenant, key), record[2] if record else 0
-        acquire = fp.Acquire(random.choice("xy"), ttl, random.choice((None, None, fence, 1)))
-        is_held = bool(self.model.lease((tenant, key))) != (random.random() < 0.1)
+        expected_fence, owner = random.choice((None, None, None, fence, 1)), random.choice("xy")
+        others = [other for other in KEYS if other != key]
+        parent = random.choice([k for k in others if self.model.lease((tenant, k))] or others)
+        under = fp.AcquireUnder(self.guard(random, tenant, parent), expected_fence)
+        if bool(self.model.lease((tenant, key))) != (random.random() < 0.1):
+            actions = [guard, fp.Renew(guard, ttl)] + [fp.Transfer(guard, owner, ttl)] * is_v2
+        else:
+            actions = [fp.Acquire(owner, ttl, expected_fence)] * 2 + [
+                under,
+                under,
+                under,
+                None,
+            ] * is_v2
+        action = random.choice(actions)
+
         generation = (record[1] if record else 0) + (random.random() < 0.1)
         payload, life = random.choice((b"", b"p", b"q" * 3000)), random.choice((None, 0.5, 2))
-        changes = [fp.Update(payload, generation, life)] * 2
-        changes += [fp.Delete(generation), fp.RefreshTtl(generation, ttl), None]
-        exists = bool(record) != (random.random() < 0.1)
-        return fp.Step(
-            key,
-            random.choice((guard, fp.Renew(guard, ttl))) if is_held else acquire,
-            random.choice(changes) if exists else fp.Create(payload, life),
-            release=random.random() < 0.25,
-            oblige=self.obligation(random) if may_oblige and random.random() < 0.25 else None,
-        )
+        ephemeral = is_v2 and action is not None and random.random() < 0.3
+        if_revision = random.choice((None, record[4] if record else 0, 1))
+        changes = [fp.Create(payload, life, ephemeral)] * 5
+        if bool(record) != (random.random() < 0.1):
+            changes = [fp.Update(payload, generation, life)] * 2
+            changes += [fp.Delete(generation), fp.RefreshTtl(generation, ttl), None]
+        changes += [fp.Put(payload, if_revision, life, ephemeral), fp.Remove(if_revision)] * is_v2
+        if action is None:
+            return fp.Step(key, None, random.choice([change for change in changes if change]))
+        oblige = self.obligation(random) if is_v2 and random.random() < 0.2 else None
+        return fp.Step(key, action, random.choice(changes), random.random() < 0.2, oblige)
 
     def send(self, tenant, prepared, made_for, run, reconciler=False):
         self.sent.append((tenant, prepared, made_for, run, reconciler))
@@ -104,8 +131,13 @@ class RulesMatchTheReference(RuleBasedStateMachine):
     def transition(self, random, tenant, times):
         for _ in range(times):
             epoch = random.choice((0, self.model.active + 1, *[self.model.active] * 8))
-            keys = random.sample(KEYS, random.choice((1, 1, 2)) if epoch else 1)
-            steps = [self.step(random, tenant, key, may_oblige=epoch) for key in keys]
+            keys = random.sample(KEYS, random.choice((1, 1, 2, 3)) if epoch else 1)
+            steps = [self.step(random, tenant, key, is_v2=epoch > 0) for key in keys]
+            try:
+                validation.check_transition(request.encode(steps))
+            except InvalidRequest as error:
+                assert "releases or transfers" in str(error)
+                continue
             prepared = self.rules.request(*steps, epoch=epoch)
             self.send(tenant, prepared, prepared.body, partial(self.model.transition, steps=steps))
 
@@ -124,7 +156,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
 
     @rule(random=randoms, tenant=tenants)
     def void_then_execute(self, random, tenant):
-        steps = [self.step(random, tenant, "a", may_oblige=False)]
+        steps = [self.step(random, tenant, "a", is_v2=False)]
         prepared = self.rules.request(*steps, epoch=random.choice((0, None)))
         receipt = pb.Receipt.FromString(self.rules.apply(methods.VOID, prepared, tenant))
         want = self.model.execute(
@@ -150,11 +182,33 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         self.model.now += min(seconds, 1)
         if sweep:
             self.rules.apply(methods.EXPIRE, Expiry(paths=self.rules.state.expired_paths(100)))
+            with mock.patch.object(children, "CLEAN_UP_SLICE", 2):
+                while ended := next(self.rules.state.ended_parents.scan("", ""), None):
+                    self.rules.apply(methods.EXPIRE, Expiry(ended_parent=ended[0]))
+            assert not self.rules.state.head.ended_parents
+            assert len(list(self.rules.state.children.scan("", ""))) == len(
+                [child for child in self.model.parents if self.model.lease(child)]
+            )
             self.model.sweep()
             stored = {
                 tuple(path.split("/", 1)) for path, _ in self.rules.state.sessions.scan("", "")
             }
             assert stored == self.model.records.keys() | self.model.leases.keys()
+
+    @rule(tenant=tenants, keys=st.sampled_from((-1, -1, 3)), size=st.sampled_from((-1, -1, 6001)))
+    def limit(self, tenant, keys, size):
+        """Two rows at a time, so that other rules run while the use is being counted."""
+        limits = TenantLimits(tenant=tenant, keys=keys, record_bytes=size)
+        with mock.patch.object(quotas, "COUNT_SLICE_ROWS", 2):
+            got = TenantQuota.FromString(self.rules.apply(methods.LIMIT_TENANT, limits, ""))
+        if got.is_counted:
+            self.model.quotas[tenant] = [None if most < 0 else most for most in (keys, size)]
+
+    @invariant()
+    def uses_agree(self):
+        for quota in (usage.quota for usage in self.rules.state.head.usages):
+            if quota.is_counted:
+                assert (quota.keys, quota.record_bytes) == self.model.use(quota.tenant)
 
     @rule(times=st.integers(1, 2))
     def maintain(self, times):
@@ -227,9 +281,21 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         model, read = self.model, self.rules.read
         for tenant in TENANTS:
             page = RecordPage.FromString(read(methods.LIST_RECORDS, ListRequest(), tenant))
-            got = [(r.key, r.payload, r.generation, r.fence, r.owner) for r in page.records]
-            assert got == [(k, *r[:4]) for k in KEYS if (r := model.record((tenant, k)))]
+            got = [
+                (r.key, r.payload, r.generation, r.fence, r.owner, r.revision, r.ephemeral)
+                for r in page.records
+            ]
+            assert got == [(k, *r[:6]) for k in KEYS if (r := model.record((tenant, k)))]
             assert page.revision == model.revision
+            count = CountPage.FromString(read(methods.COUNT_RECORDS, ListRequest(), tenant)).count
+            assert count == len(got)
+            live = [key for key in KEYS if model.lease((tenant, key))]
+            for under in (None, *live):
+                query = LeaseQuery(under=under)
+                page = LeasePage.FromString(read(methods.LIST_LEASES, query, tenant))
+                parents = {key: model.parents.get((tenant, key), ("", ""))[1] for key in live}
+                want = [(key, parents[key]) for key in live if under in (None, parents[key])]
+                assert [(lease.key, lease.parent.key) for lease in page.leases] == want
             for key in KEYS:
                 lease = LeaseReply.FromString(read(methods.GET_LEASE, Key(key=key), tenant))
                 got = lease.owner, lease.fence, model.now + lease.time_left_ms / 1000
@@ -257,7 +323,9 @@ class RulesMatchTheReference(RuleBasedStateMachine):
 def test_the_same_settlement_twice_changes_nothing():
     machine = RulesMatchTheReference()
     machine.bind(content=b"1", needs=None, tenant="t")
-    machine.transition(random=Random(383), tenant="t", times=1)  # declares an obligation
+    step = fp.Step("a", fp.Acquire("x", 1), oblige=fp.Obligation("op", "push", bytes(32)))
+    prepared = machine.rules.request(step)
+    machine.send("t", prepared, prepared.body, partial(machine.model.transition, steps=[step]))
     for _ in range(2):
         machine.settle(random=Random(0), state="QUARANTINED")
         machine.reads_agree()
@@ -267,3 +335,38 @@ def test_the_same_settlement_twice_changes_nothing():
 
 TestRulesMatchTheReference = RulesMatchTheReference.TestCase
 TestRulesMatchTheReference.settings = settings(max_examples=40, stateful_step_count=100)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "broken"),
+    [
+        (leases, "fence_of", lambda session, _source: session.fence),
+        (leases, "first_fence", lambda session: session.fence),
+        (children, "blocked_key", lambda *_: None),
+        (children, "parent_ends", lambda *_: None),
+        (quotas, "check", lambda *_: None),
+    ],
+    ids=["old fence", "children left behind", "blocked child", "no clean-up", "no quota"],
+)
+def test_the_reference_notices_a_broken_rule(monkeypatch, module, name, broken):
+    monkeypatch.setattr(module, name, broken)
+    with pytest.raises(AssertionError) as failure:
+        for seed in range(20):
+            walk(Random(seed))
+    assert failure.traceback[-1].path == Path(__file__)
+
+
+def test_the_same_walks_pass_with_sound_rules():
+    for seed in range(20):
+        walk(Random(seed))
+
+
+def walk(random):
+    machine = RulesMatchTheReference()
+    machine.limit(tenant="t", keys=random.choice((-1, 3)), size=-1)
+    for _ in range(40):
+        machine.transition(random=random, tenant="t", times=2)
+        machine.maintain(times=2)
+        machine.time_passes(seconds=0.25, sweep=random.random() < 0.5)
+        machine.reads_agree()
+    machine.teardown()

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from itertools import count
 
 import fencepost as fp
 from fencepost._transport.dispatch import Dispatcher
@@ -50,18 +51,30 @@ class Application(Program):
         self.tenant, self.name = tenant, name
         self.completed = 0
         self.guards, self.generations, self.successors = {}, {}, {}
-        self.sent = []
+        self.sent, self.old_guards = [], []
         self.watcher = None
+        self._serials = count()
 
     def begin(self):
         self.repeat(self.act)
         self.repeat(self.take_turn)
+        if self.oracle.lines.are_kept:
+            self.repeat(self.take_turn)
         self.loop.start(self.watch())
+        self.repeat(self.follow)
 
     async def act(self):
         await asyncio.sleep(self.random.uniform(0, 0.08))
-        actions = (self.write, self.read, self.list, self.renew, self.resend, self.bind)
-        await self.random.choices(actions, (12, 5, 1, 2, 2, 1))[0](self.random.choice(KEYS))
+        actions = (
+            self.write,
+            self.read,
+            self.list,
+            self.leases,
+            self.renew,
+            self.resend,
+            self.bind,
+        )
+        await self.random.choices(actions, (14, 5, 1, 1, 2, 2, 1))[0](self.random.choice(KEYS))
 
     async def write(self, key):
         keys = {key: None, self.random.choice((key, key, *KEYS)): None}
@@ -74,12 +87,15 @@ class Application(Program):
             await self.settle(blocked.obligation)
         except fp.Rejected:
             pass
+        except fp.InvalidRequest as error:
+            assert "releases or transfers" in str(error)
         else:
             for step, result in zip(steps, outcome.steps if outcome else (), strict=False):
                 self.generations[step.key] = result.generation
-                if not step.release:
-                    self.guards[step.key] = result.guard
-                    self._believe(result.guard, sent_at, step.lease.ttl)
+                if step.lease and not step.release:
+                    self._receiver_of(result.guard).guards[step.key] = result.guard
+                    if isinstance(step.lease, fp.Acquire | fp.Renew):
+                        self._believe(result.guard, sent_at, step.lease.ttl)
 
     async def resend(self, _key):
         if self.sent:
@@ -88,15 +104,24 @@ class Application(Program):
             self.oracle.told(self.tenant, request, answer, may_be_resent=True)
 
     async def read(self, key):
-        since = self.oracle.state.head.revision
+        since = self.oracle.moment()
         record = await self.client.get(key)
         self.oracle.check_read(f"{self.tenant}/{key}", since, record and record.payload)
         self.generations[key] = record.generation if record else 0
 
     async def list(self, _key):
-        since, listing = self.oracle.state.head.revision, self.client.list()
+        since, listing = self.oracle.moment(), self.client.list()
         records = await listing
         self.oracle.check_listing(self.tenant, since, listing.revision, records)
+
+    async def leases(self, key):
+        """Also how it learns the guards of children that it was given with their parent."""
+        since, under = self.oracle.moment(), self.random.choice((None, key))
+        listed = await self.client.leases(under=under)
+        self.oracle.check_leases(self.tenant, since, listed, is_whole=not under)
+        self.guards |= {
+            each.key: each.guard for each in listed if each.owner == self.name and each.key in KEYS
+        }
 
     async def renew(self, key):
         if guard := self.guards.get(key):
@@ -117,45 +142,83 @@ class Application(Program):
             await self.client.settle(obligation, state, self.random.randbytes(32), successor)
 
     async def take_turn(self):
-        """Holds a key that the tenant's other program wants too."""
-        random, client = self.random, self.client
+        """Holds a key or a slot that the tenant's other program wants too."""
+        random, client, lines = self.random, self.client, self.oracle.lines
         await asyncio.sleep(random.uniform(0, 0.5))
         ttl, wait = random.choice((0.4, 1, 3)), random.choice((None, None, 0, 0.5))
-        with suppress(fp.LeaseHeld, fp.StaleFence, TimeoutError):
-            async with (
-                asyncio.timeout(random.choice((None, None, None, random.uniform(0, 0.05)))),
-                client.hold(LOCK, self.name, ttl, wait) as held,
-            ):
-                self.oracle.holds(self.tenant, held, self.loop)
-                await asyncio.sleep(random.uniform(0, 1.3 * ttl))
-                if random.random() < 0.3:  # and try to keep it while that is on its way
-                    step = fp.Step(LOCK, held.guard, release=True)
-                    self.loop.start(self._in_the_background([step]))
-                    await asyncio.sleep(random.choice((0, 0.001)))
-                    async with client.keep(held.guard, ttl) as again:
-                        self.oracle.holds(self.tenant, again, self.loop)
-                        await asyncio.sleep(0.1)
+        owner, publish = (
+            f"{self.name}-{next(self._serials)}",
+            random.choice((None, random.randbytes(8))),
+        )
+        if random.random() < 0.25:
+            holding = client.hold_slot(LOCK, 2, owner, ttl, wait, publish)
+        else:
+            holding = client.hold(LOCK, owner, ttl, wait, publish)
+            if wait is None:
+                lines.begins(owner, self.tenant)
+        patience = random.choice((None, None, None, random.uniform(0, 0.05)))
+        try:
+            with suppress(fp.Rejected, TimeoutError):
+                async with asyncio.timeout(patience), holding as held:
+                    self.oracle.holds(self.tenant, held, self.loop)
+                    await asyncio.sleep(random.uniform(0, 0.1 if lines.are_kept else 1.3 * ttl))
+                    if random.random() < 0.4 and not lines.are_kept:
+                        await self._give_up_while_keeping(held.guard, ttl)
+        finally:
+            lines.leaves(owner)
+
+    async def _give_up_while_keeping(self, guard, ttl):
+        """A release or a transfer races with `keep`, of that lease or of a child."""
+        random, kept = self.random, guard
+        if random.random() < 0.6:
+            outcome = await self._execute([fp.Step(f"{guard.key}/child", fp.AcquireUnder(guard))])
+            kept = outcome.guard if outcome else guard
+        ends = (
+            fp.Step(guard.key, guard, release=True),
+            fp.Step(guard.key, fp.Transfer(guard, "heir", 0.1)),
+        )
+
+        async def give_up():
+            await asyncio.sleep(random.choice((0, 0.001, 0.05)))
+            await self._in_the_background([random.choice(ends)])
+
+        self.loop.start(give_up())
+        await asyncio.sleep(random.choice((0, 0.001)))
+        async with self.client.keep(kept, ttl) as held:
+            self.oracle.holds(self.tenant, held, self.loop)
+            await asyncio.sleep(0.1)
 
     async def watch(self):
         """Reads are cut short and fail, and still no event may be missed or repeated."""
-        prefix = self.random.choice(("", "b"))
-        self.watcher = self.oracle.watcher(self.tenant, prefix)
-        watch = self.client.watch(prefix, after=0)
+        prefix, leases = self.random.choice(("", "b")), self.random.random() < 0.5
+        self.watcher = self.oracle.watcher(self.tenant, prefix, leases)
+        watch = self.client.watch(prefix, after=0, leases=leases)
         while True:
-            with suppress(fp.Unavailable, TimeoutError):
+            await asyncio.sleep(0.01)
+            with suppress(fp.Unavailable, fp.Unsupported, TimeoutError):
                 async with asyncio.timeout(0.3):
                     async for event in watch:
                         self.watcher.saw(event)
                     raise AssertionError("a watch ended in silence")
 
+    async def follow(self):
+        await asyncio.sleep(self.random.uniform(0, 2))
+        async with self.client.mirror() as mirror:
+            for _ in range(self.random.randint(5, 50)):
+                revision = mirror.revision
+                self.oracle.check_state(self.tenant, revision, mirror.values(), "wrong mirror")
+                self.world.tally["mirror states"] += 1
+                await mirror.changed()
+                assert mirror.revision > revision, "a mirror went back"
+
     async def _in_the_background(self, steps):
-        with suppress(fp.Rejected):
+        with suppress(fp.Rejected, *_REFUSALS):
             await self._execute(steps)
 
     async def _execute(self, steps):
         """Returns the outcome if it ran and we heard, and raises its rejection."""
         random, client = self.random, self.client
-        fits_v1 = len(steps) == 1 and not steps[0].oblige
+        fits_v1 = len(steps) == 1 and _fits_v1(steps[0])
         request = client.prepare(*steps, version=1 if fits_v1 and random.random() < 0.1 else 2)
         if not self.oracle.is_new(self.tenant, request):
             return None
@@ -188,22 +251,47 @@ class Application(Program):
 
     def _step(self, key):
         random = self.random
-        ttl = random.choice((0.15, 0.4, 1.2))
-        lease = (
-            fp.Renew(self.guards[key], ttl) if key in self.guards else fp.Acquire(self.name, ttl)
-        )
+        lease = self._lease_action(key)
         payload = random.randbytes(random.choice((8,) * 9 + (3000,)))
         life, generation = 0.3 if key == "brief" else None, self.generations.get(key, 0)
-        mutation = fp.Update(payload, generation, life) if generation else fp.Create(payload, life)
-        if generation and random.random() < 0.16:
-            mutation = fp.Delete(generation)
+        ephemeral = bool(lease) and random.random() < 0.25
+        if random.random() < 0.2:
+            mutation = random.choice((fp.Put(payload, None, life, ephemeral), fp.Remove()))
+        elif not generation:
+            mutation = fp.Create(payload, life, ephemeral)
+        else:
+            mutation = fp.Update(payload, generation, life)
+            mutation = fp.Delete(generation) if random.random() < 0.16 else mutation
+        if lease is None:
+            return fp.Step(key, None, mutation)
         oblige = None
-        if key in self.successors or random.random() < 0.15:
+        if key in self.successors or random.random() < 0.12:
             oblige = self.successors.pop(key, None) or self._obligation()
-        release = random.random() < 0.4
-        if release and key in self.guards:
-            self.oracle.give_up(f"{self.tenant}/{key}", self.guards.pop(key).fence)
+        release = random.random() < 0.3
+        if (release or isinstance(lease, fp.Transfer)) and key in self.guards:
+            self.old_guards.append(self.guards.pop(key))
         return fp.Step(key, lease, mutation, release, oblige)
+
+    def _lease_action(self, key):
+        random = self.random
+        ttl, roll = random.choice((0.15, 0.4, 1.2)), random.random()
+        old = [guard for guard in self.old_guards[-4:] if guard.key == key]
+        if old and roll < 0.1:
+            return old[-1]
+        if key in self.guards and roll < 0.3:
+            return fp.Transfer(self.guards[key], random.choice(self._colleagues()).name, ttl)
+        if key in self.guards:
+            return fp.Renew(self.guards[key], ttl)
+        if self.guards and roll < 0.65:
+            return fp.AcquireUnder(random.choice(list(self.guards.values())))
+        return None if roll > 0.9 else fp.Acquire(self.name, ttl)
+
+    def _colleagues(self):
+        programs = self.world.programs
+        return [each for each in programs if each.network.identity.tenant == self.tenant]
+
+    def _receiver_of(self, guard):
+        return next(each for each in self._colleagues() if each.name == guard.owner)
 
     def _obligation(self):
         return fp.Obligation("op", "push", self.random.randbytes(32))
@@ -211,7 +299,7 @@ class Application(Program):
     def _believe(self, guard, sent_at, ttl):
         """As the manual tells a program that keeps its own count."""
         until = sent_at + 0.98 * ttl / self.loop.rate
-        self.oracle.believe(f"{self.tenant}/{guard.key}", guard.fence, until)
+        self.oracle.leases.believe(f"{self.tenant}/{guard.key}", guard.fence, until)
 
 
 class Operator(Program):
@@ -225,10 +313,10 @@ class Operator(Program):
 
     async def act(self):
         await asyncio.sleep(self.random.uniform(0.2, 1.6))
-        actions = (self.add, self.remove, self.admin.move_leader, self.resize)
+        actions = (self.add, self.remove, self.admin.move_leader, self.resize, self.limit)
         with suppress(fp.InvalidRequest):  # such as a change that would lose the quorum
             if self.is_running:
-                await self.random.choices(actions, (3, 3, 2, 1))[0]()
+                await self.random.choices(actions, (3, 3, 2, 1, 2))[0]()
 
     async def add(self):
         world, head = self.world, self.oracle.state.head
@@ -251,3 +339,12 @@ class Operator(Program):
             tenant_share=self.random.choice((60, 100)),
         )
         self.world.tally["resizes"] += 1
+
+    async def limit(self):
+        await self.admin.quota("x", keys=self.random.choice((-1, 3, 5, 7)))
+        self.world.tally["quotas"] += 1
+
+
+def _fits_v1(step):
+    is_old_lease = isinstance(step.lease, fp.Acquire | fp.Renew | fp.Guard)
+    return is_old_lease and not step.oblige and isinstance(step.mutation, fp.Update | fp.Delete)

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 import grpc
 
-from fencepost_proto.lanes_pb2 import Replies
+from fencepost_proto.lanes_pb2 import TAKE_TURN, Replies
+from fencepost_proto.sessions_pb2 import Turn, TurnRequest
 
 
 class Network:
@@ -35,6 +36,7 @@ class Stream:
         self._network, self._world, self._voter = network, network.world, voter
         self._free_at = {"calls": 0.0, "replies": 0.0}
         self._life = None
+        self._waiters = {}  # by tag
         self._frame, self._arrived, self._reader = None, deque(), None
 
     # The client's end
@@ -44,6 +46,9 @@ class Stream:
         return lambda: self
 
     async def write(self, calls):
+        for tag, method, data in zip(calls.tags, calls.methods, calls.requests, strict=True):
+            if method == TAKE_TURN:
+                self._waiters[tag] = TurnRequest.FromString(data).owner
         self._carry("calls", self._deliver, calls)
 
     async def read(self):
@@ -57,6 +62,9 @@ class Stream:
         if (frame := self._arrived.popleft()) is None:
             empty = grpc.aio.Metadata()
             raise grpc.aio.AioRpcError(grpc.StatusCode.UNAVAILABLE, empty, empty, "it broke")
+        for tag, data in zip(frame.tags, frame.replies, strict=True):
+            if tag in self._waiters and Turn.FromString(data).ticket:
+                self._world.oracle.lines.has_place(self._waiters[tag])
         return frame
 
     # The voter's end

@@ -6,17 +6,29 @@ or a client is told must agree with that.
 
 from collections import defaultdict
 from hashlib import sha256
+from typing import NamedTuple
 
 import fencepost as fp
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP
 from fencepost_model import machine
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import obligations_pb2 as obligations
-from fencepost_proto.lanes_pb2 import EXECUTE
-from fencepost_proto.sessions_pb2 import Event, Record
+from fencepost_proto.lanes_pb2 import EXECUTE, KEEP_ALIVE, RELEASE
+from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, Record
 from fencepost_proto.state_pb2 import Batch
-from fencepost_proto.transitions_pb2 import ACQUIRE, Outcome, Request, Transition
+from fencepost_proto.transitions_pb2 import Guard, Outcome, Request, Transition
 from fencepost_storage import audit, state
+from tests.simulator.leases import Leases, Lines
+
+_RECORD_EVENTS = (Event.PUT, Event.DELETE, Event.EXPIRE)
+
+
+class Moment(NamedTuple):
+    """What was so when a call began."""
+
+    revision: int
+    ended_payloads: set
+    live_guards: set
 
 
 class Oracle:
@@ -28,15 +40,14 @@ class Oracle:
         self.leaders = {}
         self.outcomes = {}
         """By tenant and request ID."""
-        self.beliefs = {}
-        """By path: the fence that a program thinks it holds by its own count, and until when."""
+        self.leases, self.lines = Leases(world, self.state.head), Lines()
         self.events = []
         """Each as its revision, kind, path and payload."""
         self._runs = defaultdict(list)  # the outcomes of each tenant's body, under whatever ID
         self._bodies, self._ruled_out = set(), set()
         self._holders = []
         self._written = set()
-        self._fences = defaultdict(int)
+        self._keys_in_use = {}
         self._blocked = {}
 
     def observe(self, voter):
@@ -77,29 +88,47 @@ class Oracle:
             self._ruled_out.add(_body(tenant, request))
             self.world.tally["voids"] += 1
 
-    def check_read(self, path, since_revision, payload):
+    def moment(self):
+        leases = self.leases
+        return Moment(self.state.head.revision, leases.ended_payloads(), leases.live_guards())
+
+    def check_read(self, path, since, payload):
         may_be = [None]
         for revision, kind, changed, written in self.events:
-            if changed == path and kind != Event.LEASE_ENDED:
-                may_be = [*may_be, written] if revision > since_revision else [written]
-        may_have_expired = payload is None and path.endswith("brief")
-        assert may_have_expired or payload in may_be, "stale read"
+            if changed == path and kind in _RECORD_EVENTS:
+                may_be = [*may_be, written] if revision > since.revision else [written]
+        if self._may_have_expired(path, may_be):
+            may_be.append(None)
+        assert payload in may_be, "stale read"
+        assert payload not in since.ended_payloads, "an ephemeral record outlived its lease"
         self.world.tally["reads"] += 1
 
-    def check_listing(self, tenant, since_revision, listed_revision, records):
-        assert listed_revision >= since_revision, "stale listing"
-        found, stored = {f"{tenant}/{record.key}": record.payload for record in records}, {}
-        for revision, kind, path, payload in self.events:
-            is_ours = path.startswith(f"{tenant}/")
-            if is_ours and revision <= listed_revision and kind != Event.LEASE_ENDED:
-                stored[path] = payload
-        if f"{tenant}/brief" not in found:  # it may have expired
-            stored.pop(f"{tenant}/brief", None)
-        assert found == {path: each for path, each in stored.items() if each}, "wrong listing"
+    def check_listing(self, tenant, since, listed_revision, records):
+        assert listed_revision >= since.revision, "stale listing"
+        self.check_state(tenant, listed_revision, records, "wrong listing")
+        payloads = {record.payload for record in records}
+        assert not payloads & since.ended_payloads, "an ephemeral record outlived its lease"
         self.world.tally["listings"] += 1
 
-    def watcher(self, tenant, prefix):
-        return Watcher(self, tenant, prefix)
+    def check_state(self, tenant, at_revision, records, otherwise):
+        found, stored = {f"{tenant}/{record.key}": record.payload for record in records}, {}
+        for revision, kind, path, payload in self.events:
+            if revision <= at_revision and kind in _RECORD_EVENTS and path.startswith(f"{tenant}/"):
+                stored[path] = payload
+        for path in found.keys() | stored.keys():
+            has_expired = path not in found and self._may_have_expired(path, [stored[path]])
+            assert has_expired or found.get(path) == stored.get(path), otherwise
+
+    def check_leases(self, tenant, since, listed, is_whole):
+        found = {(f"{tenant}/{lease.key}", lease.fence) for lease in listed}
+        older = {guard for guard in found if guard[1] <= since.revision}
+        assert older <= since.live_guards, "a lease was listed after its end"
+        throughout = since.live_guards & self.leases.live_guards()
+        ours = {guard for guard in throughout if guard[0].startswith(f"{tenant}/")}
+        assert not is_whole or ours <= found, "a live lease was not listed"
+
+    def watcher(self, tenant, prefix, leases):
+        return Watcher(self, tenant, prefix, leases)
 
     def holds(self, tenant, held, loop):
         """A program is inside `hold` or `keep`."""
@@ -111,6 +140,10 @@ class Oracle:
         for body in self._bodies:
             assert len(self._runs[body]) <= 1, "a request ran under two IDs"
             assert not (body in self._ruled_out and self._runs[body]), "a ruled-out request ran"
+        for usage in self.state.head.usages:
+            rows = [row for _, row in self.state.sessions.scan(f"{usage.quota.tenant}/", "")]
+            size = sum(len(row.record.payload) + row.apart_bytes for row in rows)
+            assert (usage.quota.keys, usage.quota.record_bytes) == (len(rows), size), "a miscount"
         digests = set()
         for store in (self.state, *(voter.replica._state for voter in voters)):
             store.begin_flush()()
@@ -123,9 +156,20 @@ class Oracle:
         """`lost` is set by when the cluster could grant the key, whether or not it does."""
         self._holders = [each for each in self._holders if not each[2].call(each[1].lost.is_set)]
         for path, held, _ in self._holders:
-            session = self.state.sessions.get(path)
-            is_live = session and session.lease_expires_us > self.state.head.now_us
-            assert is_live and session.fence == held.guard.fence, "a lease ended before `lost`"
+            assert self.leases.is_live(path, held.guard.fence), "a lease ended before `lost`"
+
+    def _may_have_expired(self, path, payloads):
+        """Then it is absent to readers a moment before its event."""
+        return path.endswith("brief") or not self.leases.ended_payloads().isdisjoint(payloads)
+
+    def _check_quotas(self):
+        for usage in self.state.head.usages:
+            quota = usage.quota
+            before, limit_before = self._keys_in_use.get(quota.tenant, (0, None))
+            limit = quota.most_keys if quota.HasField("most_keys") else None
+            if limit is not None and limit == limit_before:
+                assert quota.keys <= max(limit, before), "a tenant passed its quota"
+            self._keys_in_use[quota.tenant] = quota.keys, limit
 
     def _commit(self, index, term, body):
         head = self.state.head
@@ -145,10 +189,19 @@ class Oracle:
             assert payload is None or payload not in self._written, "a write was applied twice"
             self._written.add(payload)
             self.events.append((revision, kind, path, payload))
+        commands = zip(batch.methods, batch.tenants, batch.requests, replies, strict=True)
+        for method, tenant, data, reply in commands:
+            if method == EXECUTE:
+                self._executed(tenant, data, reply)
+            elif method == RELEASE:
+                guard = Guard.FromString(data)
+                self.leases.released(f"{tenant}/{guard.key}", guard.fence)
+            elif method == KEEP_ALIVE and not errors.Done.FromString(reply).HasField("error"):
+                renewal = KeepAliveRequest.FromString(data)
+                guard = renewal.guard
+                self.leases.renewed(f"{tenant}/{guard.key}", guard.fence, renewal.ttl_ms)
         self._check_holders()
-        for command in zip(batch.methods, batch.tenants, batch.requests, replies, strict=True):
-            if command[0] == EXECUTE:
-                self._executed(*command[1:])
+        self._check_quotas()
 
     def _executed(self, tenant, data, reply):
         request, outcome = Request.FromString(data), Outcome.FromString(reply)
@@ -165,15 +218,13 @@ class Oracle:
             self._took_effect(tenant, Transition.FromString(request.body), outcome)
 
     def _took_effect(self, tenant, transition, outcome):
-        for step, fence in zip(transition.steps, outcome.fences, strict=True):
+        self.leases.ran(tenant, transition.steps, outcome.fences)
+        for step in transition.steps:
             path = f"{tenant}/{step.key}"
-            if step.lease == ACQUIRE:
-                assert fence > self._fences[path], "a fence did not rise"
-                assert self.beliefs.get(path, (0, 0))[1] <= self.world.now, "two holders at once"
+            if not step.fence:
                 claimed = step.oblige.fingerprint or None
                 assert self._blocked.get(path, claimed) == claimed, "a blocked key was acquired"
-                self._fences[path] = fence
-            assert fence == self._fences[path], "a stale fence was accepted"
+                self.world.tally["turns in order"] += self.lines.is_granted(step.owner)
             if step.HasField("oblige"):
                 self._blocked[path] = step.oblige.fingerprint
                 self.world.tally["obligations"] += 1
@@ -184,24 +235,13 @@ class Oracle:
             elif settle.state != obligations.QUARANTINED:
                 del self._blocked[path]
 
-    def believe(self, path, fence, until):
-        """A client counts on its lease until then."""
-        if until > self.world.now:
-            assert fence == self._fences[path], "a client counts on a lease that another has"
-            known, before = self.beliefs.get(path, (0, 0))
-            self.beliefs[path] = fence, max(until, before if known == fence else 0)
-
-    def give_up(self, path, fence):
-        if self.beliefs.get(path, (0, 0))[0] == fence:
-            del self.beliefs[path]
-
 
 class Watcher:
     """Holds one watch from revision 0 to the committed events, one by one."""
 
-    def __init__(self, oracle, tenant, prefix):
+    def __init__(self, oracle, tenant, prefix, leases):
         self._oracle, self._tenant, self._prefix = oracle, f"{tenant}/", f"{tenant}/{prefix}"
-        self._next = 0
+        self._next, self._leases = 0, leases
 
     def saw(self, event):
         expected, payload = self.expected(), event.record and event.record.payload
@@ -214,9 +254,12 @@ class Watcher:
 
     def expected(self):
         events = self._oracle.events
-        while self._next < len(events) and not events[self._next][2].startswith(self._prefix):
+        while self._next < len(events) and not self._matches(*events[self._next]):
             self._next += 1
         return events[self._next] if self._next < len(events) else None
+
+    def _matches(self, _revision, kind, path, _payload):
+        return path.startswith(self._prefix) and (self._leases or kind != Event.LEASE_GRANTED)
 
 
 def _body(tenant, request):

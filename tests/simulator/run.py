@@ -20,6 +20,8 @@ STORM_S = 4.0
 RECOVERY_S = 30.0
 CALM_VOTERS = 6
 """In one seed of eight only the clients are struck, so that cluster time keeps up with theirs."""
+ONLY_CRASHES = 2
+"""In another only leaders crash, and no waiter is ever away for long enough to lose its place."""
 HELD_BACK = 4
 """In one seed of five the cluster switches to format 2 in the middle of the faults."""
 MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
@@ -55,11 +57,15 @@ def run(seed):
             world.after(world.random.uniform(1, STORM_S), setattr, world, "held_back", None)
         history = world.oracle.state.head.lifecycle
         assert world.run(RECOVERY_S, lambda: history.active.epoch), "V2 never started"
+        world.oracle.lines.are_kept = seed % 8 == ONLY_CRASHES
         clients = [Application(world, f"pod-{n}", tenant) for n, tenant in enumerate("xxy")]
         operator = Operator(world) if seed % 2 else None
-        world.is_stormy, calm_at = True, world.now + STORM_S
+        world.is_stormy, calm_at = seed % 8 != ONLY_CRASHES, world.now + STORM_S
         while world.now < calm_at:
             world.run(world.random.uniform(0.1, 0.9))
+            if seed % 8 == ONLY_CRASHES:
+                _crash_leader(world)
+                continue
             if seed % 8 == CALM_VOTERS or world.random.random() < 0.25:
                 _strike_client(world, world.random.choice(clients))
             if seed % 8 != CALM_VOTERS:
@@ -93,6 +99,12 @@ def attempt(seed):
         return seed, run(seed).tally, None
     except Exception:
         return seed, Counter(), traceback.format_exc()
+
+
+def _crash_leader(world):
+    if leader := world.leader():
+        world.tally["faults"] += 1
+        leader.crash(restart_after=world.random.uniform(0, 0.3))
 
 
 def _strike_client(world, client):

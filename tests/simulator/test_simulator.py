@@ -8,13 +8,15 @@ import fencepost as fp
 from fencepost._leases import renewer
 from fencepost._transport.calls import Call
 from fencepost.listing import Cursor
-from fencepost_model import leases
+from fencepost.mirror import Mirror
+from fencepost_model import leases, quotas, records
 from fencepost_model.identity import Identity, Role
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto import transitions_pb2 as pb
 from fencepost_proto.admin_pb2 import LeaderChoice, MemberChange
 from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key
+from fencepost_service.core import turns
 from fencepost_service.core.reads import Reads
 from fencepost_storage.log import Log
 from fencepost_storage.receipts import ReceiptTable
@@ -141,7 +143,7 @@ def test_without_the_sync_a_seed_fails(monkeypatch):
 def test_with_leases_that_end_early_a_seed_fails(monkeypatch):
     extend = leases.extend
     monkeypatch.setattr(leases, "extend", lambda context, row, ttl: extend(context, row, ttl // 2))
-    assert "holders at once" in first_failure()
+    assert "two holders at once" in failure_of(0)
 
 
 def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
@@ -166,6 +168,55 @@ def test_without_its_resume_point_a_watch_fails_a_seed(monkeypatch):
 
     monkeypatch.setattr(Cursor, "_fetch_page", forget_after_a_failure)
     assert "a watch has a gap" in failure_of(0)
+
+
+def test_with_children_that_keep_their_fence_in_a_transfer_a_seed_fails(monkeypatch):
+    monkeypatch.setattr(leases, "fence_of", lambda session, _source: session.fence)
+    assert "a lease was listed after its end" in failure_of(0)
+
+
+def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):
+    source_of = leases.source_of
+
+    def parent_even_if_expired(context, session):
+        parent = session.parent_path and context.store.sessions.get(session.parent_path)
+        return parent if parent and parent.has_children else source_of(context, session)
+
+    monkeypatch.setattr(leases, "source_of", parent_even_if_expired)
+    assert "a stale guard was accepted" in failure_of(0)
+
+
+def test_with_ephemeral_records_that_wait_for_their_event_a_seed_fails(monkeypatch):
+    generation_of = records.generation_of
+
+    def ignoring_the_lease(context, session):
+        record = session.record
+        return record.generation if record.ephemeral else generation_of(context, session)
+
+    monkeypatch.setattr(records, "generation_of", ignoring_the_lease)
+    assert "an ephemeral record outlived its lease" in failure_of(0)
+
+
+def test_with_a_mirror_that_drops_an_event_a_seed_fails(monkeypatch):
+    apply = Mirror._apply
+    monkeypatch.setattr(Mirror, "_apply", lambda self, events, to: apply(self, events[:-1], to))
+    assert "wrong mirror" in failure_of(0)
+
+
+def test_with_a_leader_that_does_not_wait_for_tickets_a_seed_fails(monkeypatch):
+    advance = turns.Turns.advance
+
+    def open_at_once(self, now):
+        self._opens_at = 0.0
+        return advance(self, now)
+
+    monkeypatch.setattr(turns.Turns, "advance", open_at_once)
+    assert "a waiter was overtaken" in failure_of(2)
+
+
+def test_without_the_quota_check_a_seed_fails(monkeypatch):
+    monkeypatch.setattr(quotas, "check", lambda *_: None)
+    assert "a tenant passed its quota" in failure_of(1)
 
 
 def test_a_leader_whose_disk_hangs_gives_up_the_lead():

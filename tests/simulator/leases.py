@@ -1,0 +1,160 @@
+"""The oracle's own account of who holds what, kept from the committed calls alone."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from fencepost_proto import transitions_pb2 as pb
+
+
+@dataclass
+class Lease:
+    fence: int
+    expires_us: int = 0
+    parent: "Lease | None" = None
+
+    def ends_at(self):
+        return min(self.expires_us, self.parent.expires_us) if self.parent else self.expires_us
+
+
+class Leases:
+    def __init__(self, world, head):
+        self._world, self._head = world, head
+        self._leases = {}
+        self._highest = defaultdict(int)
+        self._given_up = set()
+        """The paths and fences of leases that a holder released or transferred."""
+        self._beliefs = {}
+        """By path: until when a program thinks, by its own count, that it holds the key."""
+        self._ephemeral = {}
+        """By payload: the lease that the record ends with."""
+        self._latest = {}
+
+    def is_live(self, path, fence):
+        lease = self._leases.get(path)
+        return lease and lease.fence == fence and lease.ends_at() > self._head.now_us
+
+    def live_guards(self):
+        return {
+            (path, each.fence)
+            for path, each in self._leases.items()
+            if self.is_live(path, each.fence)
+        }
+
+    def highest_fence(self):
+        return max(self._highest.values(), default=0)
+
+    def ended_payloads(self):
+        """Of ephemeral records, which nobody may read from now on."""
+        now_us = self._head.now_us
+        return {payload for payload, lease in self._ephemeral.items() if lease.ends_at() <= now_us}
+
+    def believe(self, path, fence, until):
+        if until > self._world.now and (path, fence) not in self._given_up:
+            assert fence == self._highest[path], "a client counts on a lease that another has"
+            self._beliefs[path] = max(until, self._beliefs.get(path, 0))
+
+    def ran(self, tenant, steps, fences):
+        for step in steps:
+            if step.fence:
+                assert self.is_live(f"{tenant}/{step.key}", step.fence), (
+                    "a stale guard was accepted"
+                )
+            if step.lease == pb.ACQUIRE_UNDER:
+                parent = f"{tenant}/{step.parent.key}"
+                assert self.is_live(parent, step.parent.fence), "a stale guard was accepted"
+        children_first = sorted(
+            zip(steps, fences, strict=True), key=lambda each: self._ends_children(tenant, each[0])
+        )
+        for step, fence in children_first:
+            self._run(tenant, step, f"{tenant}/{step.key}", fence)
+
+    def renewed(self, path, fence, ttl_ms):
+        assert self.is_live(path, fence), "a stale guard was accepted"
+        self._extend(self._leases[path], ttl_ms)
+
+    def released(self, path, fence):
+        if self.is_live(path, fence):
+            self._give_up(path)
+            self._leases[path].expires_us = 0
+
+    def _run(self, tenant, step, path, fence):
+        lease = self._leases.get(path)
+        if step.lease == pb.TRANSFER:
+            self._give_up(path)
+            lease.expires_us, lease.parent = lease.ends_at(), None
+            for each in (path, *self._children_of(lease)):
+                self._rise(each, fence)
+                self._leases[each].fence = fence
+        elif not step.fence:
+            assert not (lease and self.is_live(path, lease.fence)), "two holders at once"
+            assert self._beliefs.pop(path, 0) <= self._world.now, "two holders at once"
+            self._rise(path, fence)
+            lease = self._leases[path] = Lease(fence)
+            if step.lease == pb.ACQUIRE_UNDER:
+                lease.expires_us, lease.parent = (
+                    1 << 62,
+                    self._leases[f"{tenant}/{step.parent.key}"],
+                )
+                assert not lease.parent.parent, "a child became a parent"
+                self._world.tally["children"] += 1
+        assert fence == lease.fence
+        if step.lease_ttl_ms:
+            self._extend(lease, step.lease_ttl_ms)
+        stays_ephemeral = step.mutation == pb.UPDATE and self._latest[path] in self._ephemeral
+        if step.ephemeral or stays_ephemeral:
+            self._ephemeral[step.payload] = lease
+        if step.payload:
+            self._latest[path] = step.payload
+        if step.release:
+            self.released(path, fence)
+        self._world.tally["transfers"] += step.lease == pb.TRANSFER
+
+    def _rise(self, path, fence):
+        assert fence > self._highest[path], "a fence did not rise"
+        self._highest[path] = fence
+
+    def _extend(self, lease, ttl_ms):
+        lease = lease.parent or lease
+        lease.expires_us = max(lease.expires_us, self._head.now_us + ttl_ms * 1000)
+
+    def _give_up(self, path):
+        for each in (path, *self._children_of(self._leases[path])):
+            self._given_up.add((each, self._leases[each].fence))
+            self._beliefs.pop(each, None)
+
+    def _children_of(self, parent):
+        return [
+            path for path, each in self._leases.items() if each.parent is parent and each.expires_us
+        ]
+
+    def _ends_children(self, tenant, step):
+        lease = self._leases.get(f"{tenant}/{step.key}")
+        return bool(
+            (step.release or step.lease == pb.TRANSFER) and lease and self._children_of(lease)
+        )
+
+
+class Lines:
+    """Holds waiters to their order: one that had its place before another began is served first."""
+
+    def __init__(self):
+        self.are_kept = False
+        """Only where no waiter can be away for a second."""
+        self._placed, self._ahead_of = {}, {}
+
+    def begins(self, owner, line):
+        self._ahead_of[owner] = line, {each for each, at in self._placed.items() if at == line}
+
+    def has_place(self, owner):
+        if owner in self._ahead_of:
+            self._placed[owner] = self._ahead_of[owner][0]
+
+    def leaves(self, owner):
+        self._placed.pop(owner, None)
+        self._ahead_of.pop(owner, None)
+
+    def is_granted(self, owner):
+        _, ahead = self._ahead_of.get(owner, (None, set()))
+        assert not (self.are_kept and ahead & self._placed.keys()), "a waiter was overtaken"
+        self.leaves(owner)
+        return bool(self.are_kept and ahead)
