@@ -35,6 +35,8 @@ def fence_of(session: Session, source: Session) -> int:
 
 
 def is_held_by(context: Context, session: Session, owner: str, fence: int) -> bool:
+    if session.lease_expires_us > context.now_us:
+        return session.fence == fence and session.owner == owner
     source = source_of(context, session)
     return source is not None and source.owner == owner and fence_of(session, source) == fence
 

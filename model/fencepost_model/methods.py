@@ -138,7 +138,7 @@ def admit(
         feature = _FORMAT_2
     if feature and feature not in features:
         raise unsupported(feature)
-    return method.route, request, _work(request, transition)
+    return method.route, request, 1 if method.route is _READ else _work(request, transition)
 
 
 def needs_format_2(number: int, request: Message) -> bool:
@@ -160,16 +160,16 @@ def unsupported(feature: str) -> Unsupported:
 
 def _work(request: Message, transition: Transition | None) -> int:
     """The most that a call takes to apply, in units of one row read and written."""
+    if transition is not None:
+        steps = transition.steps[:]
+        work = 1 + len(steps) if steps else FACT_WORK
+        for step in steps:
+            if step.HasField("oblige"):
+                work += FACT_WORK
+        return work
     if isinstance(request, BindRequest):
         return FACT_WORK * (1 + len(request.requires))
-    if transition is None:
-        return quotas.COUNT_SLICE_ROWS if isinstance(request, admin.TenantLimits) else 1
-    steps = transition.steps[:]
-    work = 1 + len(steps) if steps else FACT_WORK
-    for step in steps:
-        if step.HasField("oblige"):
-            work += FACT_WORK
-    return work
+    return quotas.COUNT_SLICE_ROWS if isinstance(request, admin.TenantLimits) else 1
 
 
 def _uses_facts(transition: Transition) -> bool:

@@ -11,6 +11,7 @@ INLINE_PAYLOAD_BYTES = 2048
 """A larger payload has a row of its own, so that renewing its lease does not rewrite it."""
 
 _PUT_EVENT = Event.PUT
+_BY_GENERATION = frozenset({UPDATE, DELETE, REFRESH_TTL})
 
 
 def generation_of(context: Context, session: Session) -> int:
@@ -44,7 +45,7 @@ def payload_apart(context: Context, path: str) -> bytes:
 
 def check(step: Step, session: Session, generation: int) -> None:
     mutation = step.mutation
-    if mutation in (UPDATE, DELETE, REFRESH_TTL):
+    if mutation in _BY_GENERATION:
         if not generation:
             raise Rejection(Reason.RECORD_IS_ABSENT)
         if generation != step.expected_generation:

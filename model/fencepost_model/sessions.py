@@ -12,7 +12,6 @@ from fencepost_proto.transitions_pb2 import (
     ACQUIRE,
     ACQUIRE_UNDER,
     GUARD,
-    NO_LEASE,
     RENEW,
     TRANSFER,
     Guard,
@@ -23,6 +22,9 @@ from fencepost_proto.transitions_pb2 import (
 Checked = tuple[Step, str, Session]
 """A step, its key's path, and that key's session as the step found it."""
 
+_GUARDED = frozenset({GUARD, RENEW, TRANSFER})
+_GRANTING = frozenset({ACQUIRE, ACQUIRE_UNDER, TRANSFER})
+
 
 def transition(context: Context, steps: Sequence[Step]) -> Outcome:
     """Check every step, then apply them all at one revision."""
@@ -31,6 +33,7 @@ def transition(context: Context, steps: Sequence[Step]) -> Outcome:
     for step in steps:
         path = context.path(step.key)
         session = store.sessions.get(path) or Session()
+        _record = session.record  # held, as each look-up would build a wrapper
         try:
             _check(context, step, path, session)
         except Rejection as rejection:
@@ -109,7 +112,7 @@ def save(context: Context, path: str, session: Session) -> None:
 
 def _check(context: Context, step: Step, path: str, session: Session) -> None:
     generation, action = records.generation_of(context, session), step.lease
-    if action in (GUARD, RENEW, TRANSFER):
+    if action in _GUARDED:
         if not leases.is_held_by(context, session, step.owner, step.fence):
             raise Rejection(Reason.GUARD_IS_STALE)
         if action == TRANSFER:
@@ -163,8 +166,9 @@ def _check_no_child_declares(parent_path: str, parent_step: Step, checked: list[
 
 def _apply(context: Context, step: Step, path: str, session: Session, revision: int) -> int:
     """Returns the fence that the step ran under."""
-    _drop_expired(context, path, session)
     action, owner, fence = step.lease, step.owner, step.fence or revision
+    if action not in _GUARDED or session.record_expires_us:  # a guarded lease is known to live
+        _drop_expired(context, path, session)
     if action == RENEW:
         leases.extend(context, session, step.lease_ttl_ms)
     elif action == ACQUIRE:
@@ -176,7 +180,7 @@ def _apply(context: Context, step: Step, path: str, session: Session, revision: 
     elif action == TRANSFER:
         owner, fence = step.new_owner, revision
         _transfer(context, step, path, session)
-    if action not in (GUARD, RENEW, NO_LEASE) and context.store.head.format > 1:
+    if action in _GRANTING and context.store.head.format > 1:
         grant = Record(owner=owner, fence=fence).SerializeToString()
         context.changes.append((Event.LEASE_GRANTED, path, revision, grant))
 

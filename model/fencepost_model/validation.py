@@ -42,6 +42,10 @@ from fencepost_proto.transitions_pb2 import (
 
 Parsed = TypeVar("Parsed", bound=Message)
 
+_GUARDED = frozenset({GUARD, RENEW, TRANSFER})
+_WITH_TTL = frozenset({ACQUIRE, RENEW, TRANSFER})
+_WITH_PAYLOAD = frozenset({CREATE, UPDATE, PUT})
+_BY_GENERATION = frozenset({UPDATE, DELETE, REFRESH_TTL})
 _SETTLED_STATES = set(obligations.ObligationState.values()) - {0, obligations.OUTSTANDING}
 
 
@@ -236,41 +240,43 @@ def _check_together(steps: list[Step]) -> None:
 
 def _check_lease_action(step: Step) -> None:
     action = step.lease
-    if not ACQUIRE <= action <= NO_LEASE:
-        raise InvalidRequest("a step starts with Acquire, AcquireUnder, Renew, Transfer or a guard")
-    if action in (GUARD, RENEW, TRANSFER):
+    if action in _GUARDED:
+        _check_text("an owner", step.owner, limits.OWNER_BYTES)
         if not step.fence or step.HasField("expected_fence"):
             raise InvalidRequest("a guard has a fence above 0, and no expected fence")
-    elif step.fence:
-        raise InvalidRequest("Acquire takes no fence, and nor does a step without a lease")
-    if action not in (ACQUIRE_UNDER, NO_LEASE):
+    elif action == ACQUIRE:
         _check_text("an owner", step.owner, limits.OWNER_BYTES)
-    elif step.owner:
-        raise InvalidRequest("AcquireUnder takes no owner, and nor does a step without a lease")
-    if action in (ACQUIRE, RENEW, TRANSFER):
+        if step.fence:
+            raise InvalidRequest("Acquire takes no fence")
+    elif action in (ACQUIRE_UNDER, NO_LEASE):
+        _check_ownerless(step)
+    else:
+        raise InvalidRequest("a step starts with Acquire, AcquireUnder, Renew, Transfer or a guard")
+    if action in _WITH_TTL:
         check_ttl(step.lease_ttl_ms)
     elif step.lease_ttl_ms:
         raise InvalidRequest("a bare guard takes no TTL; only Acquire, Renew and Transfer do")
-
     if action == TRANSFER:
         _check_text("a new owner", step.new_owner, limits.OWNER_BYTES)
     elif step.new_owner:
         raise InvalidRequest("only Transfer takes a new owner")
-    if action == ACQUIRE_UNDER:
+    if action != ACQUIRE_UNDER and step.HasField("parent"):
+        raise InvalidRequest("only AcquireUnder takes a parent")
+
+
+def _check_ownerless(step: Step) -> None:
+    if step.owner or step.fence:
+        raise InvalidRequest("AcquireUnder and a step without a lease take no owner or fence")
+    if step.lease == ACQUIRE_UNDER:
         check_guard(step.parent)
         if step.parent.key == step.key:
             raise InvalidRequest("a lease cannot be its own parent")
-    elif step.HasField("parent"):
-        raise InvalidRequest("only AcquireUnder takes a parent")
-    if action == NO_LEASE:
-        if not step.mutation:
-            raise InvalidRequest("a step needs a mutation, or a lease action such as Acquire")
-        if step.release or step.ephemeral or step.HasField("oblige"):
-            raise InvalidRequest(
-                "release, oblige and ephemeral need a lease, and the step has none"
-            )
-        if step.HasField("expected_fence"):
-            raise InvalidRequest("only Acquire and AcquireUnder take an expected fence")
+    elif not step.mutation:
+        raise InvalidRequest("a step needs a mutation, or a lease action such as Acquire")
+    elif step.release or step.ephemeral or step.HasField("oblige"):
+        raise InvalidRequest("release, oblige and ephemeral need a lease, and the step has none")
+    elif step.HasField("expected_fence"):
+        raise InvalidRequest("only Acquire and AcquireUnder take an expected fence")
 
 
 def _check_step(step: Step) -> int:
@@ -280,9 +286,9 @@ def _check_step(step: Step) -> int:
     mutation, payload_bytes, ttl_ms = step.mutation, len(step.payload), step.record_ttl_ms
     if not NO_MUTATION <= mutation <= REMOVE:
         raise InvalidRequest("a mutation is Create, Update, Put, Delete, Remove or RefreshTtl")
-    if payload_bytes and mutation not in (CREATE, UPDATE, PUT):
+    if payload_bytes and mutation not in _WITH_PAYLOAD:
         raise InvalidRequest("only Create, Update and Put take a payload")
-    if step.expected_generation and mutation not in (UPDATE, DELETE, REFRESH_TTL):
+    if mutation not in _BY_GENERATION and step.expected_generation:
         raise InvalidRequest("only Update, Delete and RefreshTtl take an expected generation")
     if ttl_ms and mutation in (NO_MUTATION, DELETE, REMOVE):
         raise InvalidRequest("only Create, Update, Put and RefreshTtl take a record's TTL")

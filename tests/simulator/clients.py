@@ -10,6 +10,7 @@ from fencepost.admin import Admin
 from fencepost_model.identity import Identity, Role
 from fencepost_proto.state_pb2 import Head
 from tests.simulator.lanes import Network
+from tests.simulator.leases import PUBLISHED
 from tests.simulator.loop import Loop
 from tests.simulator.voter import Voter
 from tests.simulator.world import member
@@ -144,12 +145,11 @@ class Application(Program):
     async def take_turn(self):
         """Holds a key or a slot that the tenant's other program wants too."""
         random, client, lines = self.random, self.client, self.oracle.lines
-        await asyncio.sleep(random.uniform(0, 0.5))
+        await asyncio.sleep(random.uniform(0, 0.05 if lines.are_kept else 0.5))
         ttl, wait = random.choice((0.4, 1, 3)), random.choice((None, None, 0, 0.5))
-        owner, publish = (
-            f"{self.name}-{next(self._serials)}",
-            random.choice((None, random.randbytes(8))),
-        )
+        owner, publish = f"{self.name}-{next(self._serials)}", random.choice((None, PUBLISHED))
+        if lines.are_kept:
+            wait = None
         if random.random() < 0.25:
             holding = client.hold_slot(LOCK, 2, owner, ttl, wait, publish)
         else:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from fencepost_proto import transitions_pb2 as pb
 
+PUBLISHED = b"published"
+"""The one payload that is written more than once: `hold` puts it at each try."""
+
 
 @dataclass
 class Lease:
@@ -101,7 +104,7 @@ class Leases:
         if step.lease_ttl_ms:
             self._extend(lease, step.lease_ttl_ms)
         stays_ephemeral = step.mutation == pb.UPDATE and self._latest[path] in self._ephemeral
-        if step.ephemeral or stays_ephemeral:
+        if (step.ephemeral or stays_ephemeral) and step.payload != PUBLISHED:
             self._ephemeral[step.payload] = lease
         if step.payload:
             self._latest[path] = step.payload

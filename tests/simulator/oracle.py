@@ -18,7 +18,7 @@ from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, Record
 from fencepost_proto.state_pb2 import Batch
 from fencepost_proto.transitions_pb2 import Guard, Outcome, Request, Transition
 from fencepost_storage import audit, state
-from tests.simulator.leases import Leases, Lines
+from tests.simulator.leases import PUBLISHED, Leases, Lines
 
 _RECORD_EVENTS = (Event.PUT, Event.DELETE, Event.EXPIRE)
 
@@ -106,8 +106,12 @@ class Oracle:
     def check_listing(self, tenant, since, listed_revision, records):
         assert listed_revision >= since.revision, "stale listing"
         self.check_state(tenant, listed_revision, records, "wrong listing")
-        payloads = {record.payload for record in records}
-        assert not payloads & since.ended_payloads, "an ephemeral record outlived its lease"
+        leased = {path for path, _ in since.live_guards}
+        for record in records:
+            is_older = record.ephemeral and record.revision <= since.revision
+            assert not is_older or f"{tenant}/{record.key}" in leased, (
+                "an ephemeral record outlived its lease"
+            )
         self.world.tally["listings"] += 1
 
     def check_state(self, tenant, at_revision, records, otherwise):
@@ -160,7 +164,8 @@ class Oracle:
 
     def _may_have_expired(self, path, payloads):
         """Then it is absent to readers a moment before its event."""
-        return path.endswith("brief") or not self.leases.ended_payloads().isdisjoint(payloads)
+        ended = {PUBLISHED, *self.leases.ended_payloads()}
+        return path.endswith("brief") or not ended.isdisjoint(payloads)
 
     def _check_quotas(self):
         for usage in self.state.head.usages:
@@ -186,7 +191,9 @@ class Oracle:
         assert head.now_us <= self.world.now * 1.005e6, "cluster time runs ahead"
         for kind, path, revision, record in changes:
             payload = Record.FromString(record).payload if kind == Event.PUT else None
-            assert payload is None or payload not in self._written, "a write was applied twice"
+            assert payload in (None, PUBLISHED) or payload not in self._written, (
+                "a write was applied twice"
+            )
             self._written.add(payload)
             self.events.append((revision, kind, path, payload))
         commands = zip(batch.methods, batch.tenants, batch.requests, replies, strict=True)

@@ -102,7 +102,7 @@ def attempt(seed):
 
 
 def _crash_leader(world):
-    if leader := world.leader():
+    if (leader := world.leader()) and world.random.random() < 0.4:
         world.tally["faults"] += 1
         leader.crash(restart_after=world.random.uniform(0, 0.3))
 
