@@ -41,7 +41,7 @@ class Writes:
         now_us = _microseconds(now)
         batch = Batch(
             format=format_,
-            elapsed_us=min(now_us - self._stamped_us, ENTRY_TIME_US),
+            elapsed_us=self._elapsed_us(now_us),
             tenants=[call.caller.identity.tenant for call in calls],
             reconcilers=[call.caller.identity.role is _RECONCILER for call in calls],
             methods=[call.method for call in calls],  # type: ignore[misc]
@@ -62,6 +62,10 @@ class Writes:
                 call.reply(OUTCOME_UNKNOWN)
         for call in self.queue:
             call.reply(NOT_LEADER)
+
+    def _elapsed_us(self, now_us: int) -> int:
+        """The cluster time that the next entry adds."""
+        return min(now_us - self._stamped_us, ENTRY_TIME_US)
 
 
 def _microseconds(seconds: float) -> int:

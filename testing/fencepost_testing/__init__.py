@@ -1,0 +1,1 @@
+"""A real cluster for the tests of programs that use fencepost."""
