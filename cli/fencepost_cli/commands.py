@@ -13,10 +13,11 @@ from fencepost_cli.terminal import complain, say
 COMMANDS = {
     "voters:app": ("init", "serve", "dev"),
     "status:app": ("status", "capabilities", "verify"),
-    "sessions:app": ("put", "get", "delete", "list", "watch", "lease"),
+    "sessions:app": ("put", "get", "delete", "list", "watch", "lease", "leases"),
     "lock:app": ("lock",),
     "backups:app": ("backup", "restore"),
     "history:app": ("history",),
+    "quotas:app": ("quota",),
     "certificates:app": ("cert",),
     "members:app": ("member",),
     "members:leader_app": ("leader",),

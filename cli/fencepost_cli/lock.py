@@ -34,19 +34,28 @@ async def lock(
     ttl: Annotated[float, duration("The lease's TTL.")] = 10,
     owner: Owner = None,
     wait: Annotated[float | None, duration("Give up after this.  [default: never]")] = None,
+    slots: Annotated[
+        int | None, typer.Option(help="Hold any one of this many keys: KEY0, KEY1 and so on.")
+    ] = None,
+    publish: Annotated[
+        str | None, typer.Option(metavar="VALUE", help="The key's record while it is held.")
+    ] = None,
     timeout: Timeout = 10,
 ) -> None:
-    """Run a command under a lease, with its fence in FENCEPOST_FENCE.
+    """Run a command under a lease, named in FENCEPOST_KEY and FENCEPOST_FENCE.
 
     The key is held until all that the command started has ended. Exits with the command's status;
     75 if the key stays held; 76 if the lease was lost, which ends them all.
     """
+    owner, payload = owner or default_owner(), None if publish is None else os.fsencode(publish)
     try:
-        async with (
-            fp.connect(config, timeout=timeout) as client,
-            client.hold(key, owner or default_owner(), ttl, wait) as held,
-        ):
-            exit_status = await _run(command, held, min(KILL_AFTER_S, ttl / 5))
+        async with fp.connect(config, timeout=timeout) as client:
+            if slots is None:
+                holding = client.hold(key, owner, ttl, wait, payload)
+            else:
+                holding = client.hold_slot(key, slots, owner, ttl, wait, payload)
+            async with holding as held:
+                exit_status = await _run(command, held, min(KILL_AFTER_S, ttl / 5))
     except (fp.LeaseHeld, fp.Blocked) as error:
         complain(f"{error}; try again, or --wait longer")
         exit_status = HELD_EXIT
@@ -58,7 +67,7 @@ async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
     caught = _catch_signals()  # first, or one could end us before the key is released
     inherited = descendants.of(os.getpid())  # from a shell that replaced itself with us
     descendants.adopt_orphans()  # in case the supervisor is killed
-    child = await _start_supervisor(command, held.guard.fence)
+    child = await _start_supervisor(command, held.guard)
     ended = asyncio.create_task(child.wait())
     while not ended.done() and held.lost.time_left() > notice_s:
         while caught:
@@ -77,9 +86,9 @@ async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
     return LOST_EXIT if is_lost else supervisor.exit_status(returncode)
 
 
-async def _start_supervisor(command: list[str], fence: int) -> asyncio.subprocess.Process:
+async def _start_supervisor(command: list[str], guard: fp.Guard) -> asyncio.subprocess.Process:
     program = (sys.executable, "-P", "-m", supervisor.__name__, str(os.getpid()))
-    environment = os.environ | {"FENCEPOST_FENCE": str(fence)}
+    environment = os.environ | {"FENCEPOST_KEY": guard.key, "FENCEPOST_FENCE": str(guard.fence)}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, supervisor.signals_to_pass_on())
     try:
         return await asyncio.create_subprocess_exec(*program, *command, env=environment)

@@ -28,6 +28,9 @@ WRITE_LEASE_S = 10
 
 Owner = Annotated[str | None, typer.Option(help="The lease's owner.  [default: HOST:PID]")]
 Wait = Annotated[float, duration("How long to wait for a key that is leased.")]
+IfRevision = Annotated[
+    int | None, typer.Option(min=0, help="Only if the record is at this revision; 0 for no record.")
+]
 
 
 def default_owner() -> str:
@@ -43,6 +46,7 @@ async def put(
     ttl: Annotated[
         float | None, duration("The record's TTL. Without it, an existing expiry stays.")
     ] = None,
+    if_revision: IfRevision = None,
     owner: Owner = None,
     wait: Wait = 2,
     timeout: Timeout = 10,
@@ -55,7 +59,14 @@ async def put(
         client.hold(key, owner or default_owner(), WRITE_LEASE_S, wait) as held,
     ):
         record = await client.get(key)
-        write = fp.Update(payload, record.generation, ttl) if record else fp.Create(payload, ttl)
+        write: fp.Put | fp.Update | fp.Create
+        if if_revision is not None:
+            time_left = record.time_left if record else None  # or `Put` would clear the expiry
+            write = fp.Put(payload, if_revision, time_left if ttl is None else ttl)
+        elif record:
+            write = fp.Update(payload, record.generation, ttl)
+        else:
+            write = fp.Create(payload, ttl)
         outcome = await client.transition(fp.Step(key, held.guard, write, release=True))
     if as_json:
         print_json({"key": key, "generation": outcome.generation, "revision": outcome.revision})
@@ -83,6 +94,7 @@ async def get(config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJs
 async def delete(
     config: ConfigFile,
     key: str,
+    if_revision: IfRevision = None,
     owner: Owner = None,
     wait: Wait = 2,
     timeout: Timeout = 10,
@@ -93,7 +105,10 @@ async def delete(
         fp.connect(config, timeout=timeout) as client,
         client.hold(key, owner or default_owner(), WRITE_LEASE_S, wait) as held,
     ):
-        if record := await client.get(key):
+        record = await client.get(key)
+        if if_revision is not None:
+            await client.transition(fp.Step(key, held.guard, fp.Remove(if_revision), True))
+        elif record:
             await client.transition(fp.Step(key, held.guard, fp.Delete(record.generation), True))
     if as_json:
         print_json({"key": key, "deleted": record is not None})
@@ -106,12 +121,19 @@ async def delete(
 async def list_records(
     config: ConfigFile,
     prefix: Annotated[str, typer.Argument()] = "",
+    owner: Annotated[
+        str | None, typer.Option(help="Only those that this owner wrote last.")
+    ] = None,
+    count: Annotated[bool, typer.Option("--count", help="Print only how many there are.")] = False,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Print each record with the prefix, one to a line."""
     async with fp.connect(config, timeout=timeout) as client:
-        async for record in client.list(prefix):
+        if count:
+            print(await client.count(prefix, owner))  # a number is JSON too
+            return
+        async for record in client.list(prefix, owner):
             if as_json:
                 print_json(record)
             else:
@@ -124,14 +146,18 @@ async def watch(
     config: ConfigFile,
     prefix: Annotated[str, typer.Argument()] = "",
     after: Annotated[int | None, typer.Option(help="A revision.  [default: now]")] = None,
+    leases: Annotated[bool, typer.Option("--leases", help="Print grants of leases too.")] = False,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Print each change under the prefix as it happens."""
     async with fp.connect(config, timeout=timeout) as client:
-        async for event in client.watch(prefix, after):
+        async for event in client.watch(prefix, after, leases=leases):
             if as_json:
                 print_json(event)
+            elif event.kind is fp.EventKind.LEASE_GRANTED:
+                grant = f"to {event.owner} with fence {event.fence}"
+                say(f"{event.revision} {event.kind.name} {event.key} {grant}")
             else:
                 payload = show_bytes(event.record.payload) if event.record else ""
                 say(f"{event.revision} {event.kind.name} {event.key} {payload}".rstrip())
@@ -148,6 +174,32 @@ async def lease(
     if as_json:
         print_json(held)
     elif held:
-        say(f"held by {held.owner} with fence {held.fence}, for {held.time_left:.1f} s more")
+        say(_describe(held))
     else:
         say("not leased")
+
+
+@app.command("leases")
+@asynchronous
+async def list_leases(
+    config: ConfigFile,
+    prefix: Annotated[str, typer.Argument()] = "",
+    owner: Annotated[str | None, typer.Option(help="Only this owner's.")] = None,
+    under: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Only the children of this key's lease.")
+    ] = None,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Print each live lease with the prefix, one to a line."""
+    async with fp.connect(config, timeout=timeout) as client:
+        async for held in client.leases(prefix, owner, under):
+            if as_json:
+                print_json(held)
+            else:
+                print(printable(held.key), printable(_describe(held)), sep="\t")
+
+
+def _describe(held: fp.Lease) -> str:
+    text = f"held by {held.owner} with fence {held.fence}, for {held.time_left:.1f} s more"
+    return f"{text}, under {held.parent}" if held.parent else text

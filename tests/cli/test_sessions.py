@@ -119,4 +119,4 @@ async def test_the_shell_completes_commands():
         "COMP_CWORD": "1",
     }
     done = subprocess.run(PROGRAM, env=os.environ | asking, capture_output=True, text=True)
-    assert sorted(done.stdout.split()) == ["leader", "lease"]
+    assert sorted(done.stdout.split()) == ["leader", "lease", "leases"]
