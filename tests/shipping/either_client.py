@@ -93,6 +93,21 @@ async def leave_journal_and_seal(config, path):
         await journal.close()
 
 
+async def look_around(config, after):
+    """Waits for the key `fleet/pod`, and prints all that it can see of `fleet/`."""
+    async with fp.connect(config, timeout=60) as client:
+        print([record.key async for record in client.list("fleet/")], flush=True)
+        print((await client.lease("fleet/ue")).owner, flush=True)
+        async with client.hold("fleet/pod", "released", 60):
+            await client.transition(create("fleet/end"))
+        kinds = set()
+        async for event in client.watch("fleet/", int(after)):
+            kinds.add(event.kind.name)
+            if event.key == "fleet/end":
+                break
+        print(sorted(kinds))
+
+
 async def public_names():
     print(json.dumps({name: getattr(fp, name).__module__ for name in fp.__all__}))
 

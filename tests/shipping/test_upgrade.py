@@ -267,6 +267,73 @@ async def test_this_client_and_these_files_work_with_released_voters(release, fo
     assert (report["format"], report["format_switch"]) == (1, None)
 
 
+async def assert_only_the_released_calls_work(cluster):
+    async with fp.connect(cluster.client_file, timeout=60) as client:
+        async with client.mirror("old/") as mirror, client.hold("old/k", "a", 60) as held:
+            for call in (
+                client.put("k", b""),
+                client.delete("k"),
+                client.transition(fp.Step("k", fp.AcquireUnder(held.guard))),
+                client.transition(fp.Step("k", fp.Acquire("a", 9), fp.Create(b"", ephemeral=True))),
+                client.count(),
+                client.leases(),
+                client.list(owner="a"),
+                anext(client.watch(leases=True)),
+                client.hold("k", "a", 60, publish=b"").__aenter__(),
+                client.hold_slot("s", 2, "a", 60).__aenter__(),
+                client.transition(fp.Step("old/k", fp.Transfer(held.guard, "b", 60))),
+            ):
+                with pytest.raises(fp.Unsupported):
+                    await call
+            written = await cli_json("put", "old/cli", "v", config=cluster.client_file)
+            await mirror.reach(written["revision"])
+            assert mirror["old/cli"].payload == b"v"
+        assert await client.get("k") is None and await client.lease("k") is None
+    async with admin.connect(cluster.admin_file, timeout=60) as operator:
+        with pytest.raises(fp.Unsupported):
+            await operator.quota("default", keys=1)
+
+
+async def test_the_new_calls_wait_for_the_switch_and_then_disturb_no_released_client(
+    release, found
+):
+    async def upgrade(name):
+        assert await cluster.stop(name) == 0
+        cluster.start(name)
+        await cluster.settled()
+
+    cluster = found()
+    release.start(cluster)
+    await cluster.settled()
+    await assert_only_the_released_calls_work(cluster)
+    await upgrade("voter-1")
+    for leader in ("voter-1", "voter-2"):
+        async with admin.connect(cluster.admin_file, timeout=60) as operator:
+            if await cluster.leader() != leader:
+                await operator.move_leader(leader)
+        await assert_only_the_released_calls_work(cluster)
+    await upgrade("voter-2")
+    await upgrade("voter-3")
+    await reaches_format_2(cluster)
+
+    async with fp.connect(cluster.client_file, timeout=60) as client:
+        start = await client.put("fleet/config", b"v", ttl=600)
+        async with client.hold("fleet/pod", "a", 600, publish=b"a") as pod:
+            await client.transition(fp.Step("fleet/ue", fp.AcquireUnder(pod.guard), fp.Put(b"")))
+            moved = await client.transition(fp.Step("fleet/pod", fp.Transfer(pod.guard, "b", 600)))
+        job = ("look_around", cluster.client_file, str(start.revision))
+        old = await asyncio.create_subprocess_exec(
+            *release.application, *job, stdout=subprocess.PIPE
+        )
+        try:
+            assert await old.stdout.readline() == b"['fleet/config', 'fleet/pod', 'fleet/ue']\n"
+            assert await old.stdout.readline() == b"b\n"
+        finally:
+            await client.release(moved.guard)
+        assert await old.stdout.read() == b"['EXPIRE', 'LEASE_ENDED', 'PUT']\n"
+        assert await old.wait() == 0
+
+
 async def test_a_released_backup_journal_saved_request_and_seal_all_open(release, tmp_path):
     backup, journal, requests = (tmp_path / name for name in ("backup", "journal", "requests"))
     with release.found("--voters", 1) as cluster:
