@@ -4,6 +4,7 @@
 
 The leader writes each line of its input to a SQLite file. That file remembers the highest fence
 that it has seen, so a leader that was frozen cannot write after its successor has.
+`fencepost get ledger/leader` says who leads.
 """
 
 import sqlite3
@@ -23,7 +24,7 @@ def main(config: str, name: str, path: str) -> None:
     with (
         closing(sqlite3.connect(path, isolation_level=None)) as ledger,
         fp.connect_sync(config) as client,
-        client.hold("ledger/leader", name, ttl=2) as lease,
+        client.hold("ledger/leader", name, ttl=2, publish=name.encode()) as lease,
     ):
         ledger.execute(SCHEMA)
         print(f"{name} leads", flush=True)

@@ -22,9 +22,7 @@ async def main(config: str, journal: str, goal: str) -> None:
             record = await client.get(KEY)
             done = record.generation if record else 0
             for step in range(done + 1, int(goal) + 1):
-                payload = b"%d" % step
-                write = fp.Update(payload, step - 1) if step > 1 else fp.Create(payload)
-                await client.transition(fp.Step(KEY, lease.guard, write))
+                await client.transition(fp.Step(KEY, lease.guard, fp.Put(b"%d" % step)))
                 print(f"did step {step}", flush=True)
 
 

@@ -9,6 +9,7 @@ from fencepost_bench.workload import expect_error, make_sessions, write_each
 
 KEY = "ue/1"
 CAPACITY = 64
+SESSIONS = 30
 
 
 async def run() -> None:
@@ -20,6 +21,7 @@ async def run() -> None:
             guard = await _fence_out_a_stalled_owner(client)
             request = await _kill_the_leader_under_a_write(cluster, client, guard)
             await _outlive_an_epoch(client, request)
+            await _hand_over_a_pod(client)
     print("\nEvery line above was checked. The voters are stopped and their files are gone.")
 
 
@@ -78,3 +80,22 @@ async def _outlive_an_epoch(client: fp.Client, old: fp.Request) -> None:
     record = await client.get(KEY)
     expect(record and (record.generation, record.payload) == (2, b"charged"), "it ran only once")
     print("   pod-b's old update turns up again: Retired. The session is still at generation 2.")
+
+
+async def _hand_over_a_pod(client: fp.Client) -> None:
+    print("\n4. A handover in one step")
+    async with client.hold("pods/c", "pod-c", ttl=60) as pod:
+        steps = [fp.Step(f"call/{n}", fp.AcquireUnder(pod.guard)) for n in range(SESSIONS)]
+        old = (await client.transition(*steps)).guard
+        print(f"   pod-c holds {SESSIONS} sessions as children of one lease, and renews only that.")
+        new = (
+            await client.transition(fp.Step("pods/c", fp.Transfer(pod.guard, "pod-d", 60)))
+        ).guard
+    holders = [(lease.owner, lease.fence) async for lease in client.leases(under="pods/c")]
+    expect(holders == [("pod-d", new.fence)] * SESSIONS, "children go with their parent")
+    print(f"   One Transfer gives all {SESSIONS} to pod-d, under fence {new.fence}.")
+    rival = client.prepare(fp.Step(old.key, fp.Acquire("rival", 60)))
+    await expect_error(client, rival, fp.LeaseHeld)
+    late = client.prepare(fp.Step(old.key, old, fp.Put(b"late")))
+    await expect_error(client, late, fp.StaleFence)
+    print("   A rival tries for one: LeaseHeld. pod-c writes to one: StaleFence.")
