@@ -92,9 +92,11 @@ class Mirror(Mapping[str, Record]):
         return iter(self.snapshot())
 
     def items(self) -> ItemsView[str, Record]:
+        """The keys and records, all of one revision."""
         return self.snapshot().items()
 
     def values(self) -> ValuesView[Record]:
+        """The records, all of one revision."""
         return self.snapshot().values()
 
     async def _start(self) -> None:
