@@ -30,7 +30,10 @@ async def shell(script, cluster, status=0):
     return await run(*command, cwd=cluster.folder.parent, env=environment, status=status)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/client.md", "docs/obligations.md"])
+@pytest.mark.parametrize(
+    "page",
+    ["README.md", "docs/client.md", "docs/obligations.md", "docs/recipes.md", "docs/from-etcd.md"],
+)
 async def test_the_python_snippets_run(launch, monkeypatch, page):
     cluster = await launch("--voters", 1)
     await cli("cert", "issue", cluster.folder, "fixer", "--role", "reconciler")
@@ -39,6 +42,11 @@ async def test_the_python_snippets_run(launch, monkeypatch, page):
     assert "assert " in source
     if running := eval(compile(source, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {}):
         await running
+
+
+def test_the_recipe_for_testing_passes(fencepost_cluster):
+    exec(blocks("docs/recipes.md", "python")[-1], recipe := {})
+    recipe["test_a_standby_takes_over_from_a_dead_owner"](fencepost_cluster)
 
 
 def test_the_guide_says_what_to_do_about_every_error():
@@ -59,8 +67,10 @@ def test_every_link_leads_somewhere():
 
 
 async def test_the_shell_session_runs(launch):
-    done = await shell(blocks("docs/command-line.md", "sh")[0], await launch("--voters", 1))
+    sessions, quotas = blocks("docs/command-line.md", "sh")
+    done = await shell(sessions, cluster := await launch("--voters", 1))
     assert '"payload": "any bytes"' in done.out and done.out.splitlines()[-1].isdigit()
+    assert "with no limit" in (await shell(quotas, cluster)).out
 
 
 def test_the_request_id_vectors_are_right():
