@@ -151,10 +151,8 @@ class Mirror(Mapping[str, Record]):
     def _apply(self, events: list[Event], revision: int) -> None:
         if revision > self._revision:
             with self._lock:
-                if _fold(
-                    [each for each in events if each.revision > self._revision], self._records
-                ):
-                    self._changed_at = revision
+                news = [event for event in events if event.revision > self._revision]
+                self._changed_at = _fold(news, self._records) or self._changed_at
                 self._revision = revision
             self._tell_waiters()
 
@@ -174,16 +172,16 @@ class Mirror(Mapping[str, Record]):
         self._seen_at = self._revision
 
 
-def _fold(events: list[Event], records: dict[str, Record]) -> bool:
-    """True if any changed a record."""
-    has_changed = False
+def _fold(events: list[Event], records: dict[str, Record]) -> int:
+    """Returns the revision of the last that changed a record, or 0."""
+    changed_at = 0
     for event in events:
         if event.record:
-            records[event.key], has_changed = event.record, True
+            records[event.key], changed_at = event.record, event.revision
         elif event.kind in (EventKind.DELETE, EventKind.EXPIRE) and event.key in records:
             del records[event.key]
-            has_changed = True
-    return has_changed
+            changed_at = event.revision
+    return changed_at
 
 
 def _within(timeout: Duration | None) -> asyncio.Timeout:

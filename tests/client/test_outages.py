@@ -174,3 +174,17 @@ async def test_a_hold_does_not_wait_for_history_longer_than_it_was_told_to(launc
         await client.transition_many([create("a"), create("b")])
         with pytest.raises(fp.HistoryFull):
             await asyncio.wait_for(client.hold("k", "o", 60, wait=0.1).__aenter__(), 20)
+
+
+async def test_a_wait_shorter_than_a_round_trip_still_gets_a_free_key(relay):
+    async with fp.connect(relay.config) as client:
+        relay.bytes_per_s = 10_000
+        async with client.hold("free", "o", 60, wait=0.005) as held:
+            assert held.guard.owner == "o"
+
+
+async def test_a_hold_gives_up_once_its_leader_is_found_to_be_gone(relay):
+    async with fp.connect(relay.config, timeout=3600) as client:
+        relay.set(Mode.SILENT)
+        with pytest.raises(fp.NotTransmitted):
+            await asyncio.wait_for(client.hold("k", "o", 60, wait=0).__aenter__(), 30)

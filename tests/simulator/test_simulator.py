@@ -204,13 +204,7 @@ def test_with_a_mirror_that_drops_an_event_a_seed_fails(monkeypatch):
 
 
 def test_with_a_leader_that_does_not_wait_for_tickets_a_seed_fails(monkeypatch):
-    advance = turns.Turns.advance
-
-    def open_at_once(self, now):
-        self._opens_at = 0.0
-        return advance(self, now)
-
-    monkeypatch.setattr(turns.Turns, "advance", open_at_once)
+    monkeypatch.setattr(turns.Turns, "_is_held_back", lambda *_: False)
     assert "a waiter was overtaken" in failure_of(2)
 
 

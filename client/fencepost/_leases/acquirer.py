@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from fencepost import request
-from fencepost._leases.lines import LAST_TRY_S, Place
+from fencepost._leases.lines import Place
 from fencepost._leases.renewer import TTL_TOO_SHORT, Renewer
 from fencepost._process import clock
 from fencepost._transport.calls import Call, Room
@@ -23,6 +23,7 @@ from fencepost.steps import Acquire, Guard, Put, Step
 from fencepost_model.errors import (
     FencepostError,
     LeaseHeld,
+    NotTransmitted,
     Retired,
     StaleFence,
     Unavailable,
@@ -32,6 +33,8 @@ from fencepost_proto.lanes_pb2 import VOID
 from fencepost_proto.sessions_pb2 import TurnRequest
 
 ARRIVALS_IN_FLIGHT = 1024
+LEAST_PATIENCE_S = 1.5
+"""However short its `wait`, a hold outlasts one failover or one change of epoch."""
 _MOST_RUN_OUTS = 5
 
 
@@ -72,18 +75,24 @@ class Acquirer:
             raise
 
     async def _win_once(self, place: Place, step: Step, ttl: Duration, give_up_at: float) -> Held:
-        while True:
-            key = await place.await_turn(give_up_at)
-            soon = max(give_up_at, clock.now() + LAST_TRY_S)
-            await self._dispatcher.wait_for_room(soon)
-            self._dispatcher.hurry()  # the last holder's release may be ours, and unanswered
-            sent_at = clock.lease_now()
-            try:
-                guard = await self._acquire(self._prepare(replace(step, key=key)), soon)
-                break
-            except (LeaseHeld, Blocked):  # a plain Acquire came first
-                if clock.now() >= give_up_at:
-                    raise
+        dispatcher, key = self._dispatcher, None
+        patience_ends = max(give_up_at, clock.now() + LEAST_PATIENCE_S)
+        try:
+            async with dispatcher.no_outage_after(patience_ends):
+                while True:
+                    key = await place.await_turn(give_up_at)
+                    await dispatcher.wait_for_room()
+                    dispatcher.hurry()  # the last holder's release may be ours, and unanswered
+                    sent_at, prepared = clock.lease_now(), self._prepare(replace(step, key=key))
+                    try:
+                        guard = await self._acquire(prepared, patience_ends)
+                        break
+                    except (LeaseHeld, Blocked):  # a plain Acquire came first
+                        if clock.now() >= give_up_at:
+                            raise
+        except TimeoutError:
+            why = f"no quorum while the lease was being taken: {dispatcher.pool.why_no_leader}"
+            raise NotTransmitted(why) if key is None else Unavailable(why) from None
         timeout = max(self._dispatcher.timeout, give_up_at - clock.now())
         try:
             return await self._renewer.keep(guard, ttl_ms(ttl), sent_at, timeout)
@@ -93,13 +102,10 @@ class Acquirer:
 
     async def _acquire(self, prepared: Request, give_up_at: float) -> Guard:
         """Its doubts are not the caller's, who could only take them for doubts about a write."""
-        dispatcher, executor = self._dispatcher, self._executor
-        usual = dispatcher.deadline(None)
-        deadline = max(give_up_at, usual) if dispatcher.pool.leading else give_up_at
+        executor, usual = self._executor, self._dispatcher.deadline(None)
+        deadline, history_deadline = max(give_up_at, usual), min(give_up_at, usual)
         try:
-            outcome = await executor.execute(
-                prepared, deadline, Room.PACED, True, history_deadline=min(give_up_at, usual)
-            )
+            outcome = await executor.execute(prepared, deadline, Room.PACED, True, history_deadline)
         except asyncio.CancelledError:  # `execute` has just listed it, perhaps under a new ID
             self._undo(executor.cancelled.pop())
             raise

@@ -3,7 +3,8 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from itertools import count
 from typing import Any, TypeVar
 
@@ -61,7 +62,8 @@ class Dispatcher:
         self._answered: deque[tuple[Call, bytes]] = deque()
         self._last_tag = -1  # of the last call sent that is answered without delay
         self._sent_on: Lane | None = None
-        self._wanting_room: deque[tuple[float, asyncio.Future[None]]] = deque()
+        self._wanting_room: deque[asyncio.Future[None]] = deque()
+        self._outage_limits: dict[asyncio.Timeout, float] = {}
         self._seen_through: set[asyncio.Future[Any]] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._fork_generation = forks.generation
@@ -132,16 +134,24 @@ class Dispatcher:
     def deadline(self, timeout: Duration | None) -> float:
         return clock.now() + (self.timeout if timeout is None else seconds(timeout, "timeout"))
 
-    async def wait_for_room(self, deadline: float = math.inf) -> None:
-        """In the paced room; first come, first served. Submit before the next `await`.
-
-        The deadline counts only in an outage, and the call is then refused like any that is late.
-        """
+    async def wait_for_room(self) -> None:
+        """In the paced room; first come, first served. Submit before the next `await`."""
         join = self._wanting_room.append
-        while self.is_open and self._paced_room() <= 0 and not self._is_too_late(deadline):
-            join((deadline, turn := asyncio.Future[None]()))
+        while self.is_open and self._paced_room() <= 0:
+            join(turn := asyncio.Future[None]())
             await turn
             join = self._wanting_room.appendleft
+
+    @asynccontextmanager
+    async def no_outage_after(self, deadline: float) -> AsyncIterator[None]:
+        """Raises TimeoutError if no leader is in reach at any time past the deadline."""
+        async with asyncio.timeout(None) as interruption:
+            if deadline < math.inf:
+                self._outage_limits[interruption] = deadline
+            try:
+                yield
+            finally:
+                self._outage_limits.pop(interruption, None)
 
     def submit(self, method: Method, data: bytes, deadline: float, room: Room) -> Call:
         taken = self._taken
@@ -319,7 +329,7 @@ class Dispatcher:
             self._retry()
         self._offer_room()
         if not self.pool.leading:
-            self._refuse_room()
+            self._end_waits_in_outage()
         if has_calls := any(self._taken):
             self._keep_running()
         self.pool.tick(has_calls)
@@ -373,18 +383,15 @@ class Dispatcher:
             return
         room = self._paced_room() if self.is_open else len(self._wanting_room)
         while room > 0 and self._wanting_room:
-            if not (turn := self._wanting_room.popleft()[1]).done():
+            if not (turn := self._wanting_room.popleft()).done():
                 turn.set_result(None)
                 room -= 1
 
-    def _refuse_room(self) -> None:
+    def _end_waits_in_outage(self) -> None:
         now = clock.now()
-        for deadline, turn in self._wanting_room:
-            if deadline <= now and not turn.done():
-                turn.set_result(None)
-
-    def _is_too_late(self, deadline: float) -> bool:
-        return not self.pool.leading and clock.now() >= deadline
+        for interruption, deadline in self._outage_limits.items():
+            if deadline <= now and not interruption.expired():
+                interruption.reschedule(0)
 
 
 def error_for(call: Call, error: codes.Error) -> FencepostError:

@@ -202,7 +202,7 @@ class Executor:
             if self.journal:
                 await self._record_one(prepared)
             if room is Room.PACED:
-                await self.dispatcher.wait_for_room(deadline)
+                await self.dispatcher.wait_for_room()
             call = self.start(prepared, deadline, room)
             data = await call
         except asyncio.CancelledError:

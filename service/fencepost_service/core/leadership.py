@@ -37,8 +37,8 @@ class Leadership:
     def accept(self, route: Route, call: Call) -> None:
         if route is Route.LEADER:
             call.reply(self._act(call))
-        elif call.method == TAKE_TURN and call.request.ticket and self._reads.turns.has_begun:
-            self._reads.turns.take(call)  # a majority confirmed who led when it got its place
+        elif call.method == TAKE_TURN and self._reads.turns.may_take_at_once(call.request):
+            self._reads.turns.take(call)
         elif not (self._writes if route is Route.LOG else self._reads).queue.offer(call):
             call.reply(OVERLOADED)
 

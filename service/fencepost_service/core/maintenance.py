@@ -1,6 +1,7 @@
 """The commands that a leader proposes by itself: activation, maintenance and expiry."""
 
 from collections.abc import Hashable, Mapping
+from itertools import chain
 
 from google.protobuf.message import Message
 
@@ -35,6 +36,7 @@ class Maintenance:
         self._on_its_way: set[int] = set()
         self._look_at = self._maintain_at = self._clean_up_at = 0.0
         self._expired: list[str] = []
+        self._last_cleaned = ""
         self._more_have_expired = False
 
     def advance(self, now: float, members: Members, supported: Mapping[str, Capabilities]) -> None:
@@ -51,13 +53,11 @@ class Maintenance:
             if not self._expired and (looks_around or self._more_have_expired):
                 self._expired = self._state.expired_paths(EXPIRY_SEARCH)
                 self._more_have_expired = len(self._expired) == EXPIRY_SEARCH
-            if self._expired:
-                self._propose(EXPIRE, Expiry(paths=self._expired[:EXPIRY_BATCH]))
+            ended_parent = self._next_ended_parent(now) if head.ended_parents else ""
+            if self._expired or ended_parent:
+                paths = self._expired[:EXPIRY_BATCH]
+                self._propose(EXPIRE, Expiry(paths=paths, ended_parent=ended_parent))
                 del self._expired[:EXPIRY_BATCH]
-            elif head.ended_parents and now >= self._clean_up_at:
-                ended_parent, _ = next(self._state.ended_parents.scan("", ""))
-                self._propose(EXPIRE, Expiry(ended_parent=ended_parent))
-                self._clean_up_at = now + children.CLEAN_UP_SLICE / ENDED_CHILDREN_PER_S
         if looks_around:
             self._look_at = now + LOOK_AROUND_S
             everyone = members.voters + members.learners  # a learner applies the log too
@@ -66,6 +66,15 @@ class Maintenance:
 
     def reply(self, tag: int, data: bytes) -> None:
         self._on_its_way.remove(tag)
+
+    def _next_ended_parent(self, now: float) -> str:
+        """They take turns, so that a small family does not wait for a large one."""
+        if now < self._clean_up_at:
+            return ""
+        self._clean_up_at = now + children.CLEAN_UP_SLICE / ENDED_CHILDREN_PER_S
+        table = self._state.ended_parents
+        self._last_cleaned, _ = next(chain(table.scan("", self._last_cleaned), table.scan("", "")))
+        return self._last_cleaned
 
     def _activate(self, supported: list[Capabilities]) -> None:
         """A voter with another profile is refused before it can advertise anything."""

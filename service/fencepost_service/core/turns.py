@@ -1,4 +1,4 @@
-"""Lines of callers that wait for a key, served in order of arrival.
+"""Giving callers that wait for a key their turns, in order of arrival.
 
 A turn is only advice: the caller goes on to send an Acquire, which the rules judge like any other.
 So nothing here is in the log, and waiting uses no history. A waiter's place is its ticket, which
@@ -6,19 +6,19 @@ it shows again to each later leader.
 """
 
 import heapq
-from bisect import insort
+import math
 from collections import deque
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import count
 
 from fencepost_model import leases, reads
 from fencepost_model.events import block_path
 from fencepost_model.store import Change, Context, key_of
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.sessions_pb2 import Event, Key, Record, Turn
+from fencepost_proto.sessions_pb2 import Event, Key, Record, Turn, TurnRequest
 from fencepost_proto.transitions_pb2 import Guard
 from fencepost_service.core.calls import OVERLOADED, Call
+from fencepost_service.core.lines import Line, Lines, Waiter
 from fencepost_service.core.places import Places
 from fencepost_storage.state import State
 
@@ -42,222 +42,197 @@ _TICKETS_PER_TERM = 1 << 32
 _OTHERS_FIRST = errors.Error(code=errors.LEASE_HELD, message="others are ahead in line for the key")
 
 
-@dataclass(slots=True, eq=False)
-class _Line:
-    """All who wait for one key, or for any of one set of slots."""
-
-    tenant: str
-    name: tuple[str, int]
-    paths: list[str]
-    tickets: list[int] = field(default_factory=list)
-    waiters: dict[int, "_Waiter"] = field(default_factory=dict)
-
-
-@dataclass(slots=True, eq=False)
-class _Waiter:
-    line: _Line
-    ticket: int
-    caller: Hashable = None
-    owner: str = ""
-    """Empty for a caller of `AwaitTurn`."""
-    call: Call | None = None
-    """None between an answer and its next call."""
-    promised: str = ""
-    """The path that it has to itself."""
-    until: float = 0.0
-    """When its call is answered or, if it has none, when it loses its place."""
-
-
 class Turns:
     def __init__(self, state: State, term: int) -> None:
         self._state = state
-        self._tickets = count(term * _TICKETS_PER_TERM)
-        self._first_ticket, self._last_ticket = next(self._tickets), 0
+        self._last_ticket = term * _TICKETS_PER_TERM
         self._places = Places(MOST_WAITERS)
-        self._lines: dict[tuple[str, int], _Line] = {}
-        self._lines_of: dict[str, list[_Line]] = {}
-        self._promises: dict[str, _Waiter] = {}
-        self._between_polls: dict[tuple[_Line, Hashable], deque[_Waiter]] = {}  # of `AwaitTurn`
+        self._lines = Lines()
+        self._promises: dict[str, Waiter] = {}
+        self._between_polls: dict[tuple[Line | None, Hashable], deque[Waiter]] = {}
+        """Callers of `AwaitTurn` that were turned away, and may call again."""
         self._to_offer: deque[str] = deque()
         self._to_recheck: dict[str, float] = {}
-        self._timers: list[tuple[float, int, _Waiter]] = []
+        self._wanted_children: dict[str, dict[str, None]] = {}
+        """By their parent's path. Their own events may come long after its end."""
+        self._timers: list[tuple[float, int, Waiter]] = []
         self._order = count()
-        self._now = 0.0
-        self._opens_at: float | None = None
-        self._contended: set[str] = set()
-        """Until `_opens_at`, these go to nobody: an older ticket for them may yet be shown."""
+        self._now, self._opens_at = 0.0, math.inf
+        self._is_open = False
+        """Until then, a key that may have had a line under the last leader goes to nobody."""
+        self._recently_freed: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._lines)
 
-    @property
-    def has_begun(self) -> bool:
-        return self._opens_at is not None
-
     def __iter__(self) -> Iterator[Call]:
-        for line in self._lines.values():
+        for line in self._lines:
             yield from (waiter.call for waiter in line.waiters.values() if waiter.call)
+
+    def may_take_at_once(self, request: TurnRequest) -> bool:
+        """Without a read's barrier, which a waiter passed when it got its ticket."""
+        is_cheap = not request.slots or request.leave
+        return bool(request.ticket) and is_cheap and self._opens_at < math.inf
 
     def take(self, call: Call) -> None:
         """A call of `TakeTurn`."""
-        request, tenant = call.request, call.caller.identity.tenant
-        name = f"{tenant}/{request.key}", request.slots
-        ticket = request.ticket
-        waiter = self._lines[name].waiters.get(ticket) if name in self._lines else None
+        request, ticket = call.request, call.request.ticket
+        line = self._lines.find(path := _path_of(call), request.slots)
+        waiter = line.waiters.get(ticket) if line else None
+        if ticket > self._last_ticket or (waiter and not waiter.owner):  # we never gave it out
+            waiter, ticket = None, 0
         if request.leave:
             if waiter:
                 self._remove(waiter)
             call.reply(b"")
             return
-        is_first_call = not 0 < ticket <= max(self._first_ticket, self._last_ticket)
-        waiter = waiter or self._join(call, name, 0 if is_first_call else ticket)
+        waiter = waiter or self._join(call, path, request.slots, ticket)
         if waiter is None:
             return
         waiter.owner = request.owner
         self._park(waiter, call, PATIENT_POLL_S if request.patient else POLL_S)
-        # A newcomer must have its ticket before the leader can change.
-        if is_first_call and waiter.call and not self._contended.isdisjoint(waiter.line.paths):
-            self._set_timer(waiter, (self._opens_at or 0) - self._now)
-        elif is_first_call and waiter.call:
-            self._turn_away(waiter)
+        if waiter.call and not ticket:  # a newcomer must have its ticket before the leader changes
+            if any(self._is_held_back(waiter.line, path) for path in waiter.line.paths()):
+                self._set_timer(waiter, self._opens_at - self._now)
+            else:
+                self._turn_away(waiter)
 
     def await_turn(self, call: Call) -> None:
         """A call of `AwaitTurn`. It gets the place that its caller's last one left, if any."""
-        name = f"{call.caller.identity.tenant}/{call.request.key}", 0
-        returning = self._between_polls.get((self._lines.get(name), call.caller.queue))  # type: ignore[arg-type]
-        waiter = returning[0] if returning else self._join(call, name, 0)
-        if waiter:
-            self._forget_poll(waiter)
+        line = self._lines.find(path := _path_of(call), 0)
+        returning = self._between_polls.get((line, call.caller.queue))
+        if waiter := returning[0] if returning else self._join(call, path, 0, 0):
             self._park(waiter, call, POLL_S)
 
     def on_release_in_log(self, call: Call) -> None:
         """The next waiter's Acquire can follow it in the log, with no wait for its commit."""
         guard, context = Guard.FromString(call.data), self._context(call.caller.identity.tenant)
         path, head = context.path(guard.key), self._state.head
-        if path in self._lines_of and head.format > 1 and not head.blocking_obligations:
+        if any(self._lines.wanting(path)) and head.format > 1 and not head.blocking_obligations:
             session = self._state.sessions.get(path)
             if session and leases.is_held_by(context, session, guard.owner, guard.fence):
                 self._offer(path, is_free=True)
 
     def on_events(self, changes: list[Change]) -> None:
-        if not (self._lines or self._now < (self._opens_at or 0)):
+        if self._is_open and not (self._lines or self._wanted_children):
             return
-        has_grants = self._state.head.format > 1
         for kind, path, _, details in changes:
-            waiter = self._promises.get(path)
-            if kind == Event.LEASE_GRANTED and waiter:
-                del self._promises[path]
-                waiter.promised = ""
-                if waiter.owner in ("", Record.FromString(details).owner):
-                    self._remove(waiter)
-                else:  # a plain Acquire came first, so it stays at the front
-                    self._to_offer.extend(waiter.line.paths)
+            if kind == Event.LEASE_GRANTED and path in self._promises:
+                self._on_granted(self._promises.pop(path), Record.FromString(details).owner)
             elif kind == Event.LEASE_ENDED:
-                if waiter and not has_grants:
-                    self._remove(waiter)
-                if self._now < (self._opens_at or 0):
-                    self._contended.add(path)
-                if path in self._lines_of:
-                    self._to_offer.append(path)
+                if path in self._promises and self._state.head.format == 1:  # which has no grants
+                    self._remove(self._promises[path])
+                if not self._is_open:
+                    self._recently_freed.add(path)
+                self._to_offer.append(path)
+                self._to_offer.extend(self._wanted_children.pop(path, ()))
 
     def advance(self, now: float) -> bool:
         """True if there is more to do at once."""
         self._now = now
-        if self._opens_at is None:
-            self._opens_at, self._contended = now + RETURN_S, self._recently_freed()
-        if self._contended and now >= self._opens_at:
-            self._to_offer.extend(sorted(self._contended.intersection(self._lines_of)))
-            self._contended = set()
-        for path, when in list(islice(self._to_recheck.items(), SLICE if self._to_recheck else 0)):
-            if when > now:
-                break
-            del self._to_recheck[path]
-            self._to_offer.append(path)
+        if self._opens_at == math.inf:
+            self._opens_at, self._recently_freed = now + RETURN_S, self._read_recently_freed()
+        if not self._is_open and now >= self._opens_at:
+            self._is_open, self._recently_freed = True, set()
+            for line in self._lines:
+                self._to_offer.extend(line.paths())
         for _ in range(SLICE):
             if self._to_offer:
                 self._offer(self._to_offer.popleft())
             elif self._timers and self._timers[0][0] <= now:
-                self._on_timer(*heapq.heappop(self._timers))
+                when, _, waiter = heapq.heappop(self._timers)
+                if when == waiter.until:
+                    self._on_timer(waiter)
+            elif self._to_recheck and self._to_recheck[path := next(iter(self._to_recheck))] <= now:
+                del self._to_recheck[path]
+                self._offer(path)
             else:
                 return False
         return True
 
-    def _join(self, call: Call, name: tuple[str, int], ticket: int) -> _Waiter | None:
+    def _join(self, call: Call, path: str, slots: int, ticket: int) -> Waiter | None:
         tenant = call.caller.identity.tenant
         if not self._places.take(tenant):
             call.reply(OVERLOADED)
             return None
-        if name not in self._lines:
-            path, slots = name
-            paths = [f"{path}{slot}" for slot in range(slots)] or [path]
-            self._lines[name] = _Line(tenant, name, paths)
-            for path in paths:
-                self._lines_of.setdefault(path, []).append(self._lines[name])
-        line = self._lines[name]
         if not ticket:
-            ticket = self._last_ticket = next(self._tickets)
-        elif self._now < (self._opens_at or 0):
-            self._contended.update(line.paths)
-        line.waiters[ticket] = waiter = _Waiter(line, ticket)
-        insort(line.tickets, ticket)
+            self._last_ticket += 1
+        waiter = self._lines.join(tenant, path, slots, ticket or self._last_ticket)
+        waiter.line.is_contended |= bool(ticket)
         return waiter
 
-    def _park(self, waiter: _Waiter, call: Call, poll_s: float) -> None:
+    def _park(self, waiter: Waiter, call: Call, poll_s: float) -> None:
         if waiter.call:  # on a lane that its caller has left
             waiter.call.reply(OVERLOADED)
+        self._forget_poll(waiter)
         waiter.call, waiter.caller = call, call.caller.queue
         self._set_timer(waiter, poll_s)
         if waiter.promised:
             self._grant(waiter)
-        elif self._first_unserved(waiter.line) is waiter:
-            for path in waiter.line.paths:
-                if not waiter.promised:
-                    self._offer(path)
+        else:
+            self._find_key_for(waiter)
+
+    def _on_granted(self, waiter: Waiter, owner: str) -> None:
+        waiter.promised = ""
+        if waiter.owner in ("", owner):
+            self._remove(waiter)
+        else:  # a plain Acquire came first, so it stays at the front
+            self._find_key_for(waiter)
+
+    def _find_key_for(self, waiter: Waiter) -> None:
+        """Behind an unserved waiter there is no need to look: each key was offered to that one."""
+        if waiter.line.first_unserved() is waiter:
+            for path in waiter.line.paths():
+                self._offer(path)
+                if waiter.promised:
+                    return
+
+    def _is_held_back(self, line: Line, path: str) -> bool:
+        return not self._is_open and (line.is_contended or path in self._recently_freed)
 
     def _offer(self, path: str, is_free: bool = False) -> None:
         """Promise a free key to whoever has waited longest for it."""
-        if path in self._promises or path in self._contended:
-            return
-        firsts = filter(None, map(self._first_unserved, self._lines_of.get(path, ())))
+        firsts = filter(None, (line.first_unserved() for line in self._lines.wanting(path)))
         waiter = min(firsts, key=lambda each: each.ticket, default=None)
-        if waiter is None:
+        if waiter is None or path in self._promises or self._is_held_back(waiter.line, path):
             return
         if not is_free and (obstacle := self._obstacle(waiter.line.tenant, path)):
+            session = self._state.sessions.get(path)
             if not obstacle.fence:
                 self._to_recheck.setdefault(path, self._now + RECHECK_S)
+            elif session and session.parent_path:
+                self._wanted_children.setdefault(session.parent_path, {})[path] = None
             return
         waiter.promised, self._promises[path] = path, waiter
         if waiter.call:
             self._grant(waiter)
 
-    def _grant(self, waiter: _Waiter) -> None:
+    def _grant(self, waiter: Waiter) -> None:
         turn = Turn(granted=True)
         if waiter.owner:
             turn.ticket, turn.key = waiter.ticket, key_of(waiter.promised)
         self._answer(waiter, turn, TURN_S if waiter.owner else PLAIN_TURN_S)
 
-    def _turn_away(self, waiter: _Waiter) -> None:
+    def _turn_away(self, waiter: Waiter) -> None:
         line = waiter.line
-        turn = Turn(obstacle=self._obstacle(line.tenant, line.paths[0]) or _OTHERS_FIRST)
+        turn = Turn(obstacle=self._obstacle(line.tenant, next(line.paths())) or _OTHERS_FIRST)
         if waiter.owner:
             turn.ticket = waiter.ticket
         else:
             self._between_polls.setdefault((line, waiter.caller), deque()).append(waiter)
         self._answer(waiter, turn, RETURN_S if waiter.owner else PLAIN_TURN_S)
 
-    def _answer(self, waiter: _Waiter, turn: Turn, kept_s: float) -> None:
+    def _answer(self, waiter: Waiter, turn: Turn, kept_s: float) -> None:
         assert waiter.call
         waiter.call.reply(turn.SerializeToString())
         waiter.call = None
         self._set_timer(waiter, kept_s)
 
-    def _set_timer(self, waiter: _Waiter, seconds: float) -> None:
+    def _set_timer(self, waiter: Waiter, seconds: float) -> None:
         waiter.until = self._now + seconds
         heapq.heappush(self._timers, (waiter.until, next(self._order), waiter))
 
-    def _on_timer(self, when: float, _order: int, waiter: _Waiter) -> None:
-        if when != waiter.until:
-            return
+    def _on_timer(self, waiter: Waiter) -> None:
         if waiter.call:
             self._turn_away(waiter)
             return
@@ -269,35 +244,23 @@ class Turns:
                     self._turn_away(other)
         self._remove(waiter)
 
-    def _remove(self, waiter: _Waiter) -> None:
-        line = waiter.line
+    def _remove(self, waiter: Waiter) -> None:
         if waiter.call:
             waiter.call.reply(Turn(ticket=waiter.ticket).SerializeToString())
         self._forget_poll(waiter)
         waiter.call, waiter.until = None, -1.0
-        del line.waiters[waiter.ticket]
-        line.tickets.remove(waiter.ticket)
-        self._places.give_back(line.tenant)
+        self._lines.leave(waiter)
+        self._places.give_back(waiter.line.tenant)
         if waiter.promised:
             del self._promises[waiter.promised]
             self._to_offer.append(waiter.promised)
-        if not line.waiters:
-            del self._lines[line.name]
-            for path in line.paths:
-                self._lines_of[path].remove(line)
-                if not self._lines_of[path]:
-                    del self._lines_of[path]
 
-    def _forget_poll(self, waiter: _Waiter) -> None:
+    def _forget_poll(self, waiter: Waiter) -> None:
         returning = self._between_polls.get(key := (waiter.line, waiter.caller))
         if returning and waiter in returning:
             returning.remove(waiter)
             if not returning:
                 del self._between_polls[key]
-
-    def _first_unserved(self, line: _Line) -> _Waiter | None:
-        waiters = map(line.waiters.__getitem__, line.tickets)
-        return next((waiter for waiter in waiters if not waiter.promised), None)
 
     def _obstacle(self, tenant: str, path: str) -> errors.Error | None:
         turn = reads.try_turn(self._context(tenant), Key(key=key_of(path)))
@@ -306,7 +269,7 @@ class Turns:
     def _context(self, tenant: str) -> Context:
         return Context(self._state, self._state.head.now_us, tenant)
 
-    def _recently_freed(self) -> set[str]:
+    def _read_recently_freed(self) -> set[str]:
         since = max(0, self._state.head.event_revision - RECENT_REVISIONS)
         return {
             path
@@ -314,3 +277,7 @@ class Turns:
             for kind, path in zip(block.kinds, block.paths, strict=True)
             if kind == Event.LEASE_ENDED
         }
+
+
+def _path_of(call: Call) -> str:
+    return f"{call.caller.identity.tenant}/{call.request.key}"
