@@ -1,26 +1,41 @@
 """Leases and records as a sequential model, written apart from the product's rules.
 
 A lease may end at any moment after its holder's own deadline, so a state is a set of possibilities.
-Every Acquire in a history has an owner of its own, which therefore names the lease.
+Every Acquire and Transfer in a history has an owner of its own.
 """
 
 import math
 from dataclasses import dataclass
-from itertools import product
 from typing import NamedTuple
 
 import fencepost as fp
 from fencepost_bench.linearizability import Operation
 
 TRUSTED_SHARE = 0.98
+UNKNOWN = -1
+"""The revision of a transition whose outcome nobody learned. No caller can have a guard with it."""
+READS = ("get", "lease", "leases")
 
 
-class Key(NamedTuple):
+class Record(NamedTuple):
     generation: int = 0
     payload: bytes = b""
     writer: str = ""
+    ephemeral: bool = False
+    revision: int = 0
+
+
+class Lease(NamedTuple):
     owner: str = ""
+    fence: int = 0
+    parent: str | None = None
     safe_until: float = 0.0
+    """Not used for a child, which lasts as long as its parent."""
+
+
+class Key(NamedTuple):
+    record: Record = Record()
+    lease: Lease = Lease()
 
 
 class World(NamedTuple):
@@ -28,93 +43,179 @@ class World(NamedTuple):
     keys: tuple[Key, ...]
 
 
+Keys = dict[str, Key]
+
+
 @dataclass(frozen=True)
 class Action:
     call: str
-    """`transition`, `keep_alive`, `release`, `get` or `lease`."""
+    """`transition`, `keep_alive`, `release`, or one of READS."""
     steps: tuple[fp.Step, ...]
+    """For a read, an empty step for each key that it covers."""
     result: object
     """What it returned, or its rejection's class. Ignored if the outcome is unknown."""
 
 
 class Contract:
     def __init__(self, keys: list[str]) -> None:
-        self._keys = keys
+        self._names = keys
         self.initial = frozenset({World(0, (Key(),) * len(keys))})
 
     def step(
         self, worlds: frozenset[World], operation: Operation[Action]
     ) -> frozenset[World] | None:
-        touched = [step.key for step in operation.action.steps]
         after = set()
         for world in worlds:
-            choices = [
-                {key, key._replace(owner="", safe_until=0.0)}
-                if name in touched and key.safe_until <= operation.returned
-                else {key}
-                for name, key in zip(self._keys, world.keys, strict=True)
-            ]
-            for keys in product(*choices):
-                after.add(self._apply(World(world.revision, keys), operation))
-        return frozenset(world for world in after if world) or None
+            before = dict(zip(self._names, world.keys, strict=True))
+            for keys in _with_leases_run_out(before, operation):
+                revision = _apply(keys, world.revision, operation)
+                if revision is not None:
+                    after.add(World(revision, tuple(keys.values())))
+        return frozenset(after) or None
 
-    def _apply(self, world: World, operation: Operation[Action]) -> World | None:
-        action, is_known = operation.action, operation.returned < math.inf
-        result, first = action.result, world.keys[self._keys.index(action.steps[0].key)]
-        if action.call == "get":
-            record = result if isinstance(result, fp.Record) else fp.Record("", b"", 0, 0, "", 0)
-            return world if (record.generation, record.payload, record.owner) == first[:3] else None
-        if action.call == "lease":
-            return (
-                world
-                if first.owner == (result.owner if isinstance(result, fp.Lease) else "")
-                else None
+
+def _with_leases_run_out(keys: Keys, operation: Operation[Action]) -> list[Keys]:
+    """Each choice of which leases have run out, among those that the call could tell."""
+    steps = operation.action.steps
+    touched = {step.key for step in steps}
+    touched |= {step.lease.parent.key for step in steps if isinstance(step.lease, fp.AcquireUnder)}
+    choices = [keys]
+    for name in {keys[name].lease.parent or name for name in touched}:
+        lease = keys[name].lease
+        if lease.owner and lease.safe_until <= operation.returned:
+            for choice in list(choices):
+                choices.append(ended := dict(choice))
+                _end_lease(ended, name)
+    return choices
+
+
+def _apply(keys: Keys, latest: int, operation: Operation[Action]) -> int | None:
+    """Changes the keys. Returns the latest known revision, or None if the result cannot be."""
+    action, is_known = operation.action, operation.returned < math.inf
+    result = action.result
+    if action.call in READS:
+        return latest if _read_fits(keys, action) else None
+    for step in action.steps:
+        if rejection := _lease_rejection(keys, step) or _record_rejection(keys[step.key], step):
+            fits = result is rejection or action.call == "release" or not is_known
+            return latest if fits else None
+    if is_known and isinstance(result, type):
+        return None
+
+    revision = result.revision if isinstance(result, fp.Outcome) else UNKNOWN
+    parents = {key.lease.parent for key in keys.values()}
+    left = {}
+    for step in sorted(action.steps, key=lambda step: step.key in parents):  # children first
+        left[step.key] = _run(keys, step, revision, operation.called)
+    if not isinstance(result, fp.Outcome):
+        return latest
+    is_as_told = [left[step.key] for step in action.steps] == list(result.steps)
+    return revision if is_as_told and revision > latest else None
+
+
+def _read_fits(keys: Keys, action: Action) -> bool:
+    result, name = action.result, action.steps[0].key
+    if action.call == "get":
+        record, seen = keys[name].record, Record()
+        if isinstance(result, fp.Record):
+            seen = Record(
+                result.generation, result.payload, result.owner, result.ephemeral, result.revision
             )
-
-        keys = list(world.keys)
-        for step in action.steps:
-            at = self._keys.index(step.key)
-            changed = _run(keys[at], step, operation.called)
-            if not isinstance(changed, Key):
-                fits = result is changed or action.call == "release" or not is_known
-                return world if fits else None
-            keys[at] = changed
-        if not is_known:
-            return World(world.revision, tuple(keys))
-        if not isinstance(result, fp.Outcome):
-            return None if isinstance(result, type) else World(world.revision, tuple(keys))
-        for step, outcome in zip(action.steps, result.steps, strict=True):
-            is_fenced = (
-                not isinstance(step.lease, fp.Acquire) or outcome.guard.fence == result.revision
-            )
-            if not is_fenced or outcome.generation != keys[self._keys.index(step.key)].generation:
-                return None
-        return World(result.revision, tuple(keys)) if result.revision > world.revision else None
+        if record.revision == UNKNOWN:  # callers know it from now on
+            record = record._replace(revision=seen.revision)
+            keys[name] = keys[name]._replace(record=record)
+        return record == seen
+    listed = result if isinstance(result, list) else [result]
+    found = {lease.key: lease for lease in listed if isinstance(lease, fp.Lease)}
+    return all(_is_same(keys[step.key].lease, found.get(step.key)) for step in action.steps)
 
 
-def _run(key: Key, step: fp.Step, sent_at: float) -> Key | type[fp.Rejected]:
-    lease, mutation = step.lease, step.mutation
-    if isinstance(lease, fp.Acquire):
-        if key.owner:
-            return fp.LeaseHeld
-        key = key._replace(owner=lease.owner)
-    elif key.owner != (lease.guard if isinstance(lease, fp.Renew) else lease).owner:
-        return fp.StaleFence
-    if not isinstance(lease, fp.Guard):
-        assert isinstance(lease.ttl, float)
-        key = key._replace(safe_until=max(key.safe_until, sent_at + TRUSTED_SHARE * lease.ttl))
+def _is_same(lease: Lease, seen: fp.Lease | None) -> bool:
+    if seen is None:
+        return not lease.owner
+    is_fenced = lease.fence in (UNKNOWN, seen.fence)
+    return is_fenced and (lease.owner, lease.parent) == (seen.owner, seen.parent)
 
-    if isinstance(mutation, fp.Create):
-        if key.generation:
+
+def _is_valid(keys: Keys, guard: fp.Guard) -> bool:
+    lease = keys[guard.key].lease
+    return (lease.owner, lease.fence) == (guard.owner, guard.fence)
+
+
+def _lease_rejection(keys: Keys, step: fp.Step) -> type[fp.Rejected] | None:
+    match step.lease:
+        case (fp.Guard() as guard) | fp.Renew(guard) | fp.Transfer(guard):
+            return None if _is_valid(keys, guard) else fp.StaleFence
+        case fp.AcquireUnder(parent) if not _is_valid(keys, parent):
+            return fp.StaleFence
+        case fp.AcquireUnder(parent) if keys[parent.key].lease.parent:
+            return fp.NestedLease
+    return fp.LeaseHeld if keys[step.key].lease.owner else None
+
+
+def _record_rejection(key: Key, step: fp.Step) -> type[fp.Rejected] | None:
+    record = key.record
+    match step.mutation:
+        case fp.Create() if record.generation:
             return fp.AlreadyExists
-    elif mutation and not key.generation:
-        return fp.NoRecord
-    elif mutation and mutation.expected_generation != key.generation:
-        return fp.GenerationMismatch
-    if isinstance(mutation, fp.Create | fp.Update):
-        key = key._replace(
-            generation=key.generation + 1, payload=mutation.payload, writer=key.owner
-        )
-    elif isinstance(mutation, fp.Delete):
-        key = key._replace(generation=0, payload=b"", writer="")
-    return key._replace(owner="", safe_until=0.0) if step.release else key
+        case fp.Update(expected_generation=expected) | fp.Delete(expected):
+            if not record.generation:
+                return fp.NoRecord
+            return None if expected == record.generation else fp.GenerationMismatch
+        case fp.Put(if_revision=revision) | fp.Remove(revision):
+            return None if revision in (None, record.revision) else fp.RevisionMismatch
+    return None
+
+
+def _run(keys: Keys, step: fp.Step, revision: int, sent_at: float) -> fp.StepOutcome:
+    _change_lease(keys, step, revision, sent_at)
+    record, lease = keys[step.key]
+    keys[step.key] = Key(_mutated(record, step, lease.owner, revision), lease)
+    if step.release:
+        _end_lease(keys, step.key)
+    guard = fp.Guard(step.key, lease.owner, lease.fence or revision)
+    return fp.StepOutcome(guard, keys[step.key].record.generation)
+
+
+def _change_lease(keys: Keys, step: fp.Step, revision: int, sent_at: float) -> None:
+    def give(name: str, lease: Lease) -> None:
+        keys[name] = Key(keys[name].record, lease)
+
+    def safe_until(ttl: object) -> float:
+        assert isinstance(ttl, float)
+        return sent_at + TRUSTED_SHARE * ttl
+
+    match step.lease:
+        case fp.Acquire(owner, ttl):
+            give(step.key, Lease(owner, revision, None, safe_until(ttl)))
+        case fp.AcquireUnder(parent):
+            give(step.key, Lease(parent.owner, revision, parent.key))
+        case fp.Transfer(_, owner, ttl):
+            give(step.key, Lease(owner, revision, None, safe_until(ttl)))
+            for child in _children(keys, step.key):
+                give(child, Lease(owner, revision, step.key))
+        case fp.Renew(_, ttl):
+            name = keys[step.key].lease.parent or step.key
+            lease = keys[name].lease
+            give(name, lease._replace(safe_until=max(lease.safe_until, safe_until(ttl))))
+
+
+def _mutated(record: Record, step: fp.Step, writer: str, revision: int) -> Record:
+    match step.mutation:
+        case fp.Create(payload, ephemeral=ephemeral) | fp.Put(payload, ephemeral=ephemeral):
+            return Record(record.generation + 1, payload, writer, ephemeral, revision)
+        case fp.Update(payload):
+            return Record(record.generation + 1, payload, writer, record.ephemeral, revision)
+        case fp.Delete() | fp.Remove():
+            return Record()
+    return record
+
+
+def _end_lease(keys: Keys, name: str) -> None:
+    for each in (name, *_children(keys, name)):
+        record = keys[each].record
+        keys[each] = Key(Record() if record.ephemeral else record)
+
+
+def _children(keys: Keys, parent: str) -> list[str]:
+    return [name for name, key in keys.items() if key.lease.parent == parent]

@@ -1,5 +1,6 @@
-"""Three etcd members with mTLS, and the comparison's job written for them."""
+"""Three etcd members with mTLS, and the comparisons' jobs written for them."""
 
+import asyncio
 import os
 import subprocess
 from collections.abc import AsyncIterator, Sequence
@@ -10,14 +11,43 @@ import grpc
 
 from fencepost_bench import etcd_pb2 as pb
 from fencepost_bench.cluster import Cluster, eventually, expect, free_ports
-from fencepost_bench.workload import Session, payload
+from fencepost_bench.workload import LEASE_S, Session, payload
+
+
+class EtcdLock:
+    """One name of the lock service. Each waiter has a lease that outlasts the run unrenewed."""
+
+    def __init__(self, channel: grpc.aio.Channel, name: str, leases: list[int]) -> None:
+        self._name, self._leases = name.encode(), leases
+        self._lock = channel.unary_unary(
+            "/v3lockpb.Lock/Lock", pb.Lock.SerializeToString, pb.LockReply.FromString
+        )
+        self._unlock = channel.unary_unary(
+            "/v3lockpb.Lock/Unlock", pb.Unlock.SerializeToString, bytes
+        )
+        self._range = channel.unary_unary(
+            "/etcdserverpb.KV/Range", pb.Range.SerializeToString, pb.RangeReply.FromString
+        )
+
+    @asynccontextmanager
+    async def hold(self, waiter: int) -> AsyncIterator[int]:
+        granted = await self._lock(pb.Lock(name=self._name, lease=self._leases[waiter]))
+        yield granted.header.revision
+        await self._unlock(pb.Unlock(key=granted.key))
+
+    async def has_all_in_line(self) -> bool:
+        """Each waiter has a key under `name/`, and `0` is the character after `/`."""
+        keys = pb.Range(key=self._name + b"/", range_end=self._name + b"0", count_only=True)
+        with suppress(grpc.aio.AioRpcError):  # it may time out while they all arrive
+            return bool((await self._range(keys)).count == len(self._leases))
+        return False
 
 
 class Etcd:
     """A client of the leader."""
 
     def __init__(self, channel: grpc.aio.Channel, version: str, pids: list[int]) -> None:
-        self.version, self.pids = version, pids
+        self.version, self.pids, self._channel = version, pids, channel
         self._txn = channel.unary_unary(
             "/etcdserverpb.KV/Txn", pb.Txn.SerializeToString, pb.TxnReply.FromString
         )
@@ -42,6 +72,15 @@ class Etcd:
     async def read(self, session: Session) -> None:
         reply = await self._range(pb.Range(key=session.key.encode()))
         expect(reply.pairs[0].version == session.generation, "etcd reads the latest write")
+
+    async def lock(self, name: str, waiters: int) -> EtcdLock:
+        grant = self._channel.unary_unary(
+            "/etcdserverpb.Lease/LeaseGrant",
+            pb.LeaseGrant.SerializeToString,
+            pb.LeaseGrantReply.FromString,
+        )
+        leases = await asyncio.gather(*(grant(pb.LeaseGrant(ttl=LEASE_S)) for _ in range(waiters)))
+        return EtcdLock(self._channel, name, [lease.id for lease in leases])
 
 
 @asynccontextmanager

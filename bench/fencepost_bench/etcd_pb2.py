@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66\x65ncepost_bench/etcd.proto\x12\x14\x66\x65ncepost.bench.etcd\"\x1b\n\x06Header\x12\x11\n\tmember_id\x18\x02 \x01(\x04\"\\\n\x0bStatusReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06leader\x18\x04 \x01(\x04\"\x14\n\x05Range\x12\x0b\n\x03key\x18\x01 \x01(\x0c\"j\n\nRangeReply\x12\x34\n\x05pairs\x18\x02 \x03(\x0b\x32%.fencepost.bench.etcd.RangeReply.Pair\x1a&\n\x04Pair\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12\r\n\x05value\x18\x05 \x01(\x0c\"!\n\x03Put\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\"_\n\tOperation\x12*\n\x05range\x18\x01 \x01(\x0b\x32\x1b.fencepost.bench.etcd.Range\x12&\n\x03put\x18\x02 \x01(\x0b\x32\x19.fencepost.bench.etcd.Put\"8\n\x07\x43ompare\x12\x0b\n\x03key\x18\x03 \x01(\x0c\x12\x14\n\x07version\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_version\"\x99\x01\n\x03Txn\x12.\n\x07\x63ompare\x18\x01 \x03(\x0b\x32\x1d.fencepost.bench.etcd.Compare\x12\x30\n\x07success\x18\x02 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\x12\x30\n\x07\x66\x61ilure\x18\x03 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\"\x1d\n\x08TxnReply\x12\x11\n\tsucceeded\x18\x02 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66\x65ncepost_bench/etcd.proto\x12\x14\x66\x65ncepost.bench.etcd\"-\n\x06Header\x12\x11\n\tmember_id\x18\x02 \x01(\x04\x12\x10\n\x08revision\x18\x03 \x01(\x03\"\\\n\x0bStatusReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06leader\x18\x04 \x01(\x04\";\n\x05Range\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\trange_end\x18\x02 \x01(\x0c\x12\x12\n\ncount_only\x18\t \x01(\x08\"y\n\nRangeReply\x12\x34\n\x05pairs\x18\x02 \x03(\x0b\x32%.fencepost.bench.etcd.RangeReply.Pair\x12\r\n\x05\x63ount\x18\x04 \x01(\x03\x1a&\n\x04Pair\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12\r\n\x05value\x18\x05 \x01(\x0c\"!\n\x03Put\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\"_\n\tOperation\x12*\n\x05range\x18\x01 \x01(\x0b\x32\x1b.fencepost.bench.etcd.Range\x12&\n\x03put\x18\x02 \x01(\x0b\x32\x19.fencepost.bench.etcd.Put\"8\n\x07\x43ompare\x12\x0b\n\x03key\x18\x03 \x01(\x0c\x12\x14\n\x07version\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_version\"\x99\x01\n\x03Txn\x12.\n\x07\x63ompare\x18\x01 \x03(\x0b\x32\x1d.fencepost.bench.etcd.Compare\x12\x30\n\x07success\x18\x02 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\x12\x30\n\x07\x66\x61ilure\x18\x03 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\"\x1d\n\x08TxnReply\x12\x11\n\tsucceeded\x18\x02 \x01(\x08\"\x19\n\nLeaseGrant\x12\x0b\n\x03ttl\x18\x01 \x01(\x03\"\x1d\n\x0fLeaseGrantReply\x12\n\n\x02id\x18\x02 \x01(\x03\"#\n\x04Lock\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\r\n\x05lease\x18\x02 \x01(\x03\"F\n\tLockReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0b\n\x03key\x18\x02 \x01(\x0c\"\x15\n\x06Unlock\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,23 +32,33 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fencepost_bench.etcd_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_HEADER']._serialized_start=52
-  _globals['_HEADER']._serialized_end=79
-  _globals['_STATUSREPLY']._serialized_start=81
-  _globals['_STATUSREPLY']._serialized_end=173
-  _globals['_RANGE']._serialized_start=175
-  _globals['_RANGE']._serialized_end=195
-  _globals['_RANGEREPLY']._serialized_start=197
-  _globals['_RANGEREPLY']._serialized_end=303
-  _globals['_RANGEREPLY_PAIR']._serialized_start=265
-  _globals['_RANGEREPLY_PAIR']._serialized_end=303
-  _globals['_PUT']._serialized_start=305
-  _globals['_PUT']._serialized_end=338
-  _globals['_OPERATION']._serialized_start=340
-  _globals['_OPERATION']._serialized_end=435
-  _globals['_COMPARE']._serialized_start=437
-  _globals['_COMPARE']._serialized_end=493
-  _globals['_TXN']._serialized_start=496
-  _globals['_TXN']._serialized_end=649
-  _globals['_TXNREPLY']._serialized_start=651
-  _globals['_TXNREPLY']._serialized_end=680
+  _globals['_HEADER']._serialized_end=97
+  _globals['_STATUSREPLY']._serialized_start=99
+  _globals['_STATUSREPLY']._serialized_end=191
+  _globals['_RANGE']._serialized_start=193
+  _globals['_RANGE']._serialized_end=252
+  _globals['_RANGEREPLY']._serialized_start=254
+  _globals['_RANGEREPLY']._serialized_end=375
+  _globals['_RANGEREPLY_PAIR']._serialized_start=337
+  _globals['_RANGEREPLY_PAIR']._serialized_end=375
+  _globals['_PUT']._serialized_start=377
+  _globals['_PUT']._serialized_end=410
+  _globals['_OPERATION']._serialized_start=412
+  _globals['_OPERATION']._serialized_end=507
+  _globals['_COMPARE']._serialized_start=509
+  _globals['_COMPARE']._serialized_end=565
+  _globals['_TXN']._serialized_start=568
+  _globals['_TXN']._serialized_end=721
+  _globals['_TXNREPLY']._serialized_start=723
+  _globals['_TXNREPLY']._serialized_end=752
+  _globals['_LEASEGRANT']._serialized_start=754
+  _globals['_LEASEGRANT']._serialized_end=779
+  _globals['_LEASEGRANTREPLY']._serialized_start=781
+  _globals['_LEASEGRANTREPLY']._serialized_end=810
+  _globals['_LOCK']._serialized_start=812
+  _globals['_LOCK']._serialized_end=847
+  _globals['_LOCKREPLY']._serialized_start=849
+  _globals['_LOCKREPLY']._serialized_end=919
+  _globals['_UNLOCK']._serialized_start=921
+  _globals['_UNLOCK']._serialized_end=942
 # @@protoc_insertion_point(module_scope)

@@ -6,10 +6,12 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Header(_message.Message):
-    __slots__ = ("member_id",)
+    __slots__ = ("member_id", "revision")
     MEMBER_ID_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     member_id: int
-    def __init__(self, member_id: _Optional[int] = ...) -> None: ...
+    revision: int
+    def __init__(self, member_id: _Optional[int] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class StatusReply(_message.Message):
     __slots__ = ("header", "version", "leader")
@@ -22,13 +24,17 @@ class StatusReply(_message.Message):
     def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., version: _Optional[str] = ..., leader: _Optional[int] = ...) -> None: ...
 
 class Range(_message.Message):
-    __slots__ = ("key",)
+    __slots__ = ("key", "range_end", "count_only")
     KEY_FIELD_NUMBER: _ClassVar[int]
+    RANGE_END_FIELD_NUMBER: _ClassVar[int]
+    COUNT_ONLY_FIELD_NUMBER: _ClassVar[int]
     key: bytes
-    def __init__(self, key: _Optional[bytes] = ...) -> None: ...
+    range_end: bytes
+    count_only: bool
+    def __init__(self, key: _Optional[bytes] = ..., range_end: _Optional[bytes] = ..., count_only: bool = ...) -> None: ...
 
 class RangeReply(_message.Message):
-    __slots__ = ("pairs",)
+    __slots__ = ("pairs", "count")
     class Pair(_message.Message):
         __slots__ = ("version", "value")
         VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -37,8 +43,10 @@ class RangeReply(_message.Message):
         value: bytes
         def __init__(self, version: _Optional[int] = ..., value: _Optional[bytes] = ...) -> None: ...
     PAIRS_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
     pairs: _containers.RepeatedCompositeFieldContainer[RangeReply.Pair]
-    def __init__(self, pairs: _Optional[_Iterable[_Union[RangeReply.Pair, _Mapping]]] = ...) -> None: ...
+    count: int
+    def __init__(self, pairs: _Optional[_Iterable[_Union[RangeReply.Pair, _Mapping]]] = ..., count: _Optional[int] = ...) -> None: ...
 
 class Put(_message.Message):
     __slots__ = ("key", "value")
@@ -79,3 +87,37 @@ class TxnReply(_message.Message):
     SUCCEEDED_FIELD_NUMBER: _ClassVar[int]
     succeeded: bool
     def __init__(self, succeeded: bool = ...) -> None: ...
+
+class LeaseGrant(_message.Message):
+    __slots__ = ("ttl",)
+    TTL_FIELD_NUMBER: _ClassVar[int]
+    ttl: int
+    def __init__(self, ttl: _Optional[int] = ...) -> None: ...
+
+class LeaseGrantReply(_message.Message):
+    __slots__ = ("id",)
+    ID_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    def __init__(self, id: _Optional[int] = ...) -> None: ...
+
+class Lock(_message.Message):
+    __slots__ = ("name", "lease")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LEASE_FIELD_NUMBER: _ClassVar[int]
+    name: bytes
+    lease: int
+    def __init__(self, name: _Optional[bytes] = ..., lease: _Optional[int] = ...) -> None: ...
+
+class LockReply(_message.Message):
+    __slots__ = ("header", "key")
+    HEADER_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    header: Header
+    key: bytes
+    def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., key: _Optional[bytes] = ...) -> None: ...
+
+class Unlock(_message.Message):
+    __slots__ = ("key",)
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    key: bytes
+    def __init__(self, key: _Optional[bytes] = ...) -> None: ...

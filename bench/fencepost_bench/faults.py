@@ -4,6 +4,7 @@ import asyncio
 import math
 import signal
 import time
+from collections import Counter
 from contextlib import AsyncExitStack
 from pathlib import Path
 from random import Random
@@ -12,10 +13,12 @@ import fencepost as fp
 from fencepost import admin
 from fencepost_bench import proxy
 from fencepost_bench.cluster import Cluster, expect, founded
+from fencepost_bench.invariants import Calls
 from fencepost_bench.measuring import Latencies, showing
 from fencepost_bench.proxy import CLIENTS, Mode, Network
 from fencepost_bench.recording import Recorder
 from fencepost_bench.report import Counts
+from fencepost_bench.witnesses import RECONNECT_S, Witnesses
 
 SECONDS, CLIENT_COUNT, CALLERS_PER_CLIENT = 600, 3, 3
 KINDS = (
@@ -23,6 +26,8 @@ KINDS = (
     *("kill follower", "freeze follower", "kill all", "partition", "one-way partition"),
     *("black hole", "dropped replies"),
 )
+KINDS_THAT_KEEP_ORDER = ("kill leader", "kill follower", "freeze follower")
+"""The others can cut a waiter off without its knowing, so that it seems to have vanished."""
 _PROFILE = ("--epoch-capacity", 1000, "--epochs", 4, "--reclaim-batch", 100, "--retention", "5s")
 
 
@@ -39,6 +44,7 @@ async def run(scale: float, parent: Path | None, seed: int) -> Counts:
                 await stack.enter_async_context(fp.connect(cluster.client_file))
                 for _ in range(1 + CLIENT_COUNT)
             ]
+            witnesses = await Witnesses.connected(cluster, stack, Random(random.random()))
             callers = asyncio.gather(
                 *(
                     recorder.contend(client, Random(random.random()))
@@ -47,19 +53,29 @@ async def run(scale: float, parent: Path | None, seed: int) -> Counts:
             )
             saboteur = _Saboteur(cluster, network, prober, random, recorder.latencies.began)
             try:
-                await saboteur.run(SECONDS * scale)
+                async with witnesses.following():
+                    await saboteur.run(SECONDS * scale)
             finally:
                 recorder.is_running = False
                 await callers
             seconds = time.monotonic() - recorder.latencies.began
             await recorder.read_everything(prober)
+            await witnesses.catch_up()
             async with admin.connect(cluster.admin_file) as operator:
                 expect((await operator.verify()).is_equal, "the voters' states are equal")
             epoch = (await prober.history()).active_epoch
         settings = cluster.settings()
     recorder.check()
     calls = [call for history in recorder.histories.values() for call in history]
+    began = recorder.latencies.began
+    excused = [
+        (began + start, began + end + RECONNECT_S)
+        for kind, start, end in saboteur.faults
+        if kind not in KINDS_THAT_KEEP_ORDER
+    ]
     return {
+        **witnesses.check(calls, excused),
+        "steps": _successful_steps(calls),
         "settings": settings,
         "seed": seed,
         "seconds": seconds,
@@ -70,6 +86,16 @@ async def run(scale: float, parent: Path | None, seed: int) -> Counts:
         "epochs": epoch,
         "timeline": recorder.latencies.timeline(),
     }
+
+
+def _successful_steps(calls: Calls) -> dict[str, int]:
+    """How many there were of each lease action and of each mutation."""
+    kinds: Counter[str] = Counter()
+    for action in (call.action for call in calls if isinstance(call.action.result, fp.Outcome)):
+        for step in action.steps:
+            kinds[type(step.lease).__name__ if step.lease else "no lease"] += 1
+            kinds[type(step.mutation).__name__ if step.mutation else "no mutation"] += 1
+    return dict(kinds)
 
 
 class _Saboteur:

@@ -26,8 +26,10 @@ from fencepost_bench import (
     compare,
     demo,
     faults,
+    fleet,
     growth,
     leases,
+    locks,
     release,
     report,
     verdicts,
@@ -53,6 +55,7 @@ Data = Annotated[
     Path | None,
     typer.Option(exists=True, help="A folder on the disk to test.  [default: the temporary one]"),
 ]
+Etcd = Annotated[Path, typer.Option(exists=True, dir_okay=False, help="The etcd program.")]
 REPORTS = Path("reports")
 
 
@@ -68,18 +71,18 @@ def _add_command(name: str, run: Run, help_: str | None) -> None:
         _perform(name, run, scale, out, data)
 
 
-for _module in (capacity, release, attach, growth, leases):
+for _module in (capacity, release, attach, growth, leases, fleet):
     _add_command(_module.__name__.rpartition(".")[2], _module.run, _module.__doc__)
 
 
 @app.command("compare", help=compare.__doc__)
-def run_compare(
-    etcd: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="The etcd program.")],
-    scale: Scale = 1,
-    out: Out = REPORTS,
-    data: Data = None,
-) -> None:
+def run_compare(etcd: Etcd, scale: Scale = 1, out: Out = REPORTS, data: Data = None) -> None:
     _perform("compare", partial(compare.run, etcd_program=etcd.absolute()), scale, out, data)
+
+
+@app.command("locks", help=locks.__doc__)
+def run_locks(etcd: Etcd, scale: Scale = 1, out: Out = REPORTS, data: Data = None) -> None:
+    _perform("locks", partial(locks.run, etcd_program=etcd.absolute()), scale, out, data)
 
 
 @app.command("faults", help=faults.__doc__)

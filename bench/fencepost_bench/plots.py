@@ -1,5 +1,6 @@
 """A picture of each report."""
 
+import math
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
@@ -12,7 +13,13 @@ from fencepost_bench.report import Counts, Report
 def draw(report: Report, path: Path) -> None:
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     figure.suptitle(f"fencepost-bench {report.run}")
-    special = {"compare": _comparison, "growth": _growth, "leases": _takeover}
+    special = {
+        "compare": _comparison,
+        "growth": _growth,
+        "leases": _takeover,
+        "fleet": _phases,
+        "locks": _grants,
+    }
     special.get(report.run, _timeline)(figure, report.counts)
     figure.savefig(path, dpi=90)
 
@@ -42,10 +49,34 @@ def _takeover(figure: FigureBase, counts: Counts) -> None:
     axes.set(ylabel="leases that the standby holds", xlabel="seconds since the kill")
 
 
+def _phases(figure: FigureBase, counts: Counts) -> None:
+    axes, at = figure.subplots(), 0
+    for name, phase in counts["phases"].items():
+        p99s = [p99 or math.nan for _, p99 in phase["timeline"]]
+        axes.plot(range(at, at + len(p99s)), p99s, ".-", linewidth=0.8, label=name)
+        at += len(p99s)
+    axes.set(ylabel="updates' p99, ms", yscale="log", xlabel="seconds under load")
+    figure.legend(loc="outside right upper", fontsize="small")
+
+
 def _comparison(figure: FigureBase, counts: Counts) -> None:
-    axes, jobs = figure.subplots(), counts["samples"]
+    _side_by_side(figure, counts["samples"], "operations")
+
+
+def _grants(figure: FigureBase, counts: Counts) -> None:
+    jobs = {
+        f"{waiters:,} waiters": {
+            store: line["samples"] for store, line in counts["lines"][size].items()
+        }
+        for size, waiters in counts["waiters"].items()
+    }
+    _side_by_side(figure, jobs, "grants")
+
+
+def _side_by_side(figure: FigureBase, jobs: Counts, counted: str) -> None:
+    axes = figure.subplots()
     for offset, store in ((-0.2, "fencepost"), (0.2, "etcd")):
-        rates = [[s["operations"] / s["seconds"] for s in job[store]] for job in jobs.values()]
+        rates = [[s[counted] / s["seconds"] for s in job[store]] for job in jobs.values()]
         middles = [median(each) for each in rates]
         spread = [
             [median(each) - min(each) for each in rates],
@@ -53,7 +84,7 @@ def _comparison(figure: FigureBase, counts: Counts) -> None:
         ]
         axes.bar([at + offset for at in range(len(jobs))], middles, 0.4, yerr=spread, label=store)
     axes.set_xticks(range(len(jobs)), list(jobs))
-    axes.set_ylabel("operations a second")
+    axes.set_ylabel(f"{counted} a second")
     axes.legend()
 
 

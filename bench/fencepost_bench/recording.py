@@ -10,14 +10,16 @@ from random import Random
 
 import fencepost as fp
 from fencepost_bench import linearizability
+from fencepost_bench.choices import Chooser
 from fencepost_bench.cluster import CheckFailed, expect
-from fencepost_bench.contract import Action, Contract
+from fencepost_bench.contract import READS, Action, Contract
 from fencepost_bench.linearizability import Operation, Verdict
 from fencepost_bench.measuring import Latencies
 
 GROUP_S = 5.0
 """Callers move to fresh keys this often, which keeps each history small enough to check."""
-GROUPS_AT_ONCE = 3
+PREFIXES = ("a/", "b/", "c/")
+"""Each has one group of keys in use at a time."""
 CHECK_S = 60.0
 _NEVER_RAN = (fp.NotTransmitted, fp.HistoryFull, fp.EpochNotActive)
 
@@ -26,25 +28,28 @@ class Recorder:
     def __init__(self) -> None:
         self.latencies = Latencies()
         self.histories: defaultdict[str, list[Operation[Action]]] = defaultdict(list)
-        """By group of two keys. No transition spans groups, so each is checked by itself."""
+        """By group of three keys. No transition spans groups, so each is checked by itself."""
         self.is_running = True
         self._serials = count()
 
     async def contend(self, client: fp.Client, random: Random) -> None:
-        guards: dict[str, fp.Guard] = {}
-        generations: dict[str, int] = {}
+        chooser = Chooser(random, self._serials)
+        guards = chooser.guards
         while self.is_running:
             await asyncio.sleep(random.uniform(0, 0.02))
             period = int((time.monotonic() - self.latencies.began) / GROUP_S)
-            group = f"{period}-{random.randrange(GROUPS_AT_ONCE)}"
+            group = f"{random.choice(PREFIXES)}{period}/"
             keys = random.sample(_keys(group), random.choice((1, 1, 2)))
             key, roll, timeout = keys[0], random.random(), random.choice((0.3, 1, 5))
-            probe = (fp.Step(key, fp.Guard(key, "", 0)),)
-            if roll < 0.3:
+            probe = (fp.Step(key, None),)
+            if roll < 0.25:
                 record = await self._call(group, "get", probe, client.get(key, timeout))
-                generations[key] = record.generation if isinstance(record, fp.Record) else 0
-            elif roll < 0.35:
+                chooser.saw_record(key, record)
+            elif roll < 0.3:
                 await self._call(group, "lease", probe, client.lease(key, timeout))
+            elif roll < 0.35:
+                probes = tuple(fp.Step(each, None) for each in _keys(group))
+                await self._call(group, "leases", probes, client.leases(group))
             elif roll < 0.42 and key in guards:
                 step = fp.Step(key, fp.Renew(guards[key], 0.5))
                 await self._call(
@@ -54,19 +59,15 @@ class Recorder:
                 step = fp.Step(key, guards[key], release=True)
                 await self._call(group, "release", (step,), client.release(guards[key], timeout))
             else:
-                steps = [self._step(k, guards.get(k), generations.get(k, 0), random) for k in keys]
+                steps = chooser.steps(keys, _keys(group))
                 outcome = await self._transition(client, group, steps, timeout, random)
-                for each in keys if outcome is fp.StaleFence else ():
-                    guards.pop(each, None)
-                for result in outcome.steps if isinstance(outcome, fp.Outcome) else ():
-                    guards[result.guard.key] = result.guard
-                    generations[result.guard.key] = result.generation
+                chooser.saw_outcome(steps, outcome)
 
     async def read_everything(self, client: fp.Client) -> None:
         """So that a write that was lost at the very end shows too."""
         for group in list(self.histories):
             for key in _keys(group):
-                probe = (fp.Step(key, fp.Guard(key, "", 0)),)
+                probe = (fp.Step(key, None),)
                 found = await self._call(group, "get", probe, client.get(key))
                 expect(not isinstance(found, type), "every key can be read at the end")
 
@@ -77,14 +78,6 @@ class Recorder:
             if verdict is not Verdict.LINEARIZABLE:
                 calls = "\n".join(map(repr, sorted(history, key=lambda each: each.called)))
                 raise CheckFailed(f"{calls}\nthe history above is {verdict.value}")
-
-    def _step(self, key: str, guard: fp.Guard | None, generation: int, random: Random) -> fp.Step:
-        token, ttl = str(next(self._serials)), random.choice((0.1, 0.3, 1.5))
-        lease = random.choice((guard, fp.Renew(guard, ttl))) if guard else fp.Acquire(token, ttl)
-        update = fp.Update(token.encode(), generation)
-        mutations = (update, update, update, fp.Delete(generation), None)
-        mutation = random.choice(mutations) if generation else fp.Create(token.encode())
-        return fp.Step(key, lease, mutation, release=random.random() < 0.3)
 
     async def _transition(
         self, client: fp.Client, group: str, steps: list[fp.Step], timeout: float, random: Random
@@ -115,7 +108,7 @@ class Recorder:
         except _NEVER_RAN as error:
             return type(error)  # left out, so that any trace of it is a violation
         except (fp.OutcomeUnknown, fp.Unavailable, fp.Retired) as error:
-            if name in ("get", "lease") or error.never_ran:
+            if name in READS or error.never_ran:
                 return type(error)
             result, returned = type(error), math.inf
         if returned < math.inf:
@@ -125,4 +118,4 @@ class Recorder:
 
 
 def _keys(group: str) -> list[str]:
-    return [f"{group}/session", f"{group}/index"]
+    return [f"{group}pod", f"{group}session", f"{group}index"]

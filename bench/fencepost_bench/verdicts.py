@@ -184,11 +184,80 @@ def _leases(counts: Counts) -> Iterator[Figure]:
     yield Figure("peak memory of a voter, MB", counts["voter_bytes"] / MB)
 
 
+def _fleet(counts: Counts) -> Iterator[Figure]:
+    yield _exactly("small pods with 5,000 children", counts["children"].count(5000), 10)
+    yield _exactly("children of the large pod", counts["large_children"], 50_000)
+    yield _exactly("records read back", counts["read_back"], 50_000)
+    yield Figure("the rival's tries", counts["rival_tries"], least=1000)
+    yield _exactly("the rival's wins", counts["rival_wins"], 0)
+    transfer, write = median(counts["transfer_seconds"]), median(counts["lone_write_seconds"])
+    yield Figure("median transfer of the large pod, ms", 1000 * transfer)
+    yield Figure("median lone write, ms", 1000 * write)
+    yield Figure("a transfer, in lone writes", transfer / write, most=5)
+    thirds = math.ceil(counts["renewal_seconds"] / (counts["ttl"] / 3))
+    most_renewals = max(counts["renewals"])
+    note = f"{most_renewals} in {counts['renewal_seconds']:.1f} s"
+    yield Figure("a pod's renewals per third of a TTL", most_renewals / thirds, most=1, note=note)
+    yield from _fleet_updates(counts["phases"])
+    yield Figure("clean-up of an ended parent, s", counts["phases"]["clean-up"]["seconds"])
+    yield _exactly("children that the standby holds", counts["standby_children"], 50_000)
+    yield Figure("from the TTL's end to holding the parent, s", counts["parent_taken_seconds"])
+    yield Figure("from the TTL's end to holding all, s", counts["takeover_seconds"], most=5)
+    yield _exactly("elections", counts["elections"], 0)
+
+
+def _fleet_updates(phases: Counts) -> Iterator[Figure]:
+    p99 = {name: percentile_ms(phase["latency_us"], 0.99) for name, phase in phases.items()}
+    untimed = sum(
+        each["transitions"] - sum(each["latency_us"].values()) for each in phases.values()
+    )
+    yield _exactly("updates without a latency", untimed, 0)
+    judged = ("holding", "draining", "clean-up")
+    slowest = min(_rate(phases[name]) for name in ("baseline", *judged))
+    yield Figure("updates a second, in the slowest phase", slowest, least=990)
+    for name in ("baseline", *judged, "takeover"):
+        yield Figure(f"{name}: p99, ms", p99[name])
+    for name in judged:
+        yield Figure(f"{name}: p99 over the baseline's", p99[name] / p99["baseline"], most=2)
+
+
+def _locks(counts: Counts) -> Iterator[Figure]:
+    waiters, rates, series = counts["waiters"], {}, []
+    yield _exactly("few waiters", waiters["few"], 4)
+    yield _exactly("many waiters", waiters["many"], 2000)
+    for size, stores in counts["lines"].items():
+        for store, line in stores.items():
+            series.append(line["samples"])
+            each = [_rate(sample, "grants") for sample in line["samples"]]
+            rates[size, store], note = median(each), f"{min(each):,.0f} to {max(each):,.0f}"
+            yield Figure(f"among {size}, {store}, grants a second", median(each), note=note)
+    yield Figure("rounds", min(map(len, series)), least=5)
+    yield Figure("shortest turn, s", min(s["seconds"] for each in series for s in each), least=3)
+    out_of_order = sum(stores["fencepost"]["out_of_order"] for stores in counts["lines"].values())
+    yield _exactly("grants out of order", out_of_order, 0)
+    share = 100 * rates["many", "fencepost"] / rates["few", "fencepost"]
+    yield Figure("rate among many, % of that among few", share, least=80)
+    for size in waiters:
+        ratio = rates[size, "fencepost"] / rates[size, "etcd"]
+        yield Figure(f"among {size}, rate over etcd's", ratio, least=1)
+
+
 def _faults(counts: Counts) -> Iterator[Figure]:
     yield Figure("seconds", counts["seconds"], least=600)
     yield Figure("faults", len(counts["faults"]), least=100)
     yield Figure("calls checked", counts["calls"], least=1)
     yield Figure("with an unknown outcome", counts["unknown"])
+    for kind in ("AcquireUnder", "Transfer", "no lease", "Put", "Remove"):
+        yield Figure(f"successful steps with {kind}", counts["steps"].get(kind, 0), least=1)
+    for name, count in (
+        ("events checked", "events"),
+        ("children and ephemeral records read", "dependents_read"),
+        ("views of a mirror checked", "mirror_views"),
+        ("waits for a lock checked", "lock_waits"),
+        ("waits for a slot checked", "slot_waits"),
+        ("writes that a quota refused", "quota_refusals"),
+    ):
+        yield Figure(name, counts[count], least=1)
     failovers = counts["failover_seconds"]
     yield Figure("leaders killed or frozen", len(failovers), least=1)
     yield Figure("median time to the next commit, s", median(failovers or [0]), most=1)
@@ -202,5 +271,7 @@ _FIGURES: dict[str, Callable[[Counts], Iterator[Figure]]] = {
     "compare": _compare,
     "growth": _growth,
     "leases": _leases,
+    "fleet": _fleet,
+    "locks": _locks,
     "faults": _faults,
 }

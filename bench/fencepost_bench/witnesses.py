@@ -1,0 +1,222 @@
+"""A fault run's watches, mirrors, waiters and limited tenant. Each keeps what it sees."""
+
+import asyncio
+import math
+import subprocess
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import count
+from random import Random
+
+import fencepost as fp
+from fencepost import admin
+from fencepost_bench import invariants
+from fencepost_bench.cluster import PROGRAM, Cluster
+from fencepost_bench.invariants import Calls, Seen, Span, View, Wait
+from fencepost_bench.recording import PREFIXES
+from fencepost_bench.report import Counts
+
+SLOTS, SHORT_MIRROR_S = 2, 1.0
+LOOK_EVERY_S, CATCH_UP_S = 0.05, 30
+LAST_KEY = "end"
+"""Has a record from the start, so that no quota refuses to replace it."""
+RECONNECT_S = 1.0
+"""A waiter that is away for longer may lose its place."""
+_OUTAGE = (
+    fp.Unavailable,
+    fp.NotTransmitted,
+    fp.OutcomeUnknown,
+    fp.Overloaded,
+    fp.HistoryFull,
+    fp.EpochNotActive,
+    fp.Retired,
+)
+
+
+class EventLog:
+    """Every event of a tenant, from before its first write."""
+
+    def __init__(self, client: fp.Client, after: int) -> None:
+        self.seen: list[Seen] = []
+        self._client, self._events = client, client.watch("", after, leases=True)
+
+    @classmethod
+    async def begun(cls, client: fp.Client) -> "EventLog":
+        first = await client.put(LAST_KEY, b"")
+        return cls(client, first.revision - 1)
+
+    async def follow(self) -> None:
+        while True:
+            with suppress(*_OUTAGE):
+                await self._take_next()
+
+    async def catch_up(self) -> None:
+        """Once `follow` has stopped: reads on, up to a write of its own."""
+        async with asyncio.timeout(CATCH_UP_S):
+            last = await self._client.put(LAST_KEY, b"")
+            while not self.seen or self.seen[-1].event.revision < last.revision:
+                await self._take_next()
+
+    async def _take_next(self) -> None:
+        self.seen.append(Seen(await anext(self._events), time.monotonic()))
+
+
+class Mirrors:
+    """Mirrors of one prefix, one after another, each kept open for `life_s`."""
+
+    def __init__(self, client: fp.Client, prefix: str, life_s: float = math.inf) -> None:
+        self.views: list[View] = []
+        self._client, self._prefix, self._life_s = client, prefix, life_s
+
+    async def follow(self) -> None:
+        while True:
+            with suppress(*_OUTAGE):
+                async with self._client.mirror(self._prefix) as mirror:
+                    closes_at = time.monotonic() + self._life_s
+                    while time.monotonic() < closes_at:
+                        self.views.append(View.of(mirror.revision, mirror.snapshot()))
+                        await asyncio.sleep(LOOK_EVERY_S)
+
+    def check(self, log: EventLog) -> int:
+        invariants.check_mirror(self._prefix, self.views, log.seen)
+        return len(self.views)
+
+
+class Waiters:
+    """Callers of `hold`, or of `hold_slot`. They share a client, so they arrive as they call."""
+
+    COUNT, TTL_S, HOLD_S = 5, 3.0, 0.05
+
+    def __init__(self, client: fp.Client, slots: int) -> None:
+        self._client, self._slots, self._serials = client, slots, count()
+        self._waits: list[Wait] = []
+        self._absences: list[Span] = []
+
+    async def follow(self) -> None:
+        await asyncio.gather(self._note_absences(), *(self._wait() for _ in range(self.COUNT)))
+
+    def check(self, excused: Sequence[Span]) -> int:
+        return invariants.check_order(self._waits, self._slots, [*excused, *self._absences])
+
+    async def _wait(self) -> None:
+        client, slots = self._client, self._slots
+        while True:
+            owner, called = f"waiter-{slots}-{next(self._serials)}", time.monotonic()
+            if slots == 1:
+                holding = client.hold("lock", owner, self.TTL_S, publish=owner.encode())
+            else:
+                holding = client.hold_slot("slots/", slots, owner, self.TTL_S)
+            with suppress(*_OUTAGE):
+                async with holding as held:
+                    self._waits.append(Wait(called, time.monotonic(), held.guard.fence))
+                    await asyncio.sleep(self.HOLD_S)
+
+    async def _note_absences(self) -> None:
+        last_ready = time.monotonic()
+        while True:
+            await asyncio.sleep(LOOK_EVERY_S)
+            if self._client.ready:
+                if (now := time.monotonic()) - last_ready > RECONNECT_S:
+                    self._absences.append((last_ready, now))
+                last_ready = now
+
+
+class LimitedTenant:
+    """Callers that keep trying to store more than their tenant's quota."""
+
+    NAME, MOST_KEYS, MOST_BYTES, CALLERS = "limited", 6, 300, 2
+
+    def __init__(self, client: fp.Client, random: Random) -> None:
+        self._client, self._random = client, random
+        self._refusals = 0
+
+    async def follow(self) -> None:
+        await asyncio.gather(*(self._write() for _ in range(self.CALLERS)))
+
+    def check(self, log: EventLog) -> int:
+        """Returns how many writes were refused."""
+        invariants.check_quota(log.seen, self.MOST_KEYS, self.MOST_BYTES)
+        return self._refusals
+
+    async def _write(self) -> None:
+        random = self._random
+        while True:
+            await asyncio.sleep(random.uniform(0, 0.1))
+            steps = [
+                fp.Step(str(key), None, self._mutation())
+                for key in random.sample(range(2 * self.MOST_KEYS), random.choice((1, 2)))
+            ]
+            with suppress(*_OUTAGE):
+                try:
+                    await self._client.transition(*steps, timeout=random.choice((0.3, 5)))
+                except fp.QuotaExceeded:
+                    self._refusals += 1
+
+    def _mutation(self) -> fp.Put | fp.Remove:
+        """Six payloads are near the limit of bytes on average, so both limits are met."""
+        size = self._random.randrange(2 * self.MOST_BYTES // self.MOST_KEYS)
+        return fp.Put(bytes(size)) if self._random.random() < 0.75 else fp.Remove()
+
+
+class Witnesses:
+    """All of the above, on two clients of their own."""
+
+    def __init__(
+        self, logs: list[EventLog], client: fp.Client, limited: fp.Client, random: Random
+    ) -> None:
+        self._log, self._limited_log = logs
+        self._mirrors = [Mirrors(client, prefix) for prefix in PREFIXES]
+        self._short_mirrors = Mirrors(limited, "", SHORT_MIRROR_S)
+        self._lock, self._semaphore = Waiters(client, 1), Waiters(client, SLOTS)
+        self._tenant = LimitedTenant(limited, random)
+
+    @classmethod
+    async def connected(
+        cls, cluster: Cluster, stack: AsyncExitStack, random: Random
+    ) -> "Witnesses":
+        name = LimitedTenant.NAME
+        issue = (*PROGRAM, "cert", "issue", cluster.folder, name, "--tenant", name)
+        await asyncio.to_thread(subprocess.run, issue, check=True, stdout=subprocess.DEVNULL)
+        async with admin.connect(cluster.admin_file) as operator:
+            await operator.quota(
+                name, keys=LimitedTenant.MOST_KEYS, record_bytes=LimitedTenant.MOST_BYTES
+            )
+        client = await stack.enter_async_context(fp.connect(cluster.client_file))
+        limited = await stack.enter_async_context(fp.connect(cluster.folder / f"{name}.toml"))
+        logs = [await EventLog.begun(client), await EventLog.begun(limited)]
+        return cls(logs, client, limited, random)
+
+    @asynccontextmanager
+    async def following(self) -> AsyncIterator[None]:
+        work = [each.follow() for each in (self._log, self._limited_log)]
+        work += [each.follow() for each in (*self._mirrors, self._short_mirrors)]
+        work += [self._lock.follow(), self._semaphore.follow(), self._tenant.follow()]
+        tasks = [asyncio.create_task(each) for each in work]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            for task in tasks:
+                with suppress(asyncio.CancelledError):
+                    await task
+
+    async def catch_up(self) -> None:
+        await self._log.catch_up()
+        await self._limited_log.catch_up()
+
+    def check(self, calls: Calls, excused: list[Span]) -> Counts:
+        """Returns how much each check had to judge."""
+        seen = self._log.seen
+        invariants.check_one_guard(calls, seen)
+        invariants.check_fences_rise(calls, seen)
+        views = sum(mirrors.check(self._log) for mirrors in self._mirrors)
+        return {
+            "events": len(seen),
+            "dependents_read": invariants.check_nothing_outlives_its_parent(calls, seen),
+            "mirror_views": views + self._short_mirrors.check(self._limited_log),
+            "lock_waits": self._lock.check(excused),
+            "slot_waits": self._semaphore.check(excused),
+            "quota_refusals": self._tenant.check(self._limited_log),
+        }
