@@ -15,7 +15,7 @@ from fencepost_bench import pods, workload
 from fencepost_bench.cluster import CheckFailed, expect, founded
 from fencepost_bench.contract import TRUSTED_SHARE
 from fencepost_bench.measuring import Latencies
-from fencepost_bench.pods import Pod, PodProcess
+from fencepost_bench.pods import PATIENCE_S, Pod, PodProcess
 from fencepost_bench.report import Counts
 from fencepost_bench.workload import Session
 
@@ -38,7 +38,8 @@ async def run(scale: float, parent: Path | None) -> Counts:
         await cluster.settled()
         term, config = await cluster.term(), cluster.client_file
         async with AsyncExitStack() as stack:
-            client = await stack.enter_async_context(fp.connect(config))
+            patient = fp.connect(config, queue=UPDATES_PER_S * PATIENCE_S, timeout=PATIENCE_S)
+            client = await stack.enter_async_context(patient)
             rival = _Rival(await stack.enter_async_context(fp.connect(config)))
             large = stack.enter_context(pods.in_a_process(config, LARGE, large_size, ttl))
             standby = stack.enter_context(pods.in_a_process(config, LARGE, large_size, ttl))

@@ -18,6 +18,8 @@ from fencepost_bench.cluster import CheckFailed, expect
 from fencepost_bench.workload import Session
 
 STEPS_PER_TRANSITION = 32
+PATIENCE_S = 60
+"""For a call in a burst, so that a slow one is measured and does not end the run."""
 CLEAN_UP_SILENCE_S = 10
 """A clean-up that gives no event for this long has stopped."""
 
@@ -137,7 +139,7 @@ class Pod:
 @asynccontextmanager
 async def connected(config: Path, name: str, children: int, ttl: float) -> AsyncIterator[Pod]:
     """A pod with a client of its own, so that its calls can be counted."""
-    async with fp.connect(config) as client, AsyncExitStack() as stack:
+    async with fp.connect(config, timeout=PATIENCE_S) as client, AsyncExitStack() as stack:
         yield Pod(client, stack, name, children, ttl)
 
 
