@@ -70,7 +70,8 @@ class Line:
         began, before = time.monotonic(), self.grants
         self._has_stopped.clear()
         self._is_moving.set()
-        await asyncio.sleep(seconds)
+        while (left := began + seconds - time.monotonic()) > 0:  # a timer may fire early
+            await asyncio.sleep(left)
         self._is_moving.clear()
         await asyncio.wait_for(self._has_stopped.wait(), LINE_UP_S)
         return {"grants": self.grants - before, "seconds": time.monotonic() - began}
