@@ -1,6 +1,8 @@
 """Which leases hang from which parent: an index, so that nothing has to search for them."""
 
 from collections.abc import Iterator
+from copy import copy
+from functools import lru_cache
 from itertools import islice
 
 from fencepost_model import leases
@@ -10,25 +12,32 @@ from fencepost_proto.state_pb2 import EndedParent, Mark, Session
 CLEAN_UP_SLICE = 64
 """Children of an ended parent that one command ends."""
 _NUMBERS_LENGTH = 16 + 4
+_MARK = Mark()
 
 
+@lru_cache(256)
 def prefix_of(parent_path: str, first_fence: int) -> str:
     """Of the index rows of one lease's children. The length keeps `a` apart from `ab`."""
     return f"{first_fence:016x}{len(parent_path):04x}{parent_path}"
 
 
-def attach(context: Context, path: str, child: Session, parent_path: str) -> None:
-    parent = context.store.sessions.get(parent_path)
+def attach(context: Context, key: str, child: Session, parent_path: str) -> None:
+    sessions = context.store.sessions
+    parent = sessions.peek(parent_path)
     assert parent
-    child.parent_path, child.parent_first_fence = parent_path, leases.first_fence(parent)
-    context.store.children.put(_row_of(path, child), Mark())
+    first_fence = leases.first_fence(parent)
+    child.parent_path, child.parent_first_fence = parent_path, first_fence
+    context.store.children.put(prefix_of(parent_path, first_fence) + key, _MARK)
     if not parent.has_children:
+        parent = copy(parent)
         parent.has_children = True
-        context.store.sessions.put(parent_path, parent)
+        sessions.put(parent_path, parent)
 
 
 def detach(context: Context, path: str, child: Session) -> None:
-    context.store.children.delete(_row_of(path, child))
+    """The index row of an ended parent's child is left for the clean-up, which is in no hurry."""
+    if leases.source_of(context, child):
+        context.store.children.delete(_row_of(path, child))
     if context.store.head.blocking_obligations:
         mark_blocked(context, path, child, False)
 
@@ -36,7 +45,7 @@ def detach(context: Context, path: str, child: Session) -> None:
 def mark_blocked(context: Context, path: str, session: Session, is_blocked: bool) -> None:
     """So that a transfer can tell in one look whether an obligation blocks any child."""
     if session.parent_path and is_blocked:
-        context.store.blocked_children.put(_row_of(path, session), Mark())
+        context.store.blocked_children.put(_row_of(path, session), _MARK)
     elif session.parent_path:
         context.store.blocked_children.delete(_row_of(path, session))
 
@@ -65,12 +74,14 @@ def parent_ends(context: Context, path: str, parent: Session) -> None:
 
 
 def next_to_clean_up(context: Context, prefix: str) -> list[str]:
-    """The paths of an ended parent's next children, which the caller must end."""
+    """Deletes an ended parent's next index rows. Returns the paths, whose leases may be new."""
     ended = context.store.ended_parents.get(prefix)
     if ended is None:
         return []
     found = context.store.children.scan(prefix, ended.cleaned_through)
     rows = [row for row, _ in islice(found, CLEAN_UP_SLICE)]
+    for row in rows:
+        context.store.children.delete(row)
     if len(rows) < CLEAN_UP_SLICE:
         context.store.ended_parents.delete(prefix)
         context.store.head.ended_parents -= 1

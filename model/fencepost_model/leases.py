@@ -11,13 +11,13 @@ def source_of(context: Context, session: Session) -> Session | None:
     """The session with a live lease's owner and expiry: its own, or its parent's.
 
     None if the key has no live lease. So a child ends at the instant that its parent does, though
-    its row goes later.
+    its row goes later. A parent's session is for reading only.
     """
     if session.lease_expires_us > context.now_us:
         return session
-    if not session.parent_path:
+    if not (parent_path := session.parent_path):
         return None
-    parent = context.store.sessions.get(session.parent_path)
+    parent = context.store.sessions.peek(parent_path)
     if parent is None or parent.lease_expires_us <= context.now_us:
         return None
     # The parent's key may have been acquired again since, and that lease has no children.
@@ -41,12 +41,20 @@ def is_held_by(context: Context, session: Session, owner: str, fence: int) -> bo
     return source is not None and source.owner == owner and fence_of(session, source) == fence
 
 
-def guarded(context: Context, guard: Guard, otherwise: Reason = Reason.GUARD_IS_STALE) -> Session:
+def guarded(context: Context, guard: Guard) -> Session:
     """The session whose live lease the guard names."""
     session = context.store.sessions.get(context.path(guard.key))
     if session is None or not is_held_by(context, session, guard.owner, guard.fence):
-        raise Rejection(otherwise)
+        raise Rejection(Reason.GUARD_IS_STALE)
     return session
+
+
+def check_parent(context: Context, guard: Guard) -> None:
+    parent = context.store.sessions.peek(context.path(guard.key))
+    if parent is None or not is_held_by(context, parent, guard.owner, guard.fence):
+        raise Rejection(Reason.PARENT_IS_STALE)
+    if parent.parent_path:
+        raise Rejection(Reason.PARENT_IS_CHILD)
 
 
 def check_free(context: Context, session: Session) -> None:
@@ -64,7 +72,7 @@ def extend(context: Context, session: Session, ttl_ms: int) -> None:
     A child's renewal extends its parent, or its holder would count on time that it does not have.
     """
     if session.parent_path:
-        parent = source_of(context, session)
+        parent = context.store.sessions.get(session.parent_path)
         assert parent
         extend(context, parent, ttl_ms)
         context.store.sessions.put(session.parent_path, parent)
@@ -76,8 +84,10 @@ def extend(context: Context, session: Session, ttl_ms: int) -> None:
 
 def clear(session: Session) -> None:
     session.owner, session.fence, session.lease_expires_us = "", 0, 0
-    session.parent_path, session.parent_first_fence = "", 0
-    session.first_fence, session.has_children = 0, False
+    if session.parent_path:
+        session.parent_path, session.parent_first_fence = "", 0
+    else:
+        session.first_fence, session.has_children = 0, False
 
 
 def describe(context: Context, session: Session | None) -> LeaseReply:

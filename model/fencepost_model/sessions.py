@@ -1,6 +1,7 @@
 """A key's lease and record together: what a transition checks, and what it changes."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from fencepost_model import children, leases, obligations, quotas, records
 from fencepost_model.rejections import Rejection
@@ -22,6 +23,7 @@ from fencepost_proto.transitions_pb2 import (
 Checked = tuple[Step, str, Session]
 """A step, its key's path, and that key's session as the step found it."""
 
+_LEASE_GRANTED, _LEASE_ENDED = Event.LEASE_GRANTED, Event.LEASE_ENDED
 _GUARDED = frozenset({GUARD, RENEW, TRANSFER})
 _GRANTING = frozenset({ACQUIRE, ACQUIRE_UNDER, TRANSFER})
 
@@ -98,7 +100,7 @@ def end_lease(context: Context, path: str, session: Session) -> None:
     if session.parent_path:
         children.detach(context, path, session)
     leases.clear(session)
-    context.changes.append((Event.LEASE_ENDED, path, context.store.head.revision, b""))
+    context.changes.append((_LEASE_ENDED, path, context.store.head.revision, b""))
 
 
 def save(context: Context, path: str, session: Session) -> None:
@@ -122,9 +124,7 @@ def _check(context: Context, step: Step, path: str, session: Session) -> None:
             obligations.check_new(context, step.oblige, step.key)
     else:
         if action == ACQUIRE_UNDER:
-            parent = leases.guarded(context, step.parent, Reason.PARENT_IS_STALE)
-            if parent.parent_path:
-                raise Rejection(Reason.PARENT_IS_CHILD)
+            leases.check_parent(context, step.parent)
         claims_successor = obligations.check_unblocked(context, step, path)
         leases.check_free(context, session)
         if step.HasField("expected_fence"):
@@ -147,13 +147,14 @@ def _apply_together(context: Context, checked: list[Checked]) -> Outcome:
             first.append(at)
 
     store.head.revision = revision = store.head.revision + 1
-    outcome = Outcome(revision=revision, fences=[0] * len(checked), generations=[0] * len(checked))
+    fences, generations = [0] * len(checked), [0] * len(checked)
     for at in first + last:
-        step, path, _ = checked[at]
-        session = store.sessions.get(path) or Session()  # afresh: a child's step changes its parent
-        outcome.fences[at] = _apply(context, step, path, session, revision)
-        outcome.generations[at] = session.record.generation
-    return outcome
+        step, path, session = checked[at]
+        if step.lease in _GUARDED and not session.parent_path:  # a child's step may have changed it
+            session = store.sessions.get(path) or session
+        fences[at] = _apply(context, step, path, session, revision)
+        generations[at] = session.record.generation
+    return Outcome(revision=revision, fences=fences, generations=generations)
 
 
 def _check_no_child_declares(parent_path: str, parent_step: Step, checked: list[Checked]) -> None:
@@ -175,14 +176,14 @@ def _apply(context: Context, step: Step, path: str, session: Session, revision: 
         session.owner, session.fence = owner, fence
         leases.extend(context, session, step.lease_ttl_ms)
     elif action == ACQUIRE_UNDER:
-        owner, session.fence = step.parent.owner, fence
-        children.attach(context, path, session, context.path(step.parent.key))
+        parent = step.parent
+        owner, session.fence = parent.owner, fence
+        children.attach(context, step.key, session, context.path(parent.key))
     elif action == TRANSFER:
         owner, fence = step.new_owner, revision
         _transfer(context, step, path, session)
     if action in _GRANTING and context.store.head.format > 1:
-        grant = Record(owner=owner, fence=fence).SerializeToString()
-        context.changes.append((Event.LEASE_GRANTED, path, revision, grant))
+        context.changes.append((_LEASE_GRANTED, path, revision, _grant(owner, fence)))
 
     if step.mutation:
         records.mutate(context, step, path, session, owner, fence)
@@ -193,6 +194,12 @@ def _apply(context: Context, step: Step, path: str, session: Session, revision: 
         end_lease(context, path, session)
     save(context, path, session)
     return fence
+
+
+@lru_cache(1)
+def _grant(owner: str, fence: int) -> bytes:
+    """What the event holds. The steps of one transition mostly share it."""
+    return Record(owner=owner, fence=fence).SerializeToString()
 
 
 def _transfer(context: Context, step: Step, path: str, session: Session) -> None:
@@ -207,7 +214,7 @@ def _transfer(context: Context, step: Step, path: str, session: Session) -> None
         session.first_fence = leases.first_fence(session)
     session.owner, session.fence = step.new_owner, context.store.head.revision
     leases.extend(context, session, step.lease_ttl_ms)
-    context.changes.append((Event.LEASE_ENDED, path, session.fence, b""))
+    context.changes.append((_LEASE_ENDED, path, session.fence, b""))
 
 
 def _drop_expired(context: Context, path: str, session: Session) -> None:

@@ -72,6 +72,9 @@ def rewrite_for_restore(image: Path, restored: Head, grace_us: int) -> Head:
     with closing(database.open_writer(image)) as writer, closing(Reader(image)) as reader:
         cluster.restart_after_restore(head, restored, grace_us)
         state.write_head(writer, reader, head)
-        writer.executescript("DELETE FROM receipts; DELETE FROM events; DELETE FROM ended_parents")
+        writer.executescript(
+            "DELETE FROM receipts; DELETE FROM events;"
+            " DELETE FROM children; DELETE FROM ended_parents"
+        )
         reader.close()  # so that the writer, closing last, folds its WAL into the file
     return head

@@ -93,6 +93,7 @@ class Table(Generic[Stored]):
         self._young: dict[str, bytes] = {}
         self._old: dict[str, bytes] = {}
         self._young_bytes = 0
+        self._peeked: tuple[bytes | None, Stored | None] = None, None
 
     def get(self, path: str) -> Stored | None:
         value = self._young.get(path)
@@ -102,6 +103,13 @@ class Table(Generic[Stored]):
                 return None
             self._remember(path, value)
         return self._shape.row.FromString(value)
+
+    def peek(self, path: str) -> Stored | None:
+        value, row = self._peeked
+        if value is None or value is not self._young.get(path):
+            row = self.get(path)
+            self._peeked = self._young.get(path), row
+        return row
 
     def put(self, path: str, row: Stored) -> None:
         value = row.SerializeToString()
@@ -165,7 +173,8 @@ class Table(Generic[Stored]):
         """May run on another thread, between `begin_flush` and `end_flush`."""
         written: list[tuple[Value, ...]] = []
         deleted: list[tuple[Value, ...]] = []
-        for path, change in self._flushing.items():
+        for path in sorted(self._flushing):  # so that each page of the index is visited once
+            change = self._flushing[path]
             key = path.encode()
             if change is None:
                 deleted.append((key,))

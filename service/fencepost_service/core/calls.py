@@ -56,7 +56,8 @@ class _Queue(deque[Call]):
 class FairQueue:
     def __init__(self) -> None:
         self._queues: dict[tuple[Hashable, bool], _Queue] = {}  # by caller, and urgency
-        self._size = 0
+        self.size = 0
+        """In bytes."""
 
     def __bool__(self) -> bool:
         return bool(self._queues)
@@ -68,7 +69,7 @@ class FairQueue:
         key = caller.queue, is_urgent
         queue = self._queues.get(key)
         size = len(data) + _CALL_OVERHEAD_BYTES
-        is_full = self._size > (TOTAL_WITH_URGENT_BYTES if is_urgent else TOTAL_BYTES)
+        is_full = self.size > (TOTAL_WITH_URGENT_BYTES if is_urgent else TOTAL_BYTES)
         if is_full and (queue or size > _SMALL_CALL_BYTES):  # a lane's first small call still fits
             return False
         if queue is None:
@@ -77,7 +78,7 @@ class FairQueue:
             return False
         queue.append(call)
         queue.size += size
-        self._size += size
+        self.size += size
         return True
 
     def take(self, most_work: int, most_bytes: int) -> list[Call]:
@@ -96,7 +97,7 @@ class FairQueue:
             queue.size -= size - size_before
             if queue:
                 self._queues[key] = queue
-        self._size -= size
+        self.size -= size
         return taken
 
     def __iter__(self) -> Iterator[Call]:

@@ -22,6 +22,8 @@ LOOK_AROUND_S = 0.1
 RECLAIM_ROWS_PER_S = 100_000
 ENDED_CHILDREN_PER_S = 6000
 """Their keys are free already, so there is no hurry, and other calls must not feel it."""
+ENDED_CHILDREN_PER_BUSY_S, BUSY_BYTES = 500, 256 * 1024
+"""While this much waits for the log, which may well be their next owner's steps."""
 
 
 class Maintenance:
@@ -71,7 +73,9 @@ class Maintenance:
         """They take turns, so that a small family does not wait for a large one."""
         if now < self._clean_up_at:
             return ""
-        self._clean_up_at = now + children.CLEAN_UP_SLICE / ENDED_CHILDREN_PER_S
+        is_busy = self._writes.size >= BUSY_BYTES
+        rate = ENDED_CHILDREN_PER_BUSY_S if is_busy else ENDED_CHILDREN_PER_S
+        self._clean_up_at = now + children.CLEAN_UP_SLICE / rate
         table = self._state.ended_parents
         self._last_cleaned, _ = next(chain(table.scan("", self._last_cleaned), table.scan("", "")))
         return self._last_cleaned
