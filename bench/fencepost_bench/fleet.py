@@ -217,7 +217,10 @@ async def _kill(load: _Load, client: fp.Client, large: PodProcess, standby: PodP
         lease = await client.lease(pods.parent_key(LARGE))
         if lease is None:
             raise CheckFailed("the large pod's lease ended as soon as it was killed")
-        ends_at = killed_at + lease.time_left  # at the earliest: it was read after the kill
+        # A read's time left is as of the last entry, which may be from before the kill. A renewal
+        # that extends nothing has an entry of its own.
+        lease = await client.keep_alive(lease.guard, 0.001)
+        ends_at = killed_at + lease.time_left  # at the earliest
         await asyncio.sleep(ends_at - time.monotonic())
     async with load.phase("takeover"):
         held_parent_at, held_all_at = await taking_over

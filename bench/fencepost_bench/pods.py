@@ -121,7 +121,8 @@ class Pod:
             create = fp.Create(workload.payload(session.key, 1)) if with_records else None
             return fp.Step(session.key, under, create)
 
-        groups = list(_in_groups(self.sessions))
+        in_order = sorted(self.sessions, key=lambda session: session.key)  # as a listing has them
+        groups = list(_in_groups(in_order))
         outcomes = await self._client.transition_many(list(map(step, each)) for each in groups)
         for group, outcome in zip(groups, outcomes, strict=True):
             if isinstance(outcome, fp.FencepostError):

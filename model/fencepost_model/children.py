@@ -9,7 +9,7 @@ from fencepost_model import leases
 from fencepost_model.store import Context, key_of
 from fencepost_proto.state_pb2 import EndedParent, Mark, Session
 
-CLEAN_UP_SLICE = 64
+CLEAN_UP_SLICE = 32
 """Children of an ended parent that one command ends."""
 _NUMBERS_LENGTH = 16 + 4
 _MARK = Mark()

@@ -77,11 +77,16 @@ def expire(context: Context, expiry: Expiry) -> errors.Done:
     orphans = children.next_to_clean_up(context, expiry.ended_parent) if expiry.ended_parent else []
     for path in (*expiry.paths, *orphans):
         session = context.store.sessions.get(path)
-        if session and (
-            _record_has_expired(context, session) or _lease_has_ended(context, session)
-        ):
+        if session is None:
+            continue
+        has_expired = _record_has_expired(context, session)
+        has_ended = session.fence and leases.source_of(context, session) is None
+        if has_expired or has_ended:
             context.store.head.revision += 1
-            _drop_expired(context, path, session)
+            if has_expired:
+                records.drop(context, path, session, Event.EXPIRE)
+            if has_ended:
+                end_lease(context, path, session)
             save(context, path, session)
     return errors.Done()
 
@@ -113,7 +118,7 @@ def save(context: Context, path: str, session: Session) -> None:
 
 
 def _check(context: Context, step: Step, path: str, session: Session) -> None:
-    generation, action = records.generation_of(context, session), step.lease
+    action = step.lease
     if action in _GUARDED:
         if not leases.is_held_by(context, session, step.owner, step.fence):
             raise Rejection(Reason.GUARD_IS_STALE)
@@ -128,12 +133,13 @@ def _check(context: Context, step: Step, path: str, session: Session) -> None:
         claims_successor = obligations.check_unblocked(context, step, path)
         leases.check_free(context, session)
         if step.HasField("expected_fence"):
-            found = session.record.fence if generation else 0
+            found = session.record.fence if records.generation_of(context, session) else 0
             if found != step.expected_fence:
                 raise Rejection(Reason.FENCE_DIFFERS, number=found)
         if step.HasField("oblige") and not claims_successor:
             obligations.check_new(context, step.oblige, step.key)
-    records.check(step, session, generation)
+    if step.mutation:
+        records.check(step, session, records.generation_of(context, session))
 
 
 def _apply_together(context: Context, checked: list[Checked]) -> Outcome:
@@ -168,8 +174,10 @@ def _check_no_child_declares(parent_path: str, parent_step: Step, checked: list[
 def _apply(context: Context, step: Step, path: str, session: Session, revision: int) -> int:
     """Returns the fence that the step ran under."""
     action, owner, fence = step.lease, step.owner, step.fence or revision
-    if action not in _GUARDED or session.record_expires_us:  # a guarded lease is known to live
-        _drop_expired(context, path, session)
+    if session.record_expires_us and _record_has_expired(context, session):
+        records.drop(context, path, session, Event.EXPIRE)
+    if action not in _GUARDED and session.fence:  # the check found that this lease has ended
+        end_lease(context, path, session)
     if action == RENEW:
         leases.extend(context, session, step.lease_ttl_ms)
     elif action == ACQUIRE:
@@ -217,16 +225,5 @@ def _transfer(context: Context, step: Step, path: str, session: Session) -> None
     context.changes.append((_LEASE_ENDED, path, session.fence, b""))
 
 
-def _drop_expired(context: Context, path: str, session: Session) -> None:
-    if _record_has_expired(context, session):
-        records.drop(context, path, session, Event.EXPIRE)
-    if _lease_has_ended(context, session):
-        end_lease(context, path, session)
-
-
 def _record_has_expired(context: Context, session: Session) -> bool:
     return 0 < session.record_expires_us <= context.now_us
-
-
-def _lease_has_ended(context: Context, session: Session) -> bool:
-    return session.fence > 0 and leases.source_of(context, session) is None

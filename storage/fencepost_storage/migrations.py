@@ -68,7 +68,14 @@ _COUNT_MIGRATIONS = """
     INSERT INTO migrations VALUES (1)
 """
 
-_CHILD_LEASES = _table("children") + _table("blocked_children") + _table("ended_parents")
+# The children's rows are little but their paths, which a table with row IDs would store twice.
+_CHILD_LEASES = f"""
+    CREATE TABLE children (
+        path BLOB PRIMARY KEY, derived INTEGER, crc INTEGER NOT NULL, value BLOB NOT NULL
+    ) WITHOUT ROWID;
+    {_table("blocked_children")}
+    {_table("ended_parents")}
+"""
 
 STATE: Sequence[str] = (_FIRST_STATE, _COUNT_MIGRATIONS, _CHILD_LEASES)
 LOG: Sequence[str] = (_FIRST_LOG, _COUNT_MIGRATIONS)

@@ -93,7 +93,8 @@ class Table(Generic[Stored]):
         self._young: dict[str, bytes] = {}
         self._old: dict[str, bytes] = {}
         self._young_bytes = 0
-        self._peeked: tuple[bytes | None, Stored | None] = None, None
+        self._peeked_path: str | None = None
+        self._peeked: Stored | None = None
 
     def get(self, path: str) -> Stored | None:
         value = self._young.get(path)
@@ -105,13 +106,13 @@ class Table(Generic[Stored]):
         return self._shape.row.FromString(value)
 
     def peek(self, path: str) -> Stored | None:
-        value, row = self._peeked
-        if value is None or value is not self._young.get(path):
-            row = self.get(path)
-            self._peeked = self._young.get(path), row
-        return row
+        if path != self._peeked_path:
+            self._peeked_path, self._peeked = path, self.get(path)
+        return self._peeked
 
     def put(self, path: str, row: Stored) -> None:
+        if path == self._peeked_path:
+            self._peeked_path = None
         value = row.SerializeToString()
         derived = self._shape.derive(path, row)
         self._changed[path] = value, derived
@@ -121,6 +122,8 @@ class Table(Generic[Stored]):
         self._remember(path, value)
 
     def delete(self, path: str) -> None:
+        if path == self._peeked_path:
+            self._peeked_path = None
         self._changed[path] = None
         self.changed_bytes += _ROW_OVERHEAD_BYTES
         self._young.pop(path, None)
@@ -177,7 +180,7 @@ class Table(Generic[Stored]):
             change = self._flushing[path]
             key = path.encode()
             if change is None:
-                deleted.append((key,))
+                deleted.append((bytearray(key),))
             else:
                 value, derived = change
                 written.append(

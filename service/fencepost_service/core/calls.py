@@ -56,8 +56,7 @@ class _Queue(deque[Call]):
 class FairQueue:
     def __init__(self) -> None:
         self._queues: dict[tuple[Hashable, bool], _Queue] = {}  # by caller, and urgency
-        self.size = 0
-        """In bytes."""
+        self._size = 0
 
     def __bool__(self) -> bool:
         return bool(self._queues)
@@ -69,7 +68,7 @@ class FairQueue:
         key = caller.queue, is_urgent
         queue = self._queues.get(key)
         size = len(data) + _CALL_OVERHEAD_BYTES
-        is_full = self.size > (TOTAL_WITH_URGENT_BYTES if is_urgent else TOTAL_BYTES)
+        is_full = self._size > (TOTAL_WITH_URGENT_BYTES if is_urgent else TOTAL_BYTES)
         if is_full and (queue or size > _SMALL_CALL_BYTES):  # a lane's first small call still fits
             return False
         if queue is None:
@@ -78,7 +77,7 @@ class FairQueue:
             return False
         queue.append(call)
         queue.size += size
-        self.size += size
+        self._size += size
         return True
 
     def take(self, most_work: int, most_bytes: int) -> list[Call]:
@@ -97,7 +96,7 @@ class FairQueue:
             queue.size -= size - size_before
             if queue:
                 self._queues[key] = queue
-        self.size -= size
+        self._size -= size
         return taken
 
     def __iter__(self) -> Iterator[Call]:

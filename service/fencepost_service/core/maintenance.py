@@ -20,10 +20,8 @@ EXPIRY_SEARCH = 4096
 """Each search steps over all that was deleted since the last flush, so it finds many at once."""
 LOOK_AROUND_S = 0.1
 RECLAIM_ROWS_PER_S = 100_000
-ENDED_CHILDREN_PER_S = 6000
-"""Their keys are free already, so there is no hurry, and other calls must not feel it."""
-ENDED_CHILDREN_PER_BUSY_S, BUSY_BYTES = 500, 256 * 1024
-"""While this much waits for the log, which may well be their next owner's steps."""
+ENDED_CHILDREN_PER_S, ENDED_CHILDREN_PER_BUSY_S = 10_000, 2500
+"""Their keys are free already, so while transitions are running there is no hurry."""
 
 
 class Maintenance:
@@ -38,7 +36,7 @@ class Maintenance:
         self._on_its_way: set[int] = set()
         self._look_at = self._maintain_at = self._clean_up_at = 0.0
         self._expired: list[str] = []
-        self._last_cleaned = ""
+        self._last_cleaned, self._receipts_at_clean_up = "", 0
         self._more_have_expired = False
 
     def advance(self, now: float, members: Members, supported: Mapping[str, Capabilities]) -> None:
@@ -73,7 +71,8 @@ class Maintenance:
         """They take turns, so that a small family does not wait for a large one."""
         if now < self._clean_up_at:
             return ""
-        is_busy = self._writes.size >= BUSY_BYTES
+        receipts = self._state.head.lifecycle.ever_bound
+        is_busy, self._receipts_at_clean_up = receipts > self._receipts_at_clean_up, receipts
         rate = ENDED_CHILDREN_PER_BUSY_S if is_busy else ENDED_CHILDREN_PER_S
         self._clean_up_at = now + children.CLEAN_UP_SLICE / rate
         table = self._state.ended_parents
