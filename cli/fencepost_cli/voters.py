@@ -97,7 +97,7 @@ def serve(
             envvar="FENCEPOST_PERMANENT_EXIT",
             min=1,
             max=255,
-            help="The exit status for a failure that starting again would not mend.",
+            help="The exit status for a failure that starting again would not fix.",
         ),
     ] = 1,
 ) -> None:

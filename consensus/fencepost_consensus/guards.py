@@ -1,4 +1,4 @@
-"""The checks that make pysyncobj safe. Each mends one fault, and a test fails without it."""
+"""The checks that make pysyncobj safe. Each fixes one fault, and a test fails without it."""
 
 from fencepost_consensus.log import Log
 from fencepost_proto.peer_pb2 import Message

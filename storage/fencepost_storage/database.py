@@ -24,7 +24,7 @@ _DAMAGE_CODES = {
 
 
 class StorageError(Exception):
-    """The voter cannot go on with this data folder. The message names the mend."""
+    """The voter cannot go on with this data folder. The message names the remedy."""
 
 
 class Damaged(StorageError):
@@ -53,7 +53,7 @@ def diagnose(error: Exception, path: Path, damage: type[Damaged]) -> StorageErro
     if not isinstance(error, OSError) and code in _DAMAGE_CODES:
         return damage(f"{path} is damaged ({error})")
     return StorageError(
-        f"the disk failed under {path} ({error}); free space or mend it, then start the voter again"
+        f"the disk failed under {path} ({error}); free space or fix it, then start the voter again"
     )
 
 

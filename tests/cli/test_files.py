@@ -65,9 +65,9 @@ def test_a_rotation_keeps_its_order_and_goes_on_after_an_interruption(found, mon
             raise InterruptedError
         replace_file(path, *arguments, **options)
 
-    def refused(mend, *steps):
+    def refused(fix, *steps):
         for step in steps:
-            with pytest.raises(fp.InvalidRequest, match=mend):
+            with pytest.raises(fp.InvalidRequest, match=fix):
                 step()
 
     def interrupted(step):

@@ -229,12 +229,12 @@ async def test_health_and_metrics_follow_the_quorum_and_hold_no_secret(launch):
     assert "secret" not in metrics + str(status) + "".join(map(cluster.log, cluster.names))
 
 
-@pytest.mark.parametrize(("maintenance", "mend"), [("auto", "resize"), ("manual", "advance")])
-async def test_status_says_that_history_is_full_and_what_to_do(launch, maintenance, mend):
+@pytest.mark.parametrize(("maintenance", "fix"), [("auto", "resize"), ("manual", "advance")])
+async def test_status_says_that_history_is_full_and_what_to_do(launch, maintenance, fix):
     flags = ("--epoch-capacity", 1, "--epochs", 2, "--maintenance", maintenance)
     cluster = await launch("--voters", 1, *flags)
     async with fp.connect(cluster.client_file) as client:
         for key in ("a", "b") if maintenance == "auto" else ("a",):
             await client.transition(create(key))
     said = (await cli("status", config=cluster.client_file)).out
-    assert "History is full" in said and f"fencepost history {mend}" in said
+    assert "History is full" in said and f"fencepost history {fix}" in said

@@ -143,7 +143,7 @@ def test_without_the_sync_a_seed_fails(monkeypatch):
 def test_with_leases_that_end_early_a_seed_fails(monkeypatch):
     extend = leases.extend
     monkeypatch.setattr(leases, "extend", lambda context, row, ttl: extend(context, row, ttl // 2))
-    assert "two holders at once" in failure_of(0)
+    assert "two holders at once" in failure_of(2)
 
 
 def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
@@ -153,7 +153,7 @@ def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
 
 def test_without_the_margin_for_clocks_a_seed_fails(monkeypatch):
     monkeypatch.setattr(renewer, "TRUSTED_SHARE", 1.0)
-    assert "a lease ended before `lost`" in failure_of(334)
+    assert "a lease ended before `lost`" in failure_of(510)
 
 
 def test_without_its_resume_point_a_watch_fails_a_seed(monkeypatch):
@@ -167,12 +167,12 @@ def test_without_its_resume_point_a_watch_fails_a_seed(monkeypatch):
             raise
 
     monkeypatch.setattr(Cursor, "_fetch_page", forget_after_a_failure)
-    assert "a watch has a gap" in failure_of(0)
+    assert "a watch has a gap" in failure_of(1)
 
 
 def test_with_children_that_keep_their_fence_in_a_transfer_a_seed_fails(monkeypatch):
     monkeypatch.setattr(leases, "fence_of", lambda session, _source: session.fence)
-    assert "a lease was listed after its end" in failure_of(0)
+    assert "a lease was listed after its end" in failure_of(16)
 
 
 def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):
@@ -183,7 +183,7 @@ def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):
         return parent if parent and parent.has_children else source_of(context, session)
 
     monkeypatch.setattr(leases, "source_of", parent_even_if_expired)
-    assert "a stale guard was accepted" in failure_of(0)
+    assert "a stale guard was accepted" in failure_of(10)
 
 
 def test_with_ephemeral_records_that_wait_for_their_event_a_seed_fails(monkeypatch):
@@ -194,7 +194,7 @@ def test_with_ephemeral_records_that_wait_for_their_event_a_seed_fails(monkeypat
         return record.generation if record.ephemeral else generation_of(context, session)
 
     monkeypatch.setattr(records, "generation_of", ignoring_the_lease)
-    assert "an ephemeral record outlived its lease" in failure_of(0)
+    assert "an ephemeral record outlived its lease" in failure_of(9)
 
 
 def test_with_a_mirror_that_drops_an_event_a_seed_fails(monkeypatch):
@@ -205,12 +205,12 @@ def test_with_a_mirror_that_drops_an_event_a_seed_fails(monkeypatch):
 
 def test_with_a_leader_that_does_not_wait_for_tickets_a_seed_fails(monkeypatch):
     monkeypatch.setattr(turns.Turns, "_is_held_back", lambda *_: False)
-    assert "a waiter was overtaken" in failure_of(2)
+    assert "a waiter was overtaken" in failure_of(10)
 
 
 def test_without_the_quota_check_a_seed_fails(monkeypatch):
     monkeypatch.setattr(quotas, "check", lambda *_: None)
-    assert "a tenant passed its quota" in failure_of(1)
+    assert "a tenant passed its quota" in failure_of(13)
 
 
 def test_a_leader_whose_disk_hangs_gives_up_the_lead():

@@ -181,7 +181,7 @@ class ClusterFolder:
             )
 
     def _pairs_in_use(self) -> list[KeyPair]:
-        """Those that work today. The rest have nothing to lose, and a rotation may mend them."""
+        """Those that work today. The rest have nothing to lose, and a rotation may fix them."""
         trusted, pairs, voters = self._trusted_path.read_bytes(), [], []
         for name, (identity, _) in self.identities().items():
             with suppress(InvalidRequest, FileNotFoundError):
