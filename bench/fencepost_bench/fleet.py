@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -103,8 +104,12 @@ class _Load:
         }
 
     async def _offer(self, latencies: Latencies, is_over: asyncio.Event) -> int:
+        # After a stall, a session's next update may be due before its last one is answered.
+        one_at_a_time: defaultdict[Update, asyncio.Lock] = defaultdict(asyncio.Lock)
+
         async def send(update: Update, due: float) -> None:
-            await update()
+            async with one_at_a_time[update]:
+                await update()
             latencies.add(due)
 
         sent = 0
