@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import islice
 
 from fencepost_model import leases
-from fencepost_model.store import Context, key_of
+from fencepost_model.store import Context, key_of, tenant_of
 from fencepost_proto.state_pb2 import EndedParent, Mark, Session
 
 CLEAN_UP_SLICE = 32
@@ -87,7 +87,7 @@ def next_to_clean_up(context: Context, prefix: str) -> list[str]:
         context.store.head.ended_parents -= 1
     else:  # or the next slice would step over every row that is deleted but not yet flushed
         context.store.ended_parents.put(prefix, EndedParent(cleaned_through=rows[-1]))
-    tenant = prefix[_NUMBERS_LENGTH:].partition("/")[0]
+    tenant = tenant_of(prefix[_NUMBERS_LENGTH:])
     return [f"{tenant}/{row.removeprefix(prefix)}" for row in rows]
 
 

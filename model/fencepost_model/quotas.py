@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from fencepost_model import records
 from fencepost_model.rejections import Rejection
-from fencepost_model.store import Context
+from fencepost_model.store import Context, tenant_of
 from fencepost_proto.admin_pb2 import TenantLimits, TenantQuota
 from fencepost_proto.state_pb2 import Reason, Session, Usage
 from fencepost_proto.transitions_pb2 import CREATE, DELETE, NO_LEASE, PUT, REMOVE, UPDATE, Step
@@ -51,7 +51,7 @@ def check(context: Context, steps: Iterable[tuple[Step, Session]]) -> None:
 
 def account(context: Context, path: str, session: Session) -> None:
     """Call before the session replaces the one that is stored."""
-    usage = context.usages.get(path.partition("/")[0])
+    usage = context.usages.get(tenant_of(path))
     if usage and (usage.quota.is_counted or path <= usage.counted_through):
         keys_before, bytes_before = _use(context.store.sessions.get(path) or Session())
         keys_after, bytes_after = _use(session)

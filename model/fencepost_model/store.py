@@ -90,5 +90,9 @@ class Context:
         return (when_us - self.now_us + 999) // 1000
 
 
+def tenant_of(path: str) -> str:
+    return path.partition("/")[0]
+
+
 def key_of(path: str) -> str:
     return path.partition("/")[2]
