@@ -1,99 +1,147 @@
-"""fencepost beside etcd: the same job, from the same driver, in turns."""
+"""fencepost beside etcd: the same jobs, from the same driver, in turns on fresh clusters."""
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import cycle
 from pathlib import Path
 
 import psutil
 from rich.console import Console
 from rich.progress import track
 
-import fencepost as fp
-from fencepost_bench import etcd, workload
-from fencepost_bench.cluster import expect, founded
+from fencepost_bench import etcd
+from fencepost_bench.cluster import founded
+from fencepost_bench.jobs import JOBS, PACKED, Job, grouped_sessions
 from fencepost_bench.measuring import Latencies, percentile_ms
 from fencepost_bench.report import Counts
+from fencepost_bench.stores import Client, Fencepost, Store
+from fencepost_bench.watchers import watching
 from fencepost_bench.workload import Session
 
-ROUNDS, SECONDS, SESSIONS, PACKED = 5, 3.0, 8192, 64
-JOBS = {
-    "write-1": (1, 1),
-    "write-64": (64, 1),
-    "write-1024": (1024, 1),
-    "packed": (1024 // PACKED, PACKED),
-    "read-64": (64, 1),
-}
-"""Callers, and sessions per call."""
-
-
-class _Fencepost:
-    def __init__(self, client: fp.Client, pids: list[int]) -> None:
-        self._client, self.pids = client, pids
-
-    async def write(self, sessions: Sequence[Session]) -> None:
-        if len(sessions) > 1:
-            await workload.write_each(self._client, sessions, renew=False)
-        else:
-            sessions[0].took(await self._client.transition(sessions[0].next_step(renew=False)))
-
-    async def read(self, session: Session) -> None:
-        record = await self._client.get(session.key)
-        expect(record and record.generation == session.generation, "a read sees the latest write")
+STORES = ("fencepost", "etcd")
+ROUNDS, SECONDS, WARM_UP_S = 5, 3.0, 0.15
+LOADERS = 8
+"""How many calls are in flight while sessions are written in bulk, off the clock."""
 
 
 async def run(scale: float, parent: Path | None, etcd_program: Path) -> Counts:
-    rounds = ROUNDS if scale == 1 else 1
-    samples: dict[str, dict[str, list[Counts]]] = {job: {} for job in JOBS}
-    with founded("--epochs", 64, parent=parent) as cluster:
-        cluster.start()
-        await cluster.settled()
-        async with (
-            fp.connect(cluster.client_file) as client,
-            etcd.running(etcd_program, cluster) as rival,
-        ):
-            stores: dict[str, _Fencepost | etcd.Etcd] = {
-                "fencepost": _Fencepost(client, [each.pid for each in cluster.processes.values()]),
-                "etcd": rival,
-            }
-            sessions = {name: workload.make_sessions(SESSIONS) for name in stores}
-            for name, store in stores.items():
-                for at in range(0, SESSIONS, PACKED):
-                    await store.write(sessions[name][at : at + PACKED])
-            turns = [(job, n) for n in range(rounds) for job in JOBS]
-            bar = track(turns, "Comparing", console=Console(stderr=True), auto_refresh=False)
-            for job, number in bar:
-                for name in sorted(stores, reverse=bool(number % 2)):
-                    sample = await _measure(stores[name], job, sessions[name], SECONDS * scale)
-                    samples[job].setdefault(name, []).append(sample)
-                    await asyncio.sleep(2 * scale)  # what a store has put off is not the next one's
-        return {"settings": cluster.settings(), "etcd_version": rival.version, "samples": samples}
-
-
-async def _measure(
-    store: _Fencepost | etcd.Etcd, job: str, sessions: list[Session], seconds: float
-) -> Counts:
-    callers, size = JOBS[job]
-    latencies, driver_before, store_before = Latencies(), time.process_time(), _cpu_seconds(store)
-
-    async def call(own: list[Session]) -> None:
-        at = 0
-        while (began := time.monotonic()) < latencies.began + seconds or not at:
-            group = own[at % len(own) : at % len(own) + size]
-            await (store.read(group[0]) if job.startswith("read") else store.write(group))
-            latencies.add(began)
-            at += size
-
-    await asyncio.gather(*(call(sessions[number::callers]) for number in range(callers)))
-    return {
-        "operations": latencies.count * size,
-        "seconds": time.monotonic() - latencies.began,
-        "driver_cpu_seconds": time.process_time() - driver_before,
-        "store_cpu_seconds": _cpu_seconds(store) - store_before,
-        "median_ms": percentile_ms(latencies.histogram(), 0.5),
+    rounds = range(ROUNDS if scale == 1 else 1)
+    order = [name for number in rounds for name in sorted(STORES, reverse=bool(number % 2))]
+    samples: dict[str, dict[str, list[Counts]]] = {
+        job: {name: [] for name in STORES} for job in JOBS
     }
+    counts: Counts = {"samples": samples}
+    for name in track(order, "Comparing", console=Console(stderr=True), auto_refresh=False):
+        async with fresh(name, etcd_program, parent) as contender:
+            counts |= contender.description
+            for job in JOBS:
+                samples[job][name].append(await contender.measure(JOBS[job], SECONDS * scale))
+    return counts
 
 
-def _cpu_seconds(store: _Fencepost | etcd.Etcd) -> float:
-    times = [psutil.Process(pid).cpu_times() for pid in store.pids]
-    return sum(each.user + each.system for each in times)
+async def sample(
+    store: str, job: str, etcd_program: Path, seconds: float = SECONDS, parent: Path | None = None
+) -> Counts:
+    """One turn of one job, on a fresh cluster of one store."""
+    async with fresh(store, etcd_program, parent) as contender:
+        return await contender.measure(JOBS[job], seconds)
+
+
+class Contender:
+    """A store, and the sessions that it holds."""
+
+    def __init__(self, store: Store, description: Counts) -> None:
+        self.store, self.description = store, description
+        self._sessions = grouped_sessions()
+
+    async def load(self) -> None:
+        async with self.store.calling_client() as client:
+            await _write_in_bulk(client, self._sessions)
+
+    async def measure(self, job: Job, seconds: float) -> Counts:
+        """The clock runs until every call is answered and every event is delivered."""
+        store, sessions = self.store, self._sessions
+        await store.compact()
+        async with AsyncExitStack() as stack:
+            leader = await store.leader_pid()
+            clients = [
+                await stack.enter_async_context(store.calling_client()) for _ in range(job.clients)
+            ]
+            after = await clients[0].revision()
+            watchers = await stack.enter_async_context(watching(store, job, sessions, after))
+            await _write_in_bulk(clients[0], watchers.sessions_that_reach_all())
+            await watchers.receive_everything()
+            await self._call(clients, job, WARM_UP_S)
+            await watchers.receive_everything()
+
+            events_before, events_per_write = watchers.events, watchers.watches_of(sessions[0])
+            before = _clocks(store, leader)
+            latencies = await self._call(clients, job, seconds)
+            operations = latencies.count * job.sessions_per_call
+            await watchers.receive(events_before + operations * events_per_write)
+            spent = {name: now - before[name] for name, now in _clocks(store, leader).items()}
+            await watchers.receive_everything()
+        return {
+            **spent,
+            "operations": operations,
+            "events": watchers.events - events_before,
+            "median_ms": percentile_ms(latencies.histogram(), 0.5),
+            "p99_ms": percentile_ms(latencies.histogram(), 0.99),
+        }
+
+    async def _call(self, clients: Sequence[Client], job: Job, seconds: float) -> Latencies:
+        """Each caller goes round its own sessions, and makes at least one call."""
+        latencies = Latencies()
+
+        async def call(client: Client, own: Sequence[Session]) -> None:
+            for batch in cycle(_batches(own, job.sessions_per_call)):
+                began = time.monotonic()
+                await (client.read(batch[0]) if job.is_reading else client.write(batch))
+                latencies.add(began)
+                if time.monotonic() >= latencies.began + seconds:
+                    return
+
+        shares = [self._sessions[number :: job.callers] for number in range(job.callers)]
+        await asyncio.gather(*map(call, cycle(clients), shares))
+        return latencies
+
+
+@asynccontextmanager
+async def fresh(name: str, etcd_program: Path, parent: Path | None) -> AsyncIterator[Contender]:
+    """A new cluster of the named store, with its sessions written. The other store does not run."""
+    async with AsyncExitStack() as stack:
+        cluster = stack.enter_context(founded("--epochs", 64, parent=parent))
+        if name == "etcd":
+            members = await stack.enter_async_context(etcd.running(etcd_program, cluster))
+            contender = Contender(members, {"etcd_version": members.version})
+        else:
+            cluster.start()
+            await cluster.settled()
+            contender = Contender(Fencepost(cluster), {"settings": cluster.settings()})
+        await contender.load()
+        yield contender
+
+
+async def _write_in_bulk(client: Client, sessions: Sequence[Session]) -> None:
+    async def write(own: Sequence[Session]) -> None:
+        for batch in _batches(own, PACKED):
+            await client.write(batch)
+
+    await asyncio.gather(*(write(sessions[number::LOADERS]) for number in range(LOADERS)))
+
+
+def _batches(sessions: Sequence[Session], size: int) -> list[Sequence[Session]]:
+    return [sessions[at : at + size] for at in range(0, len(sessions), size)]
+
+
+def _clocks(store: Store, leader: int) -> dict[str, float]:
+    times = {pid: psutil.Process(pid).cpu_times() for pid in store.pids}
+    cpu_seconds = {pid: each.user + each.system for pid, each in times.items()}
+    return {
+        "seconds": time.monotonic(),
+        "driver_cpu_seconds": time.process_time(),
+        "store_cpu_seconds": sum(cpu_seconds.values()),
+        "leader_cpu_seconds": cpu_seconds[leader],
+    }

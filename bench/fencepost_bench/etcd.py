@@ -4,14 +4,24 @@ import asyncio
 import os
 import subprocess
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from itertools import cycle
 from pathlib import Path
 
 import grpc
 
 from fencepost_bench import etcd_pb2 as pb
 from fencepost_bench.cluster import Cluster, eventually, expect, free_ports
-from fencepost_bench.workload import LEASE_S, Session, payload
+from fencepost_bench.deliveries import Delivery
+from fencepost_bench.workload import LEASE_S, Session, payload, prefix_end
+
+_CHANNEL_OPTIONS = (
+    ("grpc.use_local_subchannel_pool", 1),  # or all channels to a member share one connection
+    ("grpc.enable_retries", 0),  # they cost every call something, and none is needed
+    ("grpc.max_receive_message_length", -1),
+    ("grpc.enable_http_proxy", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+)
 
 
 class EtcdLock:
@@ -43,11 +53,11 @@ class EtcdLock:
         return False
 
 
-class Etcd:
-    """A client of the leader."""
+class EtcdClient:
+    """One connection to one member."""
 
-    def __init__(self, channel: grpc.aio.Channel, version: str, pids: list[int]) -> None:
-        self.version, self.pids, self._channel = version, pids, channel
+    def __init__(self, channel: grpc.aio.Channel) -> None:
+        self._channel = channel
         self._txn = channel.unary_unary(
             "/etcdserverpb.KV/Txn", pb.Txn.SerializeToString, pb.TxnReply.FromString
         )
@@ -73,6 +83,35 @@ class Etcd:
         reply = await self._range(pb.Range(key=session.key.encode()))
         expect(reply.pairs[0].version == session.generation, "etcd reads the latest write")
 
+    async def revision(self) -> int:
+        return int((await self._range(pb.Range(key=b"nothing"))).header.revision)
+
+    async def watch(self, deliveries: Sequence[Delivery], after: int) -> None:
+        """All of a client's watches share one stream, as they do in etcd's own client."""
+        by_id = dict(enumerate(deliveries, 1))  # an ID of 0 would ask the member to choose one
+        requests = (_watch_request(id_, each.prefix, after) for id_, each in by_id.items())
+        open_stream = self._channel.stream_stream(
+            "/etcdserverpb.Watch/Watch", pb.Watch.SerializeToString, pb.WatchReply.FromString
+        )
+        async for reply in open_stream(requests):
+            expect(not reply.canceled, "etcd keeps a watch")
+            for event in reply.events:
+                pair = event.pair
+                by_id[reply.watch_id].take(pair.key, pair.version)
+
+    async def compact(self, revision: int) -> None:
+        compact = self._channel.unary_unary(
+            "/etcdserverpb.KV/Compact", pb.Compact.SerializeToString, bytes
+        )
+        await compact(pb.Compact(revision=revision, physical=True))
+
+    async def status(self) -> pb.StatusReply:
+        ask = self._channel.unary_unary(
+            "/etcdserverpb.Maintenance/Status", bytes, pb.StatusReply.FromString
+        )
+        reply: pb.StatusReply = await ask(b"", timeout=1)
+        return reply
+
     async def lock(self, name: str, waiters: int) -> EtcdLock:
         grant = self._channel.unary_unary(
             "/etcdserverpb.Lease/LeaseGrant",
@@ -83,6 +122,53 @@ class Etcd:
         return EtcdLock(self._channel, name, [lease.id for lease in leases])
 
 
+class Etcd:
+    """The members. Calls go straight to the leader, and watching clients to each member in turn."""
+
+    def __init__(self, pids_by_port: dict[int, int], certificates: Path) -> None:
+        self.version, self.pids = "", list(pids_by_port.values())
+        pems = [certificates / f"{part}.pem" for part in ("ca", "key", "cert")]
+        self._credentials = grpc.ssl_channel_credentials(*(pem.read_bytes() for pem in pems))
+        self._pids_by_port, self._watched_ports = pids_by_port, cycle(pids_by_port)
+        self._leader_port = self._compacted = 0
+
+    async def leader_pid(self) -> int:
+        """Waits until every member answers and one leads. New calling clients go to that one."""
+        self._leader_port = await eventually(self._find_leader)
+        return self._pids_by_port[self._leader_port]
+
+    def calling_client(self) -> AbstractAsyncContextManager[EtcdClient]:
+        return self._client_of(self._leader_port)
+
+    def watching_client(self) -> AbstractAsyncContextManager[EtcdClient]:
+        return self._client_of(next(self._watched_ports))
+
+    async def compact(self) -> None:
+        """Drops every old revision. At its usual periods, auto-compaction would never run here."""
+        async with self.calling_client() as client:
+            if (revision := await client.revision()) > self._compacted:
+                await client.compact(revision)
+                self._compacted = revision
+
+    async def _find_leader(self) -> int | None:
+        found = None
+        for port in self._pids_by_port:
+            async with self._client_of(port) as client:
+                try:
+                    status = await client.status()
+                except grpc.aio.AioRpcError:
+                    return None
+            if status.leader == status.header.member_id:
+                found, self.version = port, status.version
+        return found
+
+    @asynccontextmanager
+    async def _client_of(self, port: int) -> AsyncIterator[EtcdClient]:
+        address = f"127.0.0.1:{port}"
+        async with grpc.aio.secure_channel(address, self._credentials, _CHANNEL_OPTIONS) as channel:
+            yield EtcdClient(channel)
+
+
 @asynccontextmanager
 async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
     """The members use the same disk and the same certificates as the voters."""
@@ -90,7 +176,7 @@ async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
         base = stack.enter_context(free_ports())
         ports = {name: base + 2 * at for at, name in enumerate(beside.names)}
         peers = {name: f"https://127.0.0.1:{port + 1}" for name, port in ports.items()}
-        channels, pids = [], []
+        pids_by_port = {}
         for name, port in ports.items():
             own, url = beside.folder / name, f"https://127.0.0.1:{port}"
             flags = {
@@ -102,6 +188,7 @@ async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
                 "initial-advertise-peer-urls": peers[name],
                 "initial-cluster": ",".join(f"{peer}={at}" for peer, at in peers.items()),
                 "quota-backend-bytes": 8 << 30,
+                "log-level": "error",  # or it spends time on a warning for each slow call
             }
             for side in ("", "peer-"):
                 flags[f"{side}cert-file"] = own / "cert.pem"
@@ -111,22 +198,17 @@ async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
             command = [str(program), *(f"--{flag}={value}" for flag, value in flags.items())]
             member = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             stack.callback(member.kill)
-            pids.append(member.pid)
-            pems = [beside.folder / "client" / f"{part}.pem" for part in ("ca", "key", "cert")]
-            credentials = grpc.ssl_channel_credentials(*(pem.read_bytes() for pem in pems))
-            options = [("grpc.enable_http_proxy", 0), ("grpc.initial_reconnect_backoff_ms", 100)]
-            channel = grpc.aio.secure_channel(f"127.0.0.1:{port}", credentials, options)
-            channels.append(await stack.enter_async_context(channel))
+            pids_by_port[port] = member.pid
+        members = Etcd(pids_by_port, beside.folder / "client")
+        await members.leader_pid()
+        yield members
 
-        async def etcd_has_a_leader() -> Etcd | None:
-            for channel in channels:
-                with suppress(grpc.aio.AioRpcError):
-                    ask = channel.unary_unary(
-                        "/etcdserverpb.Maintenance/Status", bytes, pb.StatusReply.FromString
-                    )
-                    status = await ask(b"", timeout=1)
-                    if status.leader == status.header.member_id:
-                        return Etcd(channel, status.version, pids)
-            return None
 
-        yield await eventually(etcd_has_a_leader)
+def _watch_request(watch_id: int, prefix: str, after: int) -> pb.Watch:
+    create = pb.Watch.Create(
+        key=prefix.encode(),
+        range_end=prefix_end(prefix).encode(),
+        start_revision=after + 1,
+        watch_id=watch_id,
+    )
+    return pb.Watch(create=create)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66\x65ncepost_bench/etcd.proto\x12\x14\x66\x65ncepost.bench.etcd\"-\n\x06Header\x12\x11\n\tmember_id\x18\x02 \x01(\x04\x12\x10\n\x08revision\x18\x03 \x01(\x03\"\\\n\x0bStatusReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06leader\x18\x04 \x01(\x04\";\n\x05Range\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\trange_end\x18\x02 \x01(\x0c\x12\x12\n\ncount_only\x18\t \x01(\x08\"y\n\nRangeReply\x12\x34\n\x05pairs\x18\x02 \x03(\x0b\x32%.fencepost.bench.etcd.RangeReply.Pair\x12\r\n\x05\x63ount\x18\x04 \x01(\x03\x1a&\n\x04Pair\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12\r\n\x05value\x18\x05 \x01(\x0c\"!\n\x03Put\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\"_\n\tOperation\x12*\n\x05range\x18\x01 \x01(\x0b\x32\x1b.fencepost.bench.etcd.Range\x12&\n\x03put\x18\x02 \x01(\x0b\x32\x19.fencepost.bench.etcd.Put\"8\n\x07\x43ompare\x12\x0b\n\x03key\x18\x03 \x01(\x0c\x12\x14\n\x07version\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_version\"\x99\x01\n\x03Txn\x12.\n\x07\x63ompare\x18\x01 \x03(\x0b\x32\x1d.fencepost.bench.etcd.Compare\x12\x30\n\x07success\x18\x02 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\x12\x30\n\x07\x66\x61ilure\x18\x03 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\"\x1d\n\x08TxnReply\x12\x11\n\tsucceeded\x18\x02 \x01(\x08\"\x19\n\nLeaseGrant\x12\x0b\n\x03ttl\x18\x01 \x01(\x03\"\x1d\n\x0fLeaseGrantReply\x12\n\n\x02id\x18\x02 \x01(\x03\"#\n\x04Lock\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\r\n\x05lease\x18\x02 \x01(\x03\"F\n\tLockReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0b\n\x03key\x18\x02 \x01(\x0c\"\x15\n\x06Unlock\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66\x65ncepost_bench/etcd.proto\x12\x14\x66\x65ncepost.bench.etcd\"-\n\x06Header\x12\x11\n\tmember_id\x18\x02 \x01(\x04\x12\x10\n\x08revision\x18\x03 \x01(\x03\"\\\n\x0bStatusReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06leader\x18\x04 \x01(\x04\";\n\x05Range\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\trange_end\x18\x02 \x01(\x0c\x12\x12\n\ncount_only\x18\t \x01(\x08\"\xa7\x01\n\nRangeReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x34\n\x05pairs\x18\x02 \x03(\x0b\x32%.fencepost.bench.etcd.RangeReply.Pair\x12\r\n\x05\x63ount\x18\x04 \x01(\x03\x1a&\n\x04Pair\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12\r\n\x05value\x18\x05 \x01(\x0c\"!\n\x03Put\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\"_\n\tOperation\x12*\n\x05range\x18\x01 \x01(\x0b\x32\x1b.fencepost.bench.etcd.Range\x12&\n\x03put\x18\x02 \x01(\x0b\x32\x19.fencepost.bench.etcd.Put\"8\n\x07\x43ompare\x12\x0b\n\x03key\x18\x03 \x01(\x0c\x12\x14\n\x07version\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_version\"\x99\x01\n\x03Txn\x12.\n\x07\x63ompare\x18\x01 \x03(\x0b\x32\x1d.fencepost.bench.etcd.Compare\x12\x30\n\x07success\x18\x02 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\x12\x30\n\x07\x66\x61ilure\x18\x03 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\"\x1d\n\x08TxnReply\x12\x11\n\tsucceeded\x18\x02 \x01(\x08\"-\n\x07\x43ompact\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x10\n\x08physical\x18\x02 \x01(\x08\"\x8f\x01\n\x05Watch\x12\x32\n\x06\x63reate\x18\x01 \x01(\x0b\x32\".fencepost.bench.etcd.Watch.Create\x1aR\n\x06\x43reate\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\trange_end\x18\x02 \x01(\x0c\x12\x16\n\x0estart_revision\x18\x03 \x01(\x03\x12\x10\n\x08watch_id\x18\x07 \x01(\x03\"\xcc\x01\n\nWatchReply\x12\x10\n\x08watch_id\x18\x02 \x01(\x03\x12\x10\n\x08\x63\x61nceled\x18\x04 \x01(\x08\x12\x36\n\x06\x65vents\x18\x0b \x03(\x0b\x32&.fencepost.bench.etcd.WatchReply.Event\x1a$\n\x04Pair\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x03\x1a<\n\x05\x45vent\x12\x33\n\x04pair\x18\x02 \x01(\x0b\x32%.fencepost.bench.etcd.WatchReply.Pair\"\x19\n\nLeaseGrant\x12\x0b\n\x03ttl\x18\x01 \x01(\x03\"\x1d\n\x0fLeaseGrantReply\x12\n\n\x02id\x18\x02 \x01(\x03\"#\n\x04Lock\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\r\n\x05lease\x18\x02 \x01(\x03\"F\n\tLockReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0b\n\x03key\x18\x02 \x01(\x0c\"\x15\n\x06Unlock\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,28 +37,40 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STATUSREPLY']._serialized_end=191
   _globals['_RANGE']._serialized_start=193
   _globals['_RANGE']._serialized_end=252
-  _globals['_RANGEREPLY']._serialized_start=254
-  _globals['_RANGEREPLY']._serialized_end=375
-  _globals['_RANGEREPLY_PAIR']._serialized_start=337
-  _globals['_RANGEREPLY_PAIR']._serialized_end=375
-  _globals['_PUT']._serialized_start=377
-  _globals['_PUT']._serialized_end=410
-  _globals['_OPERATION']._serialized_start=412
-  _globals['_OPERATION']._serialized_end=507
-  _globals['_COMPARE']._serialized_start=509
-  _globals['_COMPARE']._serialized_end=565
-  _globals['_TXN']._serialized_start=568
-  _globals['_TXN']._serialized_end=721
-  _globals['_TXNREPLY']._serialized_start=723
-  _globals['_TXNREPLY']._serialized_end=752
-  _globals['_LEASEGRANT']._serialized_start=754
-  _globals['_LEASEGRANT']._serialized_end=779
-  _globals['_LEASEGRANTREPLY']._serialized_start=781
-  _globals['_LEASEGRANTREPLY']._serialized_end=810
-  _globals['_LOCK']._serialized_start=812
-  _globals['_LOCK']._serialized_end=847
-  _globals['_LOCKREPLY']._serialized_start=849
-  _globals['_LOCKREPLY']._serialized_end=919
-  _globals['_UNLOCK']._serialized_start=921
-  _globals['_UNLOCK']._serialized_end=942
+  _globals['_RANGEREPLY']._serialized_start=255
+  _globals['_RANGEREPLY']._serialized_end=422
+  _globals['_RANGEREPLY_PAIR']._serialized_start=384
+  _globals['_RANGEREPLY_PAIR']._serialized_end=422
+  _globals['_PUT']._serialized_start=424
+  _globals['_PUT']._serialized_end=457
+  _globals['_OPERATION']._serialized_start=459
+  _globals['_OPERATION']._serialized_end=554
+  _globals['_COMPARE']._serialized_start=556
+  _globals['_COMPARE']._serialized_end=612
+  _globals['_TXN']._serialized_start=615
+  _globals['_TXN']._serialized_end=768
+  _globals['_TXNREPLY']._serialized_start=770
+  _globals['_TXNREPLY']._serialized_end=799
+  _globals['_COMPACT']._serialized_start=801
+  _globals['_COMPACT']._serialized_end=846
+  _globals['_WATCH']._serialized_start=849
+  _globals['_WATCH']._serialized_end=992
+  _globals['_WATCH_CREATE']._serialized_start=910
+  _globals['_WATCH_CREATE']._serialized_end=992
+  _globals['_WATCHREPLY']._serialized_start=995
+  _globals['_WATCHREPLY']._serialized_end=1199
+  _globals['_WATCHREPLY_PAIR']._serialized_start=1101
+  _globals['_WATCHREPLY_PAIR']._serialized_end=1137
+  _globals['_WATCHREPLY_EVENT']._serialized_start=1139
+  _globals['_WATCHREPLY_EVENT']._serialized_end=1199
+  _globals['_LEASEGRANT']._serialized_start=1201
+  _globals['_LEASEGRANT']._serialized_end=1226
+  _globals['_LEASEGRANTREPLY']._serialized_start=1228
+  _globals['_LEASEGRANTREPLY']._serialized_end=1257
+  _globals['_LOCK']._serialized_start=1259
+  _globals['_LOCK']._serialized_end=1294
+  _globals['_LOCKREPLY']._serialized_start=1296
+  _globals['_LOCKREPLY']._serialized_end=1366
+  _globals['_UNLOCK']._serialized_start=1368
+  _globals['_UNLOCK']._serialized_end=1389
 # @@protoc_insertion_point(module_scope)

@@ -34,7 +34,7 @@ class Range(_message.Message):
     def __init__(self, key: _Optional[bytes] = ..., range_end: _Optional[bytes] = ..., count_only: bool = ...) -> None: ...
 
 class RangeReply(_message.Message):
-    __slots__ = ("pairs", "count")
+    __slots__ = ("header", "pairs", "count")
     class Pair(_message.Message):
         __slots__ = ("version", "value")
         VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -42,11 +42,13 @@ class RangeReply(_message.Message):
         version: int
         value: bytes
         def __init__(self, version: _Optional[int] = ..., value: _Optional[bytes] = ...) -> None: ...
+    HEADER_FIELD_NUMBER: _ClassVar[int]
     PAIRS_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
+    header: Header
     pairs: _containers.RepeatedCompositeFieldContainer[RangeReply.Pair]
     count: int
-    def __init__(self, pairs: _Optional[_Iterable[_Union[RangeReply.Pair, _Mapping]]] = ..., count: _Optional[int] = ...) -> None: ...
+    def __init__(self, header: _Optional[_Union[Header, _Mapping]] = ..., pairs: _Optional[_Iterable[_Union[RangeReply.Pair, _Mapping]]] = ..., count: _Optional[int] = ...) -> None: ...
 
 class Put(_message.Message):
     __slots__ = ("key", "value")
@@ -87,6 +89,53 @@ class TxnReply(_message.Message):
     SUCCEEDED_FIELD_NUMBER: _ClassVar[int]
     succeeded: bool
     def __init__(self, succeeded: bool = ...) -> None: ...
+
+class Compact(_message.Message):
+    __slots__ = ("revision", "physical")
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    PHYSICAL_FIELD_NUMBER: _ClassVar[int]
+    revision: int
+    physical: bool
+    def __init__(self, revision: _Optional[int] = ..., physical: bool = ...) -> None: ...
+
+class Watch(_message.Message):
+    __slots__ = ("create",)
+    class Create(_message.Message):
+        __slots__ = ("key", "range_end", "start_revision", "watch_id")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        RANGE_END_FIELD_NUMBER: _ClassVar[int]
+        START_REVISION_FIELD_NUMBER: _ClassVar[int]
+        WATCH_ID_FIELD_NUMBER: _ClassVar[int]
+        key: bytes
+        range_end: bytes
+        start_revision: int
+        watch_id: int
+        def __init__(self, key: _Optional[bytes] = ..., range_end: _Optional[bytes] = ..., start_revision: _Optional[int] = ..., watch_id: _Optional[int] = ...) -> None: ...
+    CREATE_FIELD_NUMBER: _ClassVar[int]
+    create: Watch.Create
+    def __init__(self, create: _Optional[_Union[Watch.Create, _Mapping]] = ...) -> None: ...
+
+class WatchReply(_message.Message):
+    __slots__ = ("watch_id", "canceled", "events")
+    class Pair(_message.Message):
+        __slots__ = ("key", "version")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VERSION_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        version: int
+        def __init__(self, key: _Optional[str] = ..., version: _Optional[int] = ...) -> None: ...
+    class Event(_message.Message):
+        __slots__ = ("pair",)
+        PAIR_FIELD_NUMBER: _ClassVar[int]
+        pair: WatchReply.Pair
+        def __init__(self, pair: _Optional[_Union[WatchReply.Pair, _Mapping]] = ...) -> None: ...
+    WATCH_ID_FIELD_NUMBER: _ClassVar[int]
+    CANCELED_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    watch_id: int
+    canceled: bool
+    events: _containers.RepeatedCompositeFieldContainer[WatchReply.Event]
+    def __init__(self, watch_id: _Optional[int] = ..., canceled: bool = ..., events: _Optional[_Iterable[_Union[WatchReply.Event, _Mapping]]] = ...) -> None: ...
 
 class LeaseGrant(_message.Message):
     __slots__ = ("ttl",)

@@ -98,11 +98,12 @@ async def run(scale: float, parent: Path | None, etcd_program: Path) -> Counts:
         await cluster.settled()
         async with AsyncExitStack() as stack:
             rival = await stack.enter_async_context(etcd.running(etcd_program, cluster))
+            rival_client = await stack.enter_async_context(rival.calling_client())
             locks: dict[tuple[str, str], Lock] = {}
             for size, waiters in sizes.items():
                 client = await stack.enter_async_context(fp.connect(cluster.client_file))
                 locks[size, "fencepost"] = _FencepostLock(client, size, waiters)
-                locks[size, "etcd"] = await rival.lock(size, waiters)
+                locks[size, "etcd"] = await rival_client.lock(size, waiters)
             lines = await _measure(locks, sizes, scale)
         return {
             "settings": cluster.settings(),

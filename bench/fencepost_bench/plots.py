@@ -83,7 +83,7 @@ def _side_by_side(figure: FigureBase, jobs: Counts, counted: str) -> None:
             [max(each) - median(each) for each in rates],
         ]
         axes.bar([at + offset for at in range(len(jobs))], middles, 0.4, yerr=spread, label=store)
-    axes.set_xticks(range(len(jobs)), list(jobs))
+    axes.set_xticks(range(len(jobs)), list(jobs), fontsize="small")
     axes.set_ylabel(f"{counted} a second")
     axes.legend()
 

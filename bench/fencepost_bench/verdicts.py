@@ -128,32 +128,57 @@ def _attach(counts: Counts) -> Iterator[Figure]:
 
 
 def _compare(counts: Counts) -> Iterator[Figure]:
-    rates, lone = {}, {}
-    for job, stores in counts["samples"].items():
+    jobs = counts["samples"]
+    for job, stores in jobs.items():
         for store, samples in stores.items():
-            each = [_rate(sample, "operations") for sample in samples]
-            driver = median(_rate(sample, "driver_cpu_seconds") for sample in samples)
-            own = median(_rate(sample, "store_cpu_seconds") for sample in samples)
-            rates[job, store] = median(each)
-            note = (
-                f"{min(each):,.0f} to {max(each):,.0f}; cores: driver {driver:.2f}, store {own:.2f}"
-            )
-            yield Figure(f"{job}, {store}, a second", median(each), note=note)
-            if job == "write-1":
-                lone[store] = median(sample["median_ms"] for sample in samples)
-                yield Figure(f"{job}, {store}, median ms", lone[store])
-    series = [samples for stores in counts["samples"].values() for samples in stores.values()]
+            yield from _turns(f"{job}, {store}", samples)
+    series = [samples for stores in jobs.values() for samples in stores.values()]
     yield Figure("rounds", min(map(len, series)), least=5)
     yield Figure("shortest turn, s", min(s["seconds"] for each in series for s in each), least=3)
+
+    def rate(job: str, store: str, of: str = "operations") -> float:
+        return median(_rate(sample, of) for sample in jobs[job][store])
+
+    def latency_ratio(job: str, which: str) -> float:
+        ours, theirs = (median(s[which] for s in jobs[job][each]) for each in ("fencepost", "etcd"))
+        return float(ours / theirs)
+
     for ours, theirs, least in (
         ("write-64", "write-64", 3),
         ("write-1024", "write-1024", 5),
         ("write-1024", "packed", 0.8),
         ("read-64", "read-64", 4),
+        ("clients-200", "clients-200", 2),
+        ("watches-1024", "watches-1024", 3),
     ):
-        ratio = rates[ours, "fencepost"] / rates[theirs, "etcd"]
+        ratio = rate(ours, "fencepost") / rate(theirs, "etcd")
         yield Figure(f"{ours} over etcd's {theirs}", ratio, least=least)
-    yield Figure("a lone caller's median over etcd's", lone["fencepost"] / lone["etcd"], most=1.2)
+    yield Figure("watches-1024: p99 over etcd's", latency_ratio("watches-1024", "p99_ms"), most=1)
+    events = rate("fan-out-50", "fencepost", "events") / rate("fan-out-50", "etcd", "events")
+    yield Figure("fan-out-50: events over etcd's", events, least=6)
+    for store, share in (("fencepost", 85), ("etcd", -math.inf)):
+        kept = 100 * rate("idle-5000", store) / rate("write-64", store)
+        yield Figure(f"idle-5000, {store}, % of its write-64", kept, least=share)
+    yield Figure(
+        "a lone caller's median over etcd's", latency_ratio("write-1", "median_ms"), most=1
+    )
+
+
+def _turns(name: str, samples: list[Counts]) -> Iterator[Figure]:
+    """The medians of one job on one store."""
+    rates = [_rate(sample, "operations") for sample in samples]
+    yield Figure(f"{name}, a second", median(rates), note=f"{min(rates):,.0f} to {max(rates):,.0f}")
+    if events := median(_rate(sample, "events") for sample in samples):
+        yield Figure(f"{name}, events a second", events)
+    middle, p99 = (median(sample[which] for sample in samples) for which in ("median_ms", "p99_ms"))
+    yield Figure(f"{name}, p99, ms", p99, note=f"median {middle:.2f}")
+    driver, members = (
+        median(_rate(sample, f"{whose}_cpu_seconds") for sample in samples)
+        for whose in ("driver", "store")
+    )
+    cost = median(1e6 * sample["leader_cpu_seconds"] / sample["operations"] for sample in samples)
+    note = f"cores: driver {driver:.2f}, all members {members:.2f}"
+    yield Figure(f"{name}, leader's CPU per call, µs", cost, note=note)
 
 
 def _growth(counts: Counts) -> Iterator[Figure]:
@@ -251,13 +276,15 @@ def _faults(counts: Counts) -> Iterator[Figure]:
         yield Figure(f"successful steps with {kind}", counts["steps"].get(kind, 0), least=1)
     for name, count in (
         ("events checked", "events"),
+        ("events compared between watches", "events_compared"),
+        ("watches started right after a write", "watch_starts"),
         ("children and ephemeral records read", "dependents_read"),
         ("views of a mirror checked", "mirror_views"),
         ("waits for a lock checked", "lock_waits"),
         ("waits for a slot checked", "slot_waits"),
         ("writes that a quota refused", "quota_refusals"),
     ):
-        yield Figure(name, counts[count], least=1)
+        yield Figure(name, counts.get(count, 0), least=1)
     failovers = counts["failover_seconds"]
     yield Figure("leaders killed or frozen", len(failovers), least=1)
     yield Figure("median time to the next commit, s", median(failovers or [0]), most=1)

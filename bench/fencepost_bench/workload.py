@@ -39,6 +39,11 @@ def payload(key: str, generation: int) -> bytes:
     return f"{key}@{generation}".encode().ljust(PAYLOAD_BYTES, b".")
 
 
+def prefix_end(prefix: str) -> str:
+    """The first key after all those that start with the prefix."""
+    return prefix[:-1] + chr(ord(prefix[-1]) + 1)
+
+
 def make_sessions(count: int, prefix: str = "ue/") -> list[Session]:
     """In scattered order, as subscribers arrive."""
     return [Session(f"{prefix}{number * 2_654_435_761 % 2**32:010}") for number in range(count)]
