@@ -7,7 +7,6 @@ signals blocked, so that one which comes while Python starts waits for the comma
 
 import os
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -49,29 +48,50 @@ def supervise(lock_pid: int, command: list[str]) -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     descendants.adopt_orphans()
     descendants.on_parents_death(signal.SIGCHLD)
-
-    def prepare_command() -> None:
-        descendants.on_parents_death(signal.SIGKILL)  # for when we are killed along with `lock`
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, awaited)
-
-    try:
-        child = subprocess.Popen(command, preexec_fn=prepare_command)  # safe: we have one thread
-    except OSError as error:
-        print(f"fencepost: cannot run {command[0]!r}: {error.strerror}", file=sys.stderr)
-        return NOT_RUN_EXIT
-    # The command stays in `lock`'s process group, and so keeps the terminal. We leave it, so that
-    # a signal to the group neither kills us nor is passed on once more.
-    os.setsid()
-
+    command_pid, returncode = _start(command, awaited), -signal.SIGKILL
     with suppress(ChildProcessError):  # raised when nothing is left to wait for
         while os.getppid() == lock_pid:
-            for pid, returncode in _reap():
-                if pid == child.pid and child.returncode is None:
-                    child.returncode = returncode
+            for pid, its_returncode in _reap():
+                if pid == command_pid:
+                    command_pid, returncode = 0, its_returncode  # its ID may now be used again
             if (number := signal.sigwait(awaited)) != signal.SIGCHLD:
                 descendants.send(descendants.of(os.getpid()), number)
         descendants.kill_ours()
-    return exit_status(child.wait())
+    return exit_status(returncode)
+
+
+def _start(command: list[str], blocked: set[int]) -> int:
+    """The command stays in `lock`'s process group, and so keeps the terminal.
+
+    We leave the group before the command runs, so that a signal to it neither kills us nor is
+    passed on once more.
+    """
+    gate, opener = os.pipe()
+    if pid := os.fork():
+        os.setsid()
+        os.write(opener, b"go")
+        os.close(opener)
+        os.close(gate)
+        return pid
+    try:
+        descendants.on_parents_death(signal.SIGKILL)  # for when we are killed along with `lock`
+        os.close(opener)
+        if os.read(gate, 1):
+            _become(command, blocked)
+    finally:
+        os._exit(NOT_RUN_EXIT)
+
+
+def _become(command: list[str], blocked: set[int]) -> None:
+    """Returns only if the command cannot be run."""
+    for number in {signal.SIGPIPE, signal.SIGXFSZ} | (blocked & {signal.SIGINT}):
+        signal.signal(number, signal.SIG_DFL)  # Python changes these as it starts
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, blocked)
+    try:
+        os.execvp(command[0], command)
+    except (OSError, ValueError) as error:
+        why = error.strerror if isinstance(error, OSError) else "it has no name"
+        print(f"fencepost: cannot run {command[0]!r}: {why}", file=sys.stderr, flush=True)
 
 
 def _reap() -> Iterator[tuple[int, int]]:

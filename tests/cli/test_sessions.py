@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from contextlib import asynccontextmanager
 
 import psutil
@@ -94,6 +95,20 @@ async def test_ctrl_c_reaches_locks_command_once(config):
         assert (await lock.stdout.read(), await lock.wait()) == (b"", 5)
     os.close(keyboard)
     os.close(terminal)
+
+
+async def test_a_command_starts_only_once_its_supervisor_has_left_the_terminal():
+    """Or a Ctrl-C would reach both, and be passed on a second time."""
+    slow_supervisor = """if True:
+        import os, sys, time
+        from fencepost_cli import supervisor
+        setsid = os.setsid
+        os.setsid = lambda: (time.sleep(0.5), setsid())
+        sys.exit(supervisor.supervise(os.getppid(), sys.argv[1:]))
+    """
+    compare = "import os; print(os.getsid(os.getppid()) == os.getsid(0))"
+    ran = await run(sys.executable, "-c", slow_supervisor, sys.executable, "-c", compare)
+    assert ran.out == "False\n"
 
 
 async def test_facts_and_obligations_from_a_shell(client, issue):
