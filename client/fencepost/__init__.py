@@ -6,6 +6,7 @@ from fencepost.blocking import (
     BlockingListing,
     BlockingLost,
     BlockingMirror,
+    BlockingWatch,
     connect_sync,
 )
 from fencepost.client import Client, Recovered, connect
@@ -44,6 +45,7 @@ from fencepost.steps import (
     Transfer,
     Update,
 )
+from fencepost.watch import Watch
 from fencepost_model.errors import (
     AlreadyExists,
     EpochNotActive,
@@ -84,6 +86,7 @@ __all__ = [
     "BlockingListing",
     "BlockingLost",
     "BlockingMirror",
+    "BlockingWatch",
     "BrokenSeal",
     "Client",
     "Create",
@@ -145,6 +148,7 @@ __all__ = [
     "Unsupported",
     "Update",
     "Voided",
+    "Watch",
     "WatchGap",
     "connect",
     "connect_sync",

@@ -34,6 +34,7 @@ from fencepost.request import Request, wire_of
 from fencepost.results import Event, Lease, Outcome, Record, Stats
 from fencepost.sealing import Keyring
 from fencepost.steps import Guard, Step
+from fencepost.watch import Watch
 from fencepost_model.errors import FencepostError, NotTransmitted, Unavailable
 
 Arguments = ParamSpec("Arguments")
@@ -103,6 +104,21 @@ class BlockingCursor(Generator[Result, None, None]):
         """Ends it. `close` comes here."""
         self._has_ended = True
         raise error
+
+
+class BlockingWatch(BlockingCursor[Event]):
+    """As `Watch`, for a plain `for` loop. `close` ends it."""
+
+    def __init__(self, loop: LoopThread, watch: Watch) -> None:
+        super().__init__(loop, watch)
+        self._watch = watch
+
+    def started(self) -> int:
+        return self._loop.run(self._watch.started)
+
+    def throw(self, error: Any, *_: Any) -> Event:
+        self._watch._unsubscribe()
+        return super().throw(error)
 
 
 class BlockingListing(Generic[Result]):
@@ -257,8 +273,8 @@ class BlockingClient:
         after: int | None = None,
         leases: bool = False,
         timeout: Duration | None = None,
-    ) -> BlockingCursor[Event]:
-        return BlockingCursor(self._loop, self._client.watch(prefix, after, leases, timeout))
+    ) -> BlockingWatch:
+        return BlockingWatch(self._loop, self._client.watch(prefix, after, leases, timeout))
 
     @contextmanager
     def mirror(self, prefix: str = "") -> Iterator[BlockingMirror]:

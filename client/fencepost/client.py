@@ -36,10 +36,10 @@ from fencepost.config import Config
 from fencepost.errors import OutcomeUnknown
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
 from fencepost.holding import Held
-from fencepost.listing import Cursor, Listing, Page
+from fencepost.listing import Listing, Page
 from fencepost.mirror import Mirror
 from fencepost.request import Request
-from fencepost.results import Event, History, Lease, Outcome, Receipt, Record, Stats
+from fencepost.results import History, Lease, Outcome, Receipt, Record, Stats
 from fencepost.sealing import Keyring, seal_step
 from fencepost.steps import (
     Acquire,
@@ -53,6 +53,7 @@ from fencepost.steps import (
     Update,
     guard_to_wire,
 )
+from fencepost.watch import Watch
 from fencepost_model.errors import FencepostError, InvalidRequest, Unavailable
 from fencepost_model.limits import SLOTS
 from fencepost_proto import facts_pb2, history_pb2, sessions_pb2, transitions_pb2
@@ -275,15 +276,14 @@ class Client:
         after: int | None = None,
         leases: bool = False,
         timeout: Duration | None = None,
-    ) -> Cursor[Event]:
+    ) -> Watch:
         """Every change after a revision, or from now on, once and in order; or WatchGap.
 
         With `leases`, it gives LEASE_GRANTED too. A read that waits longer than `timeout` raises
         TimeoutError, and the watch goes on.
         """
         limit = None if timeout is None else seconds(timeout, "timeout")
-        fetch = partial(self._reader.events_page, prefix, leases)
-        return Cursor(fetch, after, self._reader.event, limit)
+        return Watch(self._reader.subscription(prefix, after, leases), self._reader.event, limit)
 
     @asynccontextmanager
     async def mirror(self, prefix: str = "") -> AsyncIterator[Mirror]:

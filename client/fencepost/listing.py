@@ -1,10 +1,11 @@
-"""Results that come a page at a time: listings, and the events of a watch."""
+"""Results that come a page at a time."""
 
-import asyncio
+from abc import abstractmethod
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from fencepost._process.shared_task import SharedTask
 from fencepost_model.errors import InvalidRequest
 
 Item = TypeVar("Item")
@@ -13,7 +14,7 @@ Item = TypeVar("Item")
 class Page(NamedTuple):
     items: Iterable[Any]
     """As they came from the voter."""
-    resume_after: Any
+    resume_after: str | None
     """What to ask for the next page with. None on the last."""
     revision: int | None = None
 
@@ -24,58 +25,65 @@ class Cursor(AsyncGenerator[Item, None]):
     A generator would end there, in silence, as if there were nothing more.
     """
 
-    def __init__(
-        self,
-        fetch: Callable[[Any], Awaitable[Page]],
-        start_after: object,
-        convert: Callable[[Any], Item],
-        timeout: float | None = None,
-    ) -> None:
-        self._fetch, self._after, self._convert = fetch, start_after, convert
-        self._timeout = timeout
+    def __init__(self) -> None:
         self._items: deque[Any] = deque()
-        self._fetching: asyncio.Task[None] | None = None
         self._has_ended = False
 
     @property
     def has_item(self) -> bool:
         return bool(self._items)
 
+    @abstractmethod
     def take(self) -> Item:
         """The next item, if `has_item`."""
-        return self._convert(self._items.popleft())
 
+    @abstractmethod
     async def fill(self) -> None:
         """Waits until there is an item, or there will be no more."""
-        async with asyncio.timeout(self._timeout):
-            while not (self._items or self._has_ended):
-                if self._fetching is None or self._fetching.done():
-                    self._fetching = asyncio.create_task(self._fetch_page())
-                    self._fetching.add_done_callback(_dismiss_error)
-                # A reader that gives up leaves the fetch running for the next one.
-                await asyncio.wait([fetching := self._fetching])
-                if not fetching.cancelled():
-                    fetching.result()
 
-    async def asend(self, value: None) -> Item:
+    async def __anext__(self) -> Item:
         if not self._items:
             await self.fill()
         if not self._items:
             raise StopAsyncIteration
         return self.take()
 
+    async def asend(self, value: None) -> Item:
+        return await anext(self)
+
     async def athrow(self, error: Any, *_: Any) -> Item:
         """Ends it. `aclose` comes here."""
+        self._end()
+        raise error
+
+    def _end(self) -> None:
         self._has_ended = True
         self._items.clear()
-        if self._fetching:
-            self._fetching.cancel()
-        raise error
+
+
+class _ListingCursor(Cursor[Item]):
+    def __init__(
+        self, fetch: Callable[[str], Awaitable[Page]], convert: Callable[[Any], Item]
+    ) -> None:
+        super().__init__()
+        self._fetch, self._convert, self._after = fetch, convert, ""
+        self._fetching = SharedTask()
+
+    def take(self) -> Item:
+        return self._convert(self._items.popleft())
+
+    async def fill(self) -> None:
+        while not (self._items or self._has_ended):
+            await self._fetching.join(self._fetch_page)
+
+    def _end(self) -> None:
+        super()._end()
+        self._fetching.cancel()
 
     async def _fetch_page(self) -> None:
         page = await self._fetch(self._after)
         self._items.extend(page.items)
-        self._after, self._has_ended = page.resume_after, page.resume_after is None
+        self._after, self._has_ended = page.resume_after or "", page.resume_after is None
 
 
 class Listing(Generic[Item]):
@@ -102,7 +110,7 @@ class Listing(Generic[Item]):
         return self._revision
 
     def __aiter__(self) -> Cursor[Item]:
-        return Cursor(self._fetch_and_note_revision, "", self._convert)
+        return _ListingCursor(self._fetch_and_note_revision, self._convert)
 
     def __await__(self) -> Generator[Any, None, list[Item]]:
         async def collect() -> list[Item]:
@@ -115,9 +123,3 @@ class Listing(Generic[Item]):
         if not after:
             self._revision = page.revision
         return page
-
-
-def _dismiss_error(fetching: asyncio.Task[None]) -> None:
-    """If no reader was waiting, asyncio need not log it: the next read fetches again."""
-    if not fetching.cancelled():
-        fetching.exception()

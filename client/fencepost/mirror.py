@@ -1,17 +1,17 @@
 """A local copy of the records under a prefix, which keeps itself up to date."""
 
 import asyncio
+import math
 import threading
 from collections.abc import (
     AsyncIterator,
-    Awaitable,
     Callable,
     ItemsView,
     Iterator,
     Mapping,
     ValuesView,
 )
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -20,15 +20,22 @@ from fencepost.results import Event, EventKind, Record
 from fencepost_model.errors import FencepostError, Overloaded, Unavailable, WatchGap
 
 RETRY_S = 0.1
+_OF_RECORDS = (EventKind.PUT, EventKind.DELETE, EventKind.EXPIRE)
 
 
 class Source(Protocol):
-    """The records under one prefix, a page at a time. Each page comes with its revision."""
+    """The records under one prefix, and their events. Each page comes with its revision."""
 
     def is_reachable(self) -> bool: ...
     def is_open(self) -> bool: ...
     def pages(self) -> AsyncIterator[tuple[list[Record], int]]: ...
-    def events_after(self, revision: int) -> Awaitable[tuple[list[Event], int]]: ...
+    async def subscribe(self) -> int:
+        """Starts the events afresh, from the revision that it returns."""
+
+    def unsubscribe(self) -> None: ...
+    async def next_events(self) -> tuple[list[Event], int]: ...
+    def hurry(self) -> AbstractContextManager[None]:
+        """While this lasts, changes elsewhere soon bring a page too, without events."""
 
 
 class Mirror(Mapping[str, Record]):
@@ -67,10 +74,8 @@ class Mirror(Mapping[str, Record]):
         if not isinstance(revision, int):
             raise wrong_type()
         async with _within(timeout):
-            if self._revision < revision and self._is_following:
-                with suppress(FencepostError):  # a change elsewhere wakes no watch of ours
-                    self._apply(*await self._source.events_after(self._revision))
-            await self._wait_until(lambda: self._revision >= revision)
+            with self._source.hurry():
+                await self._wait_until(lambda: self._revision >= revision)
 
     async def changed(self, after: int | None = None, timeout: Duration | None = None) -> None:
         """Waits until its records change after a revision: by default, the last that was read."""
@@ -100,7 +105,11 @@ class Mirror(Mapping[str, Record]):
         return self.snapshot().values()
 
     async def _start(self) -> None:
-        await self._list()
+        try:
+            await self._list()
+        except BaseException:
+            self._source.unsubscribe()
+            raise
         self._seen_at = self._revision
         self._task = asyncio.create_task(self._follow())
         self._task.add_done_callback(lambda _: self._fail(Unavailable("the mirror is closed")))
@@ -108,6 +117,7 @@ class Mirror(Mapping[str, Record]):
     def _stop(self) -> None:
         self._is_following = False
         self._task.cancel()
+        self._source.unsubscribe()
 
     async def _follow(self) -> None:
         has_gap = False
@@ -116,7 +126,7 @@ class Mirror(Mapping[str, Record]):
                 if has_gap:
                     await self._list()
                     has_gap = False
-                self._apply(*await self._source.events_after(self._revision))
+                self._apply(*await self._source.next_events())
                 self._is_following = True
             except (WatchGap, Unavailable, Overloaded) as error:
                 self._is_following = False
@@ -127,18 +137,9 @@ class Mirror(Mapping[str, Record]):
         return None
 
     async def _list(self) -> None:
-        """Each page is of its own moment. The events since the first bring all to one revision."""
         while True:
-            records: dict[str, Record] = {}
-            revisions = []
-            async for page, revision in self._source.pages():
-                records.update({record.key: replace(record, time_left=None) for record in page})
-                revisions.append(revision)
-            reached = revisions[0]
             with suppress(WatchGap):
-                while reached < revisions[-1]:
-                    events, reached = await self._source.events_after(reached)
-                    _fold(events, records)
+                records, reached = await _read_one_revision(self._source)
                 break
         if reached >= self._revision:
             with self._lock:
@@ -172,13 +173,46 @@ class Mirror(Mapping[str, Record]):
         self._seen_at = self._revision
 
 
+async def _read_one_revision(source: Source) -> tuple[dict[str, Record], int]:
+    """Each page is of its own moment. The events since before the first bring all to one revision.
+
+    They are read as they come, as the cluster may not keep them for as long as a listing takes.
+    """
+    records: dict[str, Record] = {}
+    changes: dict[str, Record | None] = {}
+    reached, listed_at = await source.subscribe(), math.inf
+    revisions = []
+
+    async def follow() -> None:
+        nonlocal reached
+        while reached < listed_at:
+            events, reached = await source.next_events()
+            changes.update({each.key: each.record for each in events if each.kind in _OF_RECORDS})
+
+    following = asyncio.create_task(follow())
+    try:
+        async for page, revision in source.pages():
+            records.update({record.key: replace(record, time_left=None) for record in page})
+            revisions.append(revision)
+            if following.done():
+                following.result()
+        listed_at = revisions[-1]
+        if reached < listed_at:
+            with source.hurry():
+                await following
+    finally:
+        following.cancel()
+        await asyncio.gather(following, return_exceptions=True)
+    return {key: record for key, record in (records | changes).items() if record}, reached
+
+
 def _fold(events: list[Event], records: dict[str, Record]) -> int:
     """Returns the revision of the last that changed a record, or 0."""
     changed_at = 0
     for event in events:
         if event.record:
             records[event.key], changed_at = event.record, event.revision
-        elif event.kind in (EventKind.DELETE, EventKind.EXPIRE) and event.key in records:
+        elif event.kind in _OF_RECORDS and event.key in records:
             del records[event.key]
             changed_at = event.revision
     return changed_at

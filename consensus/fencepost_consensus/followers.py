@@ -17,6 +17,10 @@ class Follower:
     sent_round: int = 0
     sent_at: float = -math.inf
     needs_snapshot: bool = False
+    is_watched: bool = False
+    sent_commit: int = 0
+    hurried_at: float = -math.inf
+    """When it was last sent to for the sake of its watches."""
     _unanswered: deque[tuple[int, int]] = field(default_factory=deque)
     _unanswered_bytes: int = 0
 

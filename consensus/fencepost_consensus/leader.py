@@ -15,6 +15,8 @@ STRAGGLE_S = 0.05
 """Followers beyond a majority are sent to at most this often: Python pays per message."""
 HEDGE_S = 0.01
 """Or this often, while a learner catches up or the majority takes this long to answer."""
+WATCHED_S = 0.02
+"""A follower that serves watches is told of commits at once, but at most this often."""
 SILENCE_S = 1.0
 """A follower that has not answered for this long no longer counts as reachable."""
 
@@ -69,6 +71,7 @@ class Leader:
         if follower is None or answer.index > self._log.last_index or answer.round > self._round:
             return
         follower.answered(answer.round, self._now)
+        follower.is_watched = answer.is_watched
         engine = self._engine
         if answer.kind == Message.ACCEPTED:
             engine.on_accepted(peer, answer.index)
@@ -100,15 +103,18 @@ class Leader:
         pause = HEDGE_S if self._majority_is_late() or self._members.learners else STRAGGLE_S
         for peer, follower in self.followers.items():
             waited = now - follower.sent_at
-            if peer in first_in_line or waited >= pause:
+            if has_news := self._has_news_for_watches(follower):
+                follower.hurried_at = now
+            if peer in first_in_line or waited >= pause or has_news:
                 must_send = follower.sent_round < self._wanted_round or waited >= HEARTBEAT_S
-                if self._replicate(peer, follower, round_, must_send):
+                if self._replicate(peer, follower, round_, must_send or has_news):
                     follower.sent_round, follower.sent_at = round_, now
 
     def on_append(self, peer: str, append: Message) -> None:
         """The engine has made an append for a follower."""
         append.round, append.matched = self._round, self.match_index(peer)
         self.followers[peer].sent(self._round, append.ByteSize())
+        self.followers[peer].sent_commit = append.commit
         self._outbox.at_once(peer, append)
 
     def _replicate(self, peer: str, follower: Follower, round_: int, must_send: bool) -> bool:
@@ -124,6 +130,10 @@ class Leader:
             probe.needs_snapshot = follower.needs_snapshot
             self._outbox.at_once(peer, probe)
         return has_sent or must_send
+
+    def _has_news_for_watches(self, follower: Follower) -> bool:
+        is_due = follower.is_watched and self._now - follower.hurried_at >= WATCHED_S
+        return is_due and follower.sent_commit < self._engine.commit
 
     def _majority_is_late(self) -> bool:
         """Times one index and round at a time: the newest there were when the last was reached."""

@@ -38,6 +38,10 @@ class Raft:
         """The ID of this term's leader, if it is known to be alive."""
         self.snapshot_wanted = 0
         """If not 0, the log can only go on from a snapshot at this index or later."""
+        self.leader_commit = 0
+        """The highest index that a leader has called committed. We may not hold it yet."""
+        self.is_watched = False
+        """Set it while this voter serves watches, and the leader tells it of commits sooner."""
         self._engine = Engine(me, log, index, self._on_engine_message)
         self._pre_votes: set[str] = set()
         self._votes: set[str] = set()
@@ -161,6 +165,7 @@ class Raft:
         log = self._log
         if append.matched > log.last_index:
             raise Forgotten("the data folder is an older copy: it lacks what this voter promised")
+        self.leader_commit = max(self.leader_commit, append.commit)
         if append.index >= log.first_index and log.term_at(append.index) != append.log_term:
             resume = guards.resume_after(self.commit, append)
             self._answer(peer, Message.REJECTED, append.round, resume)
@@ -254,6 +259,7 @@ class Raft:
 
     def _answer(self, peer: str, kind: Message.Kind, round_: int = 0, index: int = 0) -> None:
         answer = Message(kind=kind, term=self._log.term, round=round_, index=index)
+        answer.is_watched = self.is_watched
         self._outbox.after_sync(peer, answer)
 
     def _last_entry(self) -> tuple[int, int]:

@@ -1,15 +1,31 @@
 """The bounded log of changes that watches read: one block per log entry that had any."""
 
+from typing import NamedTuple
+
 from fencepost_model.errors import fail
-from fencepost_model.limits import FRAME_BYTES
 from fencepost_model.paging import PAGE_BYTES
-from fencepost_model.store import Context
+from fencepost_model.store import Change, Context, Store, key_of
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.sessions_pb2 import Event, EventPage, Record, WatchRequest
 from fencepost_proto.state_pb2 import EventBlock
 
-_PAGE_BLOCKS = 256
+_STRETCH_EVENTS, _STRETCH_BYTES = 2048, 2 * 1024 * 1024
 _EVENT_BYTES = 16
+
+
+class Stretch(NamedTuple):
+    """Every change after one revision, up to another. The first few may be older."""
+
+    after: int
+    changes: list[Change]
+    reached: int
+
+
+class Encoded(NamedTuple):
+    kind: Event.Kind
+    revision: int
+    data: bytes
+    """An `EventPage` of this event alone. Serialised messages merge when they are joined."""
 
 
 def save_block(context: Context) -> None:
@@ -24,43 +40,70 @@ def save_block(context: Context) -> None:
     context.store.events.put(block_path(head.event_revision), block)
 
 
-def watch(context: Context, request: WatchRequest) -> EventPage:
-    head, after = context.store.head, request.after
-    found = EventPage(revision=head.revision)
-    if after > head.revision:
-        raise fail(errors.WATCH_GAP, f"revision {after} is ahead of the cluster's")
-    if not request.HasField("after") or after >= head.event_revision:
-        return found
+def start(context: Context, request: WatchRequest) -> EventPage:
+    """The revision that a watch without `after` starts from."""
+    revision = context.store.head.revision
+    if request.after > revision:
+        raise fail(errors.WATCH_GAP, f"revision {request.after} is ahead of the cluster's")
+    return EventPage(revision=revision)
 
-    prefix, tenant_length = context.path(request.prefix), len(context.path(""))
-    reached, scanned_bytes, found_bytes = after, 0, 0
-    for blocks, (_, block) in enumerate(context.store.events.scan("", block_path(after))):
+
+def read_after(store: Store, after: int) -> Stretch:
+    """The next stretch of the log. It starts later if what follows `after` is no longer kept."""
+    head, size = store.head, 0
+    changes: list[Change] = []
+    reached = after
+    for _, block in store.events.scan("", block_path(after)):
         if block.previous_revision > reached:
-            break
-        if blocks >= _PAGE_BLOCKS or scanned_bytes >= FRAME_BYTES // 2:
-            found.revision = reached
-            return found
-        for at, (path, revision) in enumerate(zip(block.paths, block.revisions, strict=True)):
-            if revision > after and path.startswith(prefix):
-                kind = block.kinds[at]
-                if kind == Event.LEASE_GRANTED and not request.leases:
-                    continue
-                if found_bytes >= PAGE_BYTES and revision > found.events[-1].revision:
-                    found.revision = revision - 1
-                    return found
-                event = found.events.add(kind=kind, revision=revision)
-                event.key = path[tenant_length:]
-                if kind == Event.LEASE_GRANTED:
-                    grant = Record.FromString(block.records[at])
-                    event.owner, event.fence = grant.owner, grant.fence
-                elif record := block.records[at]:
-                    event.record.ParseFromString(record)
-                found_bytes += event.ByteSize()
-        reached = block.revisions[-1]
-        scanned_bytes += block.ByteSize()
-    if reached < head.event_revision:
-        raise fail(errors.WATCH_GAP, f"the events after revision {after} are no longer kept")
-    return found
+            if changes:
+                return Stretch(after, changes, reached)
+            after = block.previous_revision
+        changes += zip(block.kinds, block.paths, block.revisions, block.records, strict=True)
+        reached, size = block.revisions[-1], size + block.ByteSize()
+        if reached < head.event_revision and (
+            len(changes) >= _STRETCH_EVENTS or size >= _STRETCH_BYTES
+        ):
+            return Stretch(after, changes, reached)
+    if reached < head.event_revision:  # the cluster was restored, and skipped some revisions
+        return Stretch(head.event_revision, [], head.revision)
+    return Stretch(after, changes, head.revision)
+
+
+def encode(change: Change) -> Encoded:
+    kind, path, revision, record = change
+    page = EventPage()
+    event = page.events.add(kind=kind, key=key_of(path), revision=revision)
+    if kind == Event.LEASE_GRANTED:
+        grant = Record.FromString(record)
+        event.owner, event.fence = grant.owner, grant.fence
+    elif record:
+        event.record.ParseFromString(record)
+    return Encoded(kind, revision, page.SerializeToString())
+
+
+def pages(found: list[Encoded], leases: bool, after: int, reached: int) -> list[bytes]:
+    """The events that a watch wants, in pages of whole revisions. No page if it wants none."""
+    full: list[bytes] = []
+    parts: list[bytes] = []
+    size = last_revision = 0
+    for kind, revision, data in found:
+        if revision <= after or (kind == Event.LEASE_GRANTED and not leases):
+            continue
+        if size >= PAGE_BYTES and revision > last_revision:
+            full.append(b"".join([*parts, empty_page(revision - 1)]))
+            parts, size = [], 0
+        parts.append(data)
+        size, last_revision = size + len(data), revision
+    return [*full, b"".join([*parts, empty_page(reached)])] if parts else []
+
+
+def empty_page(revision: int) -> bytes:
+    return EventPage(revision=revision).SerializeToString()
+
+
+def gap_after(revision: int) -> bytes:
+    why = f"the events after revision {revision} are no longer kept"
+    return fail(errors.WATCH_GAP, why).reply()
 
 
 def block_path(last_revision: int) -> str:

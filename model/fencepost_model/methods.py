@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from fencepost_model import (
@@ -46,6 +47,8 @@ class Route(Enum):
     """The leader answers, once a majority has confirmed that it still leads."""
     LEADER = auto()
     """The leader acts on it outside the rules."""
+    VOTER = auto()
+    """Any voter serves it, from what it has applied."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +69,7 @@ _WRITERS = frozenset({Role.CLIENT, Role.RECONCILER})
 _READERS = TENANT_ROLES
 _ADMIN = frozenset({Role.ADMIN})
 _NOBODY = frozenset[Role]()
-_LOG, _READ, _LEADER = Route
+_LOG, _READ, _LEADER, _VOTER = Route
 _FACTS, _FORMAT_2 = formats.FACTS, formats.FORMAT_2
 
 METHODS: dict[int, Method] = {
@@ -86,7 +89,10 @@ METHODS: dict[int, Method] = {
     m.LIST_LEASES: Method(
         _READ, _READERS, LeaseQuery, v.check_lease_query, reads.list_leases, _FORMAT_2
     ),
-    m.WATCH: Method(_READ, _READERS, WatchRequest, v.check_prefix, events.watch),
+    m.WATCH: Method(_READ, _READERS, WatchRequest, v.check_prefix, events.start),
+    m.SUBSCRIBE: Method(_VOTER, _READERS, WatchRequest, v.check_subscription),
+    m.UNSUBSCRIBE: Method(_VOTER, _READERS, Empty),
+    m.WATCH_PROGRESS: Method(_VOTER, _READERS, Empty),
     m.GET_HISTORY: Method(_READ, _READERS | _ADMIN, HistoryRequest, None, lifecycle.get_history),
     m.BIND: Method(_LOG, _WRITERS, BindRequest, v.check_bind, facts.bind, _FACTS),
     m.GET_FACT: Method(_READ, _READERS, Name, v.check_fact_name, facts.get_fact, _FACTS),

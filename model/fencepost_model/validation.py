@@ -136,6 +136,12 @@ def check_prefix(request: ListRequest | WatchRequest | LeaseQuery) -> None:
     _check_size("a prefix", request.prefix.encode(), limits.KEY_BYTES)
 
 
+def check_subscription(request: WatchRequest) -> None:
+    check_prefix(request)
+    if not request.HasField("after"):
+        raise InvalidRequest("a subscription needs `after`; a Watch without it gives the revision")
+
+
 def check_list(request: ListRequest | LeaseQuery) -> None:
     check_prefix(request)
     _check_size("an owner", request.owner.encode(), limits.OWNER_BYTES)

@@ -23,6 +23,9 @@ class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TAKE_TURN: _ClassVar[Method]
     COUNT_RECORDS: _ClassVar[Method]
     LIST_LEASES: _ClassVar[Method]
+    SUBSCRIBE: _ClassVar[Method]
+    UNSUBSCRIBE: _ClassVar[Method]
+    WATCH_PROGRESS: _ClassVar[Method]
     BIND: _ClassVar[Method]
     GET_FACT: _ClassVar[Method]
     LIST_FACTS: _ClassVar[Method]
@@ -53,6 +56,9 @@ GET_HISTORY: Method
 TAKE_TURN: Method
 COUNT_RECORDS: Method
 LIST_LEASES: Method
+SUBSCRIBE: Method
+UNSUBSCRIBE: Method
+WATCH_PROGRESS: Method
 BIND: Method
 GET_FACT: Method
 LIST_FACTS: Method
@@ -96,7 +102,7 @@ class Replies(_message.Message):
     def __init__(self, tags: _Optional[_Iterable[int]] = ..., replies: _Optional[_Iterable[bytes]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., part: _Optional[bytes] = ..., is_last_part: bool = ...) -> None: ...
 
 class Notice(_message.Message):
-    __slots__ = ("leader", "leading", "term", "active_epoch", "voters", "lineage")
+    __slots__ = ("leader", "leading", "term", "active_epoch", "voters", "lineage", "is_current")
     class VotersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -110,10 +116,12 @@ class Notice(_message.Message):
     ACTIVE_EPOCH_FIELD_NUMBER: _ClassVar[int]
     VOTERS_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    IS_CURRENT_FIELD_NUMBER: _ClassVar[int]
     leader: str
     leading: bool
     term: int
     active_epoch: int
     voters: _containers.ScalarMap[str, str]
     lineage: int
-    def __init__(self, leader: _Optional[str] = ..., leading: bool = ..., term: _Optional[int] = ..., active_epoch: _Optional[int] = ..., voters: _Optional[_Mapping[str, str]] = ..., lineage: _Optional[int] = ...) -> None: ...
+    is_current: bool
+    def __init__(self, leader: _Optional[str] = ..., leading: bool = ..., term: _Optional[int] = ..., active_epoch: _Optional[int] = ..., voters: _Optional[_Mapping[str, str]] = ..., lineage: _Optional[int] = ..., is_current: bool = ...) -> None: ...

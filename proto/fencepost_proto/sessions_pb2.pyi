@@ -194,11 +194,13 @@ class Event(_message.Message):
     def __init__(self, kind: _Optional[_Union[Event.Kind, str]] = ..., key: _Optional[str] = ..., record: _Optional[_Union[Record, _Mapping]] = ..., revision: _Optional[int] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class EventPage(_message.Message):
-    __slots__ = ("error", "events", "revision")
+    __slots__ = ("error", "events", "revision", "is_following")
     ERROR_FIELD_NUMBER: _ClassVar[int]
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    IS_FOLLOWING_FIELD_NUMBER: _ClassVar[int]
     error: _errors_pb2.Error
     events: _containers.RepeatedCompositeFieldContainer[Event]
     revision: int
-    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., revision: _Optional[int] = ...) -> None: ...
+    is_following: bool
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., events: _Optional[_Iterable[_Union[Event, _Mapping]]] = ..., revision: _Optional[int] = ..., is_following: bool = ...) -> None: ...

@@ -1,9 +1,12 @@
 import asyncio
+import signal
 
 import pytest
 
 import fencepost as fp
 from fencepost import admin
+from fencepost._transport import subscription
+from fencepost_service.core.watches import MOST_PER_LANE
 from tests.support import create, followers_of, kill_leader, outrun, status_of, until
 
 
@@ -80,3 +83,60 @@ async def test_a_watch_says_when_its_history_is_gone_or_the_cluster_is(launch):
         cluster.kill()
         with pytest.raises(fp.Unavailable):
             await anext(client.watch())
+
+
+async def test_a_watch_that_has_started_gives_every_later_write_and_no_earlier_one(client, config):
+    for number in range(20):
+        before = await client.put("k", b"before")
+        watch = client.watch("k")
+        assert await watch.started() >= before.revision
+        await client.put("k", b"%d" % number)
+        assert (await anext(watch)).record.payload == b"%d" % number
+    assert await client.watch(after=before.revision).started() == before.revision
+    with pytest.raises(fp.WatchGap, match="ahead"):
+        await client.watch(after=2**60).started()
+    with fp.connect_sync(config) as blocking:
+        (watch := blocking.watch("k")).started()
+        written = blocking.put("k", b"")
+        assert next(watch).revision == written.revision
+
+
+async def test_a_client_holds_many_watches_and_is_refused_one_more_until_it_drops_one(client):
+    watches = [client.watch(f"{number}/") for number in range(MOST_PER_LANE)]
+    await asyncio.gather(*(watch.started() for watch in watches))
+    with pytest.raises(fp.Overloaded, match="at most 16,384 watches"):
+        await client.watch("k").started()
+    await watches.pop().aclose()
+    watches.pop()
+    watches += [client.watch("k"), client.watch("k")]
+    await asyncio.gather(watches[-1].started(), watches[-2].started())
+    await client.transition(create("k"), create("77/k"))
+    assert [(await anext(watches[at])).key for at in (-1, -2, 77)] == ["k", "k", "77/k"]
+
+
+async def test_a_watch_that_is_not_read_holds_little_and_misses_nothing(client, monkeypatch):
+    monkeypatch.setattr(subscription, "UNREAD_BYTES", 50_000)
+    idle, prompt = client.watch(), client.watch()
+    await asyncio.gather(idle.started(), prompt.started())
+    for number in range(40):
+        await client.put(str(number), bytes(10_000))
+        assert (await anext(prompt)).key == str(number)
+    assert client._dispatcher.feed.unread_bytes < 70_000
+    assert [(await anext(idle)).key for _ in range(40)] == [str(number) for number in range(40)]
+
+
+async def test_a_quiet_watch_outlives_the_event_log_and_then_its_follower(launch):
+    cluster = await launch()
+    async with fp.connect(cluster.client_file, timeout=30) as client:
+        start = await (watch := client.watch("quiet/")).started()
+        feed = client._dispatcher.feed
+        for _ in range(36):
+            last = await client.put("busy", bytes(1 << 20))
+        async with admin.connect(cluster.admin_file) as operator:
+            await operator.verify()
+        with pytest.raises(fp.WatchGap):
+            await anext(client.watch("quiet/", after=start))
+        await until(lambda: feed.progress >= last.revision)
+        cluster.processes[feed.lane.voter].send_signal(signal.SIGSTOP)
+        await client.put("quiet/k", b"")
+        assert (await anext(watch)).key == "quiet/k"

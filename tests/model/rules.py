@@ -27,7 +27,12 @@ class Rules:
         batch = Batch(format=1, tenants=[tenant], reconcilers=[reconciler], methods=[method])
         batch.requests.append(message.SerializeToString())
         self.state.head.index += 1
-        return machine.apply(self.state, batch)[0][0]
+        replies, changes = machine.apply(self.state, batch)
+        self.on_events(changes)
+        return replies[0]
+
+    def on_events(self, changes):
+        pass
 
     def read(self, method, message, tenant="t"):
         methods.admit(method, message.SerializeToString(), Role.READER, formats.ALL_FEATURES)

@@ -1,7 +1,7 @@
 """Programs that use the shipped client at random, and tell the oracle all that it says."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from itertools import count
 
 import fencepost as fp
@@ -22,12 +22,13 @@ _REFUSALS = (fp.Unavailable, fp.NotTransmitted, fp.HistoryFull, fp.EpochNotActiv
 
 
 class Program:
-    def __init__(self, world, identity):
+    def __init__(self, world, identity, lanes=None):
         self.world, self.random, self.oracle = world, world.random, world.oracle
         self.is_running = True
         self.loop = Loop(world, world.clock_rate())
         self.network = Network(world, identity)
-        self.dispatcher = Dispatcher(self.network, self.random.randint(1, 3), 64, TIMEOUT_S)
+        lanes = lanes or self.random.randint(1, 3)
+        self.dispatcher = Dispatcher(self.network, lanes, 64, TIMEOUT_S)
         world.programs.append(self)
         self.loop.start(self._connect())
 
@@ -46,8 +47,8 @@ class Program:
 
 
 class Application(Program):
-    def __init__(self, world, name, tenant):
-        super().__init__(world, Identity("sim", Role.RECONCILER, tenant, name))
+    def __init__(self, world, name, tenant, lanes=None):
+        super().__init__(world, Identity("sim", Role.RECONCILER, tenant, name), lanes)
         self.client = fp.Client(self.network, self.dispatcher, None, None)
         self.tenant, self.name = tenant, name
         self.completed = 0
@@ -62,6 +63,7 @@ class Application(Program):
         if self.oracle.lines.are_kept:
             self.repeat(self.take_turn)
         self.loop.start(self.watch())
+        self.repeat(self.watch_from_now)
         self.repeat(self.follow)
 
     async def act(self):
@@ -200,6 +202,15 @@ class Application(Program):
                     async for event in watch:
                         self.watcher.saw(event)
                     raise AssertionError("a watch ended in silence")
+
+    async def watch_from_now(self):
+        await asyncio.sleep(self.random.uniform(0, 1))
+        prefix, since = self.random.choice(("", *KEYS)), self.oracle.moment()
+        async with aclosing(self.client.watch(prefix)) as watch:
+            watcher = self.oracle.watcher(self.tenant, prefix, leases=False)
+            watcher.started(since, await watch.started())
+            for _ in range(self.random.randint(1, 8)):
+                watcher.saw(await anext(watch))
 
     async def follow(self):
         await asyncio.sleep(self.random.uniform(0, 2))

@@ -29,13 +29,12 @@ class Network:
 class Stream:
     """Both ends of a lane. To the voter it is a `Caller`."""
 
-    is_backlogged = False
-
     def __init__(self, network, voter):
         self.identity, self.queue = network.identity, self
         self._network, self._world, self._voter = network, network.world, voter
         self._free_at = {"calls": 0.0, "replies": 0.0}
         self._life = None
+        self._backlogged_until = 0.0
         self._waiters = {}  # by tag
         self._frame, self._arrived, self._reader = None, deque(), None
 
@@ -57,7 +56,7 @@ class Stream:
                 self._reader = asyncio.Future()
                 await self._reader
         except asyncio.CancelledError:  # the client has closed the lane
-            self._carry("calls", self._voter.lanes.pop, self, None)
+            self._carry("calls", self._voter.drop, self)
             raise
         if (frame := self._arrived.popleft()) is None:
             empty = grpc.aio.Metadata()
@@ -68,6 +67,10 @@ class Stream:
         return frame
 
     # The voter's end
+
+    @property
+    def is_backlogged(self):
+        return self._world.now < self._backlogged_until
 
     def opened(self):
         self._life = self._voter.life
@@ -81,7 +84,7 @@ class Stream:
 
     def break_off(self):
         """The client hears no more. What it has written may still arrive."""
-        self._voter.lanes.pop(self, None)
+        self._voter.drop(self)
         self._carry("replies", self._arrive, None)
 
     def _deliver(self, calls):
@@ -100,6 +103,8 @@ class Stream:
             self.break_off()
         elif self in self._voter.lanes:
             self._carry("replies", self._arrive, frame)
+            if self._world.chance(0.02):
+                self._backlogged_until = self._world.now + self._world.random.uniform(0, 0.6)
 
     def _carry(self, way, action, *arguments):
         world = self._world

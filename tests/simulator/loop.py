@@ -8,11 +8,12 @@ from unittest import mock
 
 from fencepost import request
 from fencepost._process import clock
+from fencepost._transport import feed
 
 
 @contextmanager
 def simulated_clocks(random):
-    """While this lasts, the client reads the running loop's clock, and draws seeded nonces."""
+    """While this lasts, the client reads the running loop's clock, and its chance is seeded."""
 
     def now():
         return asyncio.get_running_loop().time()
@@ -20,6 +21,7 @@ def simulated_clocks(random):
     with (
         mock.patch.multiple(clock, now=now, lease_now=now),
         mock.patch.object(request, "new_nonce", lambda: random.randbytes(16)),
+        mock.patch.object(feed, "choice", random.choice),
     ):
         yield
 

@@ -244,11 +244,16 @@ class Oracle:
 
 
 class Watcher:
-    """Holds one watch from revision 0 to the committed events, one by one."""
+    """Holds one watch to the committed events, one by one. It starts at 0 unless told."""
 
     def __init__(self, oracle, tenant, prefix, leases):
         self._oracle, self._tenant, self._prefix = oracle, f"{tenant}/", f"{tenant}/{prefix}"
         self._next, self._leases = 0, leases
+
+    def started(self, since, revision):
+        assert since.revision <= revision <= self._oracle.state.head.revision, "a stale start"
+        self._next = sum(event[0] <= revision for event in self._oracle.events)
+        self._oracle.world.tally["watches started"] += 1
 
     def saw(self, event):
         expected, payload = self.expected(), event.record and event.record.payload

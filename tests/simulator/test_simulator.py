@@ -6,8 +6,9 @@ import pytest
 
 import fencepost as fp
 from fencepost._leases import renewer
+from fencepost._transport import subscription
 from fencepost._transport.calls import Call
-from fencepost.listing import Cursor
+from fencepost._transport.subscription import RevisionReader, Subscription
 from fencepost.mirror import Mirror
 from fencepost_model import leases, quotas, records
 from fencepost_model.identity import Identity, Role
@@ -18,11 +19,14 @@ from fencepost_proto.admin_pb2 import LeaderChoice, MemberChange
 from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key
 from fencepost_service.core import turns
 from fencepost_service.core.reads import Reads
+from fencepost_service.core.replica import Replica
+from fencepost_service.core.watches import Watches
 from fencepost_storage.log import Log
 from fencepost_storage.receipts import ReceiptTable
 from fencepost_storage.witness import Witness
 from tests import support
-from tests.simulator.run import attempt, founded, run
+from tests.simulator.clients import Application
+from tests.simulator.run import CALM_VOTERS, attempt, founded, run
 
 
 class Asker:
@@ -49,8 +53,10 @@ def acquire(world, ttl_ms):
     return pb.Guard(key="k", owner="o", fence=pb.Outcome.FromString(asker.replies[0]).fences[0])
 
 
-def failure_of(seed):
-    return attempt(seed)[2] or "the seed is clean"
+def assert_fails(kept_seed, sign, others=range(200)):
+    """Almost any change to the code changes what a seed does. Then this names another to keep."""
+    failing = (seed for seed in (kept_seed, *others) if sign in (attempt(seed)[2] or ""))
+    assert next(failing, None) == kept_seed
 
 
 def first_failure(seeds=60):
@@ -143,36 +149,92 @@ def test_without_the_sync_a_seed_fails(monkeypatch):
 def test_with_leases_that_end_early_a_seed_fails(monkeypatch):
     extend = leases.extend
     monkeypatch.setattr(leases, "extend", lambda context, row, ttl: extend(context, row, ttl // 2))
-    assert "two holders at once" in failure_of(2)
+    assert_fails(2, "two holders at once")
 
 
 def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
     monkeypatch.setattr(Call, "in_doubt", property(lambda _: False, lambda *_: None))
-    assert "a ruled-out request ran" in failure_of(0)
+    assert_fails(0, "a ruled-out request ran")
 
 
 def test_without_the_margin_for_clocks_a_seed_fails(monkeypatch):
     monkeypatch.setattr(renewer, "TRUSTED_SHARE", 1.0)
-    assert "a lease ended before `lost`" in failure_of(510)
+    assert_fails(510, "a lease ended before `lost`", range(CALM_VOTERS, 4000, 8))
 
 
 def test_without_its_resume_point_a_watch_fails_a_seed(monkeypatch):
-    fetch_page = Cursor._fetch_page
+    suspend = Subscription.suspend
 
-    async def forget_after_a_failure(cursor):
-        try:
-            await fetch_page(cursor)
-        except fp.Unavailable:
-            cursor._after = None
-            raise
+    def forget(watch):
+        suspend(watch)
+        watch._after = None
 
-    monkeypatch.setattr(Cursor, "_fetch_page", forget_after_a_failure)
-    assert "a watch has a gap" in failure_of(1)
+    monkeypatch.setattr(Subscription, "suspend", forget)
+    assert_fails(0, "a watch has a gap")
+
+
+def test_with_progress_that_counts_for_a_watch_that_is_behind_a_seed_fails(monkeypatch):
+    monkeypatch.setattr(
+        Subscription, "_is_following", property(lambda _: True, lambda *_: None), False
+    )
+    assert_fails(0, "a watch has a gap")
+
+
+def test_with_watches_that_start_from_what_a_follower_has_a_seed_fails(monkeypatch):
+    read = RevisionReader.read
+
+    async def read_locally(reader, leases):
+        return reader._dispatcher.feed.progress or await read(reader, leases)
+
+    monkeypatch.setattr(RevisionReader, "read", read_locally)
+    monkeypatch.setattr(subscription, "WatchGap", fp.Unavailable)
+    assert_fails(0, "a stale start")
+
+
+def test_with_watches_that_skip_what_a_snapshot_holds_a_seed_fails(monkeypatch):
+    monkeypatch.setattr(Watches, "adopt", lambda watches, state: setattr(watches, "_state", state))
+    assert_fails(0, "a watch has a gap")
+
+
+def a_watch_outlives_its_followers(trouble):
+    with founded(seed=1, voters=3) as world:
+        acquire(world, ttl_ms=1000)
+        program = Application(world, "pod", "x", lanes=3)
+        assert world.run(5, lambda: program.dispatcher.feed.lane and program.completed)
+        follower = world.voters[program.dispatcher.feed.lane.voter]
+        assert follower is not world.leader()
+        trouble(world, follower)
+        world.run(1)
+        program.is_running = False
+        return world.run(5, lambda: not program.watcher.expected())
+
+
+def cut_off(world, voter):
+    world.blocked.update((other, voter.id) for other in world.voters)
+
+
+def freeze(_world, voter):
+    voter.pause(60)
+
+
+def stop_applying(_world, voter):
+    voter.replica._apply_slice = lambda: False
+
+
+@pytest.mark.parametrize("trouble", [cut_off, freeze, stop_applying])
+def test_a_watch_moves_on_from_a_follower_in_trouble(trouble):
+    assert a_watch_outlives_its_followers(trouble)
+
+
+@pytest.mark.parametrize("trouble", [cut_off, stop_applying])
+def test_a_watch_is_stuck_at_a_follower_that_does_not_say_that_it_is_stale(trouble, monkeypatch):
+    monkeypatch.setattr(Replica, "_keeps_up_with_leader", lambda *_: True)
+    assert not a_watch_outlives_its_followers(trouble)
 
 
 def test_with_children_that_keep_their_fence_in_a_transfer_a_seed_fails(monkeypatch):
     monkeypatch.setattr(leases, "fence_of", lambda session, _source: session.fence)
-    assert "a lease was listed after its end" in failure_of(16)
+    assert_fails(16, "a lease was listed after its end")
 
 
 def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):
@@ -183,7 +245,7 @@ def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):
         return parent if parent and parent.has_children else source_of(context, session)
 
     monkeypatch.setattr(leases, "source_of", parent_even_if_expired)
-    assert "a stale guard was accepted" in failure_of(10)
+    assert_fails(10, "a stale guard was accepted")
 
 
 def test_with_ephemeral_records_that_wait_for_their_event_a_seed_fails(monkeypatch):
@@ -194,23 +256,23 @@ def test_with_ephemeral_records_that_wait_for_their_event_a_seed_fails(monkeypat
         return record.generation if record.ephemeral else generation_of(context, session)
 
     monkeypatch.setattr(records, "generation_of", ignoring_the_lease)
-    assert "an ephemeral record outlived its lease" in failure_of(9)
+    assert_fails(9, "an ephemeral record outlived its lease")
 
 
 def test_with_a_mirror_that_drops_an_event_a_seed_fails(monkeypatch):
     apply = Mirror._apply
     monkeypatch.setattr(Mirror, "_apply", lambda self, events, to: apply(self, events[:-1], to))
-    assert "wrong mirror" in failure_of(0)
+    assert_fails(0, "wrong mirror")
 
 
 def test_with_a_leader_that_does_not_wait_for_tickets_a_seed_fails(monkeypatch):
     monkeypatch.setattr(turns.Turns, "_is_held_back", lambda *_: False)
-    assert "a waiter was overtaken" in failure_of(10)
+    assert_fails(10, "a waiter was overtaken")
 
 
 def test_without_the_quota_check_a_seed_fails(monkeypatch):
     monkeypatch.setattr(quotas, "check", lambda *_: None)
-    assert "a tenant passed its quota" in failure_of(13)
+    assert_fails(13, "a tenant passed its quota")
 
 
 def test_a_leader_whose_disk_hangs_gives_up_the_lead():

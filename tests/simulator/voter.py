@@ -3,6 +3,7 @@
 from itertools import count
 from random import Random
 
+from fencepost_proto.lanes_pb2 import SUBSCRIBE
 from fencepost_service.core.replica import Replica
 from fencepost_storage.database import StateDamaged
 from fencepost_storage.folder import Folder
@@ -83,12 +84,19 @@ class Voter:
         else:
             lane.break_off()
 
+    def drop(self, lane):
+        self.lanes.pop(lane, None)
+        if self.replica:
+            self.replica.forget(lane)
+
     def read(self, lane, calls):
         self._run(self.life, self._read, (lane, calls), is_news=bool(calls.tags))
 
     def _read(self, lane, calls):
         for call in zip(calls.tags, calls.methods, calls.requests, strict=True):
             self.replica.submit(lane, *call)
+            if call[1] == SUBSCRIBE and self.replica.leader != self.id:
+                self.world.tally["subscriptions at followers"] += 1
         if not calls.tags:
             lane.notify(self.notice)
 

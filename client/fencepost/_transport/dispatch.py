@@ -14,6 +14,7 @@ from fencepost import errors
 from fencepost._process import clock, forks
 from fencepost._process.shutdown import Sentinel
 from fencepost._transport.calls import Call, Room
+from fencepost._transport.feed import Feed
 from fencepost._transport.lane import Lane
 from fencepost._transport.pool import Pool
 from fencepost.arguments import Duration, seconds
@@ -69,6 +70,7 @@ class Dispatcher:
         self._fork_generation = forks.generation
         self._sentinel = Sentinel(self._wind_down)
         self._tags = count()
+        self.feed = Feed(self.pool, self._tags)
         self._soonest = math.inf
         self._reuses = self._overloads = self._retries = 0
 
@@ -128,8 +130,7 @@ class Dispatcher:
             work.add_done_callback(self._seen_through.remove)
 
     def stats(self) -> Stats:
-        queued = sum(self._taken[: Room.PARKED])
-        return Stats(self.pool.setups, self._reuses, queued, self._overloads, self._retries)
+        return Stats(self.pool.setups, self._reuses, self._queued(), self._overloads, self._retries)
 
     def deadline(self, timeout: Duration | None) -> float:
         return clock.now() + (self.timeout if timeout is None else seconds(timeout, "timeout"))
@@ -232,6 +233,8 @@ class Dispatcher:
         return otherwise(f"no answer before the deadline: {why}")
 
     def next_frame(self, lane: Lane) -> Calls | None:
+        if (frame := self.feed.next_frame(lane)) is not None:
+            return frame
         if lane is not self.pool.leading or self._should_gather():
             return None
         tags: list[int] = []
@@ -258,6 +261,7 @@ class Dispatcher:
         for tag, data in zip(frame.tags, frame.replies, strict=True):
             call = self._sent.pop(tag, None)
             if call is None:
+                self.feed.on_reply(tag, data)
                 continue
             is_error = data and data[0] == _ERROR_TAG
             if is_error and (code := codes.Done.FromString(data).error.code) in _RETRIED:
@@ -279,11 +283,16 @@ class Dispatcher:
         self._retry()
 
     def on_closed(self, lane: Lane) -> None:
+        self.feed.on_closed(lane)
         if lane is self._sent_on:
             self._recall()
 
     def unanswered_bytes(self) -> int:
         return sum(len(call.data) for call in self._sent.values())
+
+    def _queued(self) -> int:
+        """The calls that are on their way, without those that wait at the leader."""
+        return sum(self._taken[: Room.PARKED])
 
     def _should_gather(self) -> bool:
         """A small frame waits for the last one's answer: a write returns once it is buffered.
@@ -296,7 +305,7 @@ class Dispatcher:
     def _deliver(self) -> None:
         """In slices, so that the voters work on some callers' next calls while we run the rest."""
         answered = self._answered
-        for _ in range(min(len(answered), max(_LEAST_SLICE, sum(self._taken) // 2))):
+        for _ in range(min(len(answered), max(_LEAST_SLICE, self._queued() // 2))):
             self._finish(*answered.popleft())
         self._offer_room()
         if answered:  # two passes: one for the callers, and one for the lane's writer
@@ -332,7 +341,8 @@ class Dispatcher:
             self._end_waits_in_outage()
         if has_calls := any(self._taken):
             self._keep_running()
-        self.pool.tick(has_calls)
+        self.feed.tick()
+        self.pool.tick(has_calls, self.feed.lane)
 
     def _keep_running(self) -> None:
         self.pool.keep_open()

@@ -1,7 +1,7 @@
 """A fixed number of lanes, spread over the voters.
 
 Calls use one lane at the leader, because one large frame costs less than several small ones. The
-others are there to hear of a new leader, and to be warm when it is their turn.
+others are there to hear of a new leader, to be warm when it is their turn, and to carry watches.
 """
 
 import asyncio
@@ -45,6 +45,8 @@ class Pool:
         """Why the cluster refuses our certificate, if it does."""
         self._config, self._size, self._traffic = config, size, traffic
         self._lanes: list[Lane] = []
+        self._trusted: dict[Lane, Notice] = {}
+        self._newest: Notice | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._learned: dict[str, str] = {}
         self._failures: dict[str, tuple[int, float]] = {}
@@ -57,9 +59,14 @@ class Pool:
         return [lane for lane in self._lanes if lane.notice]
 
     @property
+    def current_lanes(self) -> list[Lane]:
+        """Those whose voters would serve a subscription that is up to date."""
+        return [lane for lane, notice in self._trusted.items() if notice.is_current]
+
+    @property
     def is_split(self) -> bool:
         """No voter that we hear is trusted, so no election will help."""
-        return self.is_disputed and not self._trusted_notices()
+        return self.is_disputed and not self._trusted
 
     @property
     def why_no_leader(self) -> str:
@@ -79,12 +86,11 @@ class Pool:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def tick(self, has_calls: bool) -> None:
-        lanes = self.open_lanes
-        for lane in lanes if has_calls else ():
-            if self.leading in (lane, None):
+    def tick(self, has_calls: bool, watching: Lane | None) -> None:
+        for lane in self._lanes:
+            if lane is watching or (has_calls and lane.notice and self.leading in (lane, None)):
                 lane.expect_word(self._traffic.unanswered_bytes)
-        now, newest = clock.now(), self._newest_notice()
+        now, newest = clock.now(), self._newest
         if newest is None or now < self._search_at:
             return
         if self.leading and self.leading.notice and self.leading.notice.term >= newest.term:
@@ -93,7 +99,7 @@ class Pool:
         if unvisited and (newest.leader in unvisited or not newest.leader):
             self._wanted = newest.leader or min(unvisited, key=self._last_failure)
             self._search_at = now + SEARCH_S
-            max(lanes, key=lambda lane: self._lanes_at(lane.voter)).close()
+            max(self.open_lanes, key=lambda lane: self._lanes_at(lane.voter)).close()
 
     async def _keep_open(self) -> None:
         # A gRPC call that fails just as we are cancelled raises its own error instead.
@@ -136,11 +142,13 @@ class Pool:
             self._choose_leading()
 
     def _choose_leading(self) -> None:
-        best, term, trusted = None, -1, self._trusted_notices()
+        self._trusted = trusted = self._trusted_notices()
+        self._newest = max(trusted.values(), key=_recency, default=None)
+        best, term = None, -1
         for lane in sorted(trusted, key=lambda lane: lane is not self.leading):
             if trusted[lane].leading and trusted[lane].term > term:
                 best, term = lane, trusted[lane].term
-        if newest := self._newest_notice():
+        if newest := self._newest:
             self._learned = {name: newest.voters[name] for name in sorted(newest.voters) if name}
         self.is_disputed = len(trusted) < len(self.open_lanes)
         if best is None and trusted:
@@ -171,10 +179,6 @@ class Pool:
             )
         }
 
-    def _newest_notice(self) -> Notice | None:
-        notices = self._trusted_notices().values()
-        return max(notices, key=lambda n: (n.term, n.leading, bool(n.leader)), default=None)
-
     def _voters(self) -> list[str]:
         return list(self._config.voters | self._learned)
 
@@ -197,6 +201,10 @@ class Pool:
 
     def _is_fresh(self, voter: str) -> bool:
         return self._last_failure(voter) <= clock.now() - SHUN_S
+
+
+def _recency(notice: Notice) -> tuple[int, bool, bool]:
+    return notice.term, notice.leading, bool(notice.leader)
 
 
 def _longer_than(seconds: float) -> float:

@@ -1,10 +1,10 @@
 """Reading records and their changes, a page at a time, with sealed payloads opened."""
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager
 
-from fencepost._transport.calls import Room
 from fencepost._transport.dispatch import Dispatcher
+from fencepost._transport.subscription import RevisionReader, Subscription
 from fencepost.arguments import build, optional
 from fencepost.listing import Page
 from fencepost.results import Event, EventKind, Record
@@ -12,31 +12,22 @@ from fencepost.sealing import Keyring
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto import sessions_pb2 as pb
 
-WATCH_POLLS_IN_FLIGHT = 1024
-WATCH_POLL_S = 1.0
-"""How long the leader sits on a watch's poll."""
+_KINDS = {kind.value: kind for kind in EventKind}  # quicker than calling the enum
+_PUT = EventKind.PUT
 
 
 class Reader:
     def __init__(self, dispatcher: Dispatcher, tenant: str, keyring: Keyring | None) -> None:
         self.dispatcher, self._tenant, self._keyring = dispatcher, tenant, keyring
-        self._polls = asyncio.Semaphore(WATCH_POLLS_IN_FLIGHT)
+        self._revisions = RevisionReader(dispatcher)
 
     async def records_page(self, prefix: str, owner: str | None, after: str) -> Page:
         query = build(pb.ListRequest, prefix=prefix, after=after, **optional(owner=owner))
         page = await self.dispatcher.ask(methods.LIST_RECORDS, query, pb.RecordPage)
         return Page(page.records, page.resume_after or None, page.revision)
 
-    async def events_page(self, prefix: str, leases: bool, after: int | None) -> Page:
-        """Its items are pairs: an event, and the one that follows it."""
-        query = build(pb.WatchRequest, prefix=prefix, leases=leases, **optional(after=after))
-        timeout = self.dispatcher.timeout + WATCH_POLL_S
-        async with self._polls:
-            page = await self.dispatcher.ask(
-                methods.WATCH, query, pb.EventPage, timeout, Room.PARKED
-            )
-        events = page.events[:]
-        return Page(zip(events, [*events[1:], None], strict=False), page.revision)
+    def subscription(self, prefix: str, after: int | None, leases: bool) -> Subscription:
+        return Subscription(self.dispatcher, self._revisions, prefix, after, leases)
 
     def record(self, wire: pb.Record, key: str | None = None) -> Record:
         key, payload = key or wire.key, wire.payload
@@ -54,12 +45,13 @@ class Reader:
             time_left,
         )
 
-    def event(self, pair: Sequence[pb.Event]) -> Event:
-        wire, following = pair
-        record = self.record(wire.record, wire.key) if wire.HasField("record") else None
-        is_last = following is None or following.revision != wire.revision
-        grant = wire.owner or None, wire.fence or None
-        return Event(EventKind(wire.kind), wire.key, record, wire.revision, is_last, *grant)
+    def event(self, wire: pb.Event, is_last: bool) -> Event:
+        kind, key = _KINDS[wire.kind], wire.key
+        if kind is _PUT:
+            return Event(kind, key, self.record(wire.record, key), wire.revision, is_last)
+        return Event(
+            kind, key, None, wire.revision, is_last, wire.owner or None, wire.fence or None
+        )
 
 
 class Prefix:
@@ -67,19 +59,34 @@ class Prefix:
 
     def __init__(self, reader: Reader, prefix: str) -> None:
         self._reader, self._prefix = reader, prefix
+        self._subscription = reader.subscription(prefix, None, leases=False)
 
     def is_reachable(self) -> bool:
-        return self._reader.dispatcher.is_ready
+        dispatcher = self._reader.dispatcher
+        return dispatcher.is_ready and not dispatcher.feed.is_stale
 
     def is_open(self) -> bool:
         return self._reader.dispatcher.is_open
 
     async def pages(self) -> AsyncIterator[tuple[list[Record], int]]:
-        after = ""
+        after: str | None = ""
         while after is not None:
             records, after, revision = await self._reader.records_page(self._prefix, None, after)
             yield [self._reader.record(record) for record in records], revision or 0
 
-    async def events_after(self, revision: int) -> tuple[list[Event], int]:
-        pairs, reached, _ = await self._reader.events_page(self._prefix, False, revision)
-        return [self._reader.event(pair) for pair in pairs], reached
+    async def subscribe(self) -> int:
+        self.unsubscribe()
+        self._subscription = self._reader.subscription(self._prefix, None, leases=False)
+        self._subscription.wants_progress = True
+        return await self._subscription.started()
+
+    def unsubscribe(self) -> None:
+        self._subscription.close()
+
+    async def next_events(self) -> tuple[list[Event], int]:
+        while (page := self._subscription.take_page()) is None:
+            await self._subscription.wait()
+        return [self._reader.event(wire, False) for wire in page.events], page.revision
+
+    def hurry(self) -> AbstractContextManager[None]:
+        return self._reader.dispatcher.feed.hurry()

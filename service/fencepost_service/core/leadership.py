@@ -16,17 +16,26 @@ from fencepost_service.core.calls import OVERLOADED, Call
 from fencepost_service.core.maintenance import Maintenance
 from fencepost_service.core.membership import MemberChanges
 from fencepost_service.core.reads import Reads
+from fencepost_service.core.watches import Watches
 from fencepost_service.core.writes import Writes
 from fencepost_storage.state import State
 
 
 class Leadership:
-    def __init__(self, raft: Raft, leader: Leader, state: State, profile: Profile, now: float):
+    def __init__(
+        self,
+        raft: Raft,
+        leader: Leader,
+        state: State,
+        watches: Watches,
+        profile: Profile,
+        now: float,
+    ) -> None:
         self.leader = leader
         self.members = MemberChanges(raft, leader)
         self._raft, self._state, self._now = raft, state, now
         self._writes = Writes(raft, now)
-        self._reads = Reads(leader, state)
+        self._reads = Reads(leader, state, watches)
         self._maintenance = Maintenance(state, self._writes.queue, profile)
         self._is_handing_over = False
 
@@ -44,7 +53,6 @@ class Leadership:
 
     def applied(self, index: int, replies: list[bytes], events: list[Change]) -> None:
         self._writes.applied(index, replies)
-        self._reads.watchers.on_events(events)
         self._reads.turns.on_events(events)
 
     def advance(self, now: float, last_index: int, supported: Mapping[str, Capabilities]) -> bool:

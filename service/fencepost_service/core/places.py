@@ -1,4 +1,4 @@
-"""The bound on calls that wait at the leader."""
+"""The bound on calls that wait at a voter."""
 
 from collections import Counter
 

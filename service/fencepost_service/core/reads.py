@@ -8,9 +8,10 @@ from fencepost_model import machine
 from fencepost_model.limits import FRAME_BYTES
 from fencepost_model.store import Context
 from fencepost_proto import lanes_pb2 as methods
+from fencepost_proto.sessions_pb2 import WatchRequest
 from fencepost_service.core.calls import NOT_LEADER, OVERLOADED, Call, FairQueue
 from fencepost_service.core.turns import Turns
-from fencepost_service.core.watches import Watchers
+from fencepost_service.core.watches import Watches
 from fencepost_storage.state import State
 
 GROUP_CALLS = 512
@@ -24,7 +25,6 @@ _PAGED = {
     methods.LIST_LEASES,
     methods.LIST_FACTS,
     methods.LIST_OBLIGATIONS,
-    methods.WATCH,
 }
 
 
@@ -36,17 +36,14 @@ class _Group:
 
 
 class Reads:
-    def __init__(self, leader: Leader, state: State) -> None:
+    def __init__(self, leader: Leader, state: State, watches: Watches) -> None:
         self.queue = FairQueue()
-        self.watchers = Watchers(state)
         self.turns = Turns(state, leader.term)
-        self._leader, self._state = leader, state
+        self._leader, self._state, self._watches = leader, state, watches
         self._groups: deque[_Group] = deque()
 
     def advance(self, now: float, commit: int) -> bool:
         """True if more could be answered at once."""
-        for call in self.watchers.take_due(now):
-            self._groups.appendleft(_Group(0, 0, deque([call])))  # confirmed when it first came
         has_more_turns = self.turns.advance(now)
         context = Context(self._state, self._state.head.now_us)
         cost = 0
@@ -55,7 +52,7 @@ class Reads:
             while group.calls:
                 if cost >= SLICE_COST:
                     return True
-                cost += self._answer(context, group.calls.popleft(), now, may_wait=group.round > 0)
+                cost += self._answer(context, group.calls.popleft(), now)
             self._groups.popleft()
         if self.queue and len(self._groups) < GROUPS_IN_FLIGHT:
             calls = deque(self.queue.take(GROUP_CALLS, FRAME_BYTES))
@@ -65,14 +62,14 @@ class Reads:
 
     def abandon(self) -> None:
         grouped = [call for group in self._groups for call in group.calls]
-        for call in (*self.queue, *grouped, *self.watchers, *self.turns):
+        for call in (*self.queue, *grouped, *self.turns):
             call.reply(NOT_LEADER)
 
     def _is_confirmed(self, group: _Group) -> bool:
         applied = self._state.head.index >= group.index
         return applied and self._leader.confirmed_round() >= group.round
 
-    def _answer(self, context: Context, call: Call, now: float, may_wait: bool) -> int:
+    def _answer(self, context: Context, call: Call, now: float) -> int:
         caller, tag, method, request = call.caller, call.tag, call.method, call.request
         context.tenant = caller.identity.tenant
         if caller.is_backlogged:
@@ -82,7 +79,12 @@ class Reads:
         elif method == methods.TAKE_TURN:
             self.turns.take(call)
             return 1 + int(request.slots)
-        elif not (method == methods.WATCH and may_wait and self.watchers.park(call, now)):
+        elif method == methods.WATCH and self._may_wait(request):
+            self._watches.poll(call, now)
+        else:
             caller.reply(tag, reply := machine.answer(context, method, request))
             return _PAGE_COST if method in _PAGED else 1 + len(reply) // 8192
         return 1
+
+    def _may_wait(self, request: WatchRequest) -> bool:
+        return request.HasField("after") and request.after <= self._state.head.revision

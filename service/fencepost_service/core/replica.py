@@ -26,8 +26,10 @@ from fencepost_proto.peer_pb2 import Message
 from fencepost_proto.state_pb2 import Batch, Head
 from fencepost_service.core.calls import NOT_LEADER, Call, Caller
 from fencepost_service.core.handshake import Handshakes
+from fencepost_service.core.lag import Lag
 from fencepost_service.core.leadership import Leadership
 from fencepost_service.core.settings import Settings
+from fencepost_service.core.watches import Watches
 from fencepost_storage import audit, images
 from fencepost_storage.database import StateDamaged
 from fencepost_storage.folder import Folder
@@ -46,6 +48,8 @@ PINNED_LOG_BYTES = 1024 * 1024 * 1024
 """The most log that a leader keeps for a follower that is catching up."""
 
 READY_LAG_ENTRIES = 100
+STALE_S = 1.0
+"""A follower that is this far behind tells its clients to watch elsewhere."""
 
 
 class Sync(NamedTuple):
@@ -76,6 +80,7 @@ class Replica:
         self._raft = Raft(self.id, log, head.index, head.term, head.membership, random)
         self.handshakes = Handshakes(log, self._raft, settings, lambda: self._state.head)
         self._leadership: Leadership | None = None
+        self._watches, self._lag, self._is_current = Watches(self._state), Lag(), False
         self._supported = {self.id: settings.supported}  # by each linked voter
         self._follow_activation()
         self._last_entry_at_start = log.last_index, log.term_at(log.last_index) or log.term
@@ -129,12 +134,14 @@ class Replica:
     def notice(self) -> Notice:
         """For clients. It is the same object until something in it changes."""
         epoch, term = self.head.lifecycle.active.epoch, self._log.term
-        sources = self.leader, self.is_serving, term, epoch, self._raft.members.index
+        is_serving, is_current = self.is_serving, self._is_current
+        sources = self.leader, is_serving, is_current, term, epoch, self._raft.members.index
         if sources != self._notice_of:
             self._notice_of = sources
             self._notice = Notice(
                 leader=name_of(self.leader),
-                leading=self.is_serving,
+                leading=is_serving,
+                is_current=is_current,
                 term=term,
                 active_epoch=epoch,
                 voters={member.name: member.client_address for member in self.members.members},
@@ -164,7 +171,7 @@ class Replica:
     # Calls and messages
 
     def submit(self, caller: Caller, tag: int, method: int, data: bytes) -> int:
-        """The caller gets exactly one reply, now or later. Returns the call's work."""
+        """Each call but a subscription gets exactly one reply, now or later. Returns its work."""
         leadership = self._leadership if self.is_serving else None
         try:
             # Only a leader knows what is active.
@@ -173,12 +180,18 @@ class Replica:
         except FencepostError as error:
             caller.reply(tag, fail(error.code, str(error)).reply())
             return limits.STEPS  # the fault may have been in the last
-        if leadership:
+        if route is methods.Route.VOTER:
+            self._watches.accept(Call(caller, tag, method, data, request))
+        elif leadership:
             kept = None if route is methods.Route.LOG else request
             leadership.accept(route, Call(caller, tag, method, data, kept, work))
         else:
             caller.reply(tag, NOT_LEADER)
         return work
+
+    def forget(self, caller: Caller) -> None:
+        """Ends the subscriptions of a caller that has gone."""
+        self._watches.forget(caller)
 
     def on_linked(self, peer: str, supported: Capabilities) -> None:
         self._supported[peer] = supported
@@ -205,12 +218,15 @@ class Replica:
             self._leadership.close()
             self._leadership = None
         if leader and not self._leadership:
-            profile = self._settings.profile
-            self._leadership = Leadership(self._raft, leader, self._state, profile, now)
+            self._leadership = Leadership(
+                self._raft, leader, self._state, self._watches, self._settings.profile, now
+            )
         more = self._apply_slice()
         if self._leadership:
             more |= self._leadership.advance(now, self._log.last_index, self._supported)
-        return more
+        self._is_current = self._keeps_up_with_leader(now)
+        self._raft.is_watched = self._watches.has_subscriptions
+        return self._watches.advance(now) or more
 
     def take_messages(self) -> list[tuple[str, Message]]:
         return self._raft.take_messages()
@@ -272,6 +288,7 @@ class Replica:
         self._state.close()
         self._folder.install(image)
         self._state = State(self._folder.state_path, is_checked=True)
+        self._watches.adopt(self._state)
         self._raft.adopt_state(head.index, head.term, head.membership)
         self._follow_activation()
         self._wants_digest = False
@@ -289,6 +306,14 @@ class Replica:
         flush_is_late = self._is_flushing and now > self._flush_at + STUCK_DISK_S
         state_is_stuck = flush_is_late and self._state.changed_bytes >= UNFLUSHED_BYTES
         return now < self._synced_at + STUCK_DISK_S and not state_is_stuck
+
+    def _keeps_up_with_leader(self, now: float) -> bool:
+        raft = self._raft
+        if raft.as_leader:
+            return self.is_serving
+        if not raft.leader or raft.snapshot_wanted:
+            return False
+        return self._lag.measure(now, raft.leader_commit, self.head.index) < STALE_S
 
     def _apply_slice(self) -> bool:
         head, size = self.head, 0
@@ -315,6 +340,7 @@ class Replica:
             self._follow_activation()
         if CHECKPOINT in numbers:
             self._wants_flush, self._wants_digest = True, _asks_for_digest(batch)
+        self._watches.on_events(events)
         if self._leadership:
             self._leadership.applied(self.head.index, replies, events)
 

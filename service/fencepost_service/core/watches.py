@@ -1,59 +1,213 @@
-"""Watches that wait at the leader for an event. None waits for long."""
+"""The watches that one voter serves, from what it has applied.
 
-from bisect import bisect_left
+Most of them follow: they are given each event soon after it is applied. One that starts in the
+past, or whose caller has stopped reading, catches up from the event log and then follows too. So
+the voter holds no events for any of them.
+"""
+
 from collections import deque
-from collections.abc import Iterator
+from dataclasses import dataclass, field
 
+from fencepost_model import events
+from fencepost_model.errors import fail
 from fencepost_model.store import Change
-from fencepost_service.core.calls import OVERLOADED, Call
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto.lanes_pb2 import SUBSCRIBE, UNSUBSCRIBE
+from fencepost_proto.sessions_pb2 import EventPage
+from fencepost_service.core.calls import Call, Caller
+from fencepost_service.core.cohorts import Cohort, Watch
 from fencepost_service.core.places import Places
 from fencepost_storage.state import State
 
-WAIT_S = 1.0
-MOST_WAITING = 16_384
+MOST_WATCHES = 131_072
+MOST_PER_LANE = 16_384
+POLL_S = 1.0
+"""How long a poll waits for an event."""
+
+PAUSE_PER_CALLER_S, LONGEST_PAUSE_S = 0.001, 0.1
+"""After events went to many callers, the next ones gather: a frame costs far more than an event."""
+GATHERED_BYTES = 256 * 1024
+"""This many end the pause."""
+
+_VOTER_IS_FULL = fail(
+    errors.OVERLOADED,
+    f"a voter serves {MOST_WATCHES:,} watches, and a tenant may take half of what the others leave",
+).reply()
+_LANE_IS_FULL = fail(errors.OVERLOADED, f"a client has at most {MOST_PER_LANE:,} watches").reply()
 
 
-class Watchers:
+@dataclass(slots=True)
+class _CatchUp:
+    """One caller's watches that are behind. Each pass through the event log serves many."""
+
+    reading: Cohort = field(default_factory=Cohort)
+    waiting: Cohort = field(default_factory=Cohort)
+    """For the next pass."""
+
+
+class Watches:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._parked: deque[tuple[float, str, Call]] = deque()
-        self._woken: list[Call] = []
-        self._places = Places(MOST_WAITING)
+        self._places = Places(MOST_WATCHES)
+        self._subscriptions: dict[Caller, dict[int, Watch]] = {}  # by tag
+        self._polls: deque[tuple[float, Watch]] = deque()  # with the time that each is due
+        self._catch_ups: dict[Caller, _CatchUp] = {}  # in the order of their turns
+        self._following = Cohort(state.head.revision)
+        self._gathered: list[Change] = []
+        self._publish_at = 0.0
+        self._published_bytes = state.head.event_bytes
 
-    def park(self, call: Call, now: float) -> bool:
-        """False if the watch has something to learn already."""
-        caller, request = call.caller, call.request
-        head = self._state.head
-        if not (request.HasField("after") and request.after == head.revision):
-            return False
-        if not self._places.take(caller.identity.tenant):
-            call.reply(OVERLOADED)
+    @property
+    def has_subscriptions(self) -> bool:
+        return bool(self._subscriptions)
+
+    def accept(self, call: Call) -> None:
+        """A call that starts or ends a subscription, or asks how far the caller's have come."""
+        if call.method == SUBSCRIBE:
+            self._subscribe(call)
+        elif call.method == UNSUBSCRIBE:
+            self._unsubscribe(call.caller, call.tag)
+            call.reply(b"")
         else:
-            self._parked.append((now + WAIT_S, f"{caller.identity.tenant}/{request.prefix}", call))
-        return True
+            call.reply(events.empty_page(self._following.revision))
+
+    def poll(self, call: Call, now: float) -> None:
+        if watch := self._start(call, is_poll=True):
+            self._polls.append((now + POLL_S, watch))
+
+    def forget(self, caller: Caller) -> None:
+        for watch in list(self._subscriptions.get(caller, {}).values()):
+            self._end(watch)
 
     def on_events(self, changes: list[Change]) -> None:
-        if not self._parked or not changes:
-            return
-        paths = sorted(path for _, path, _, _ in changes)
-        parked, self._parked = self._parked, deque()
-        for watcher in parked:
-            _, prefix, call = watcher
-            at = bisect_left(paths, prefix)
-            if at < len(paths) and paths[at].startswith(prefix):
-                self._woken.append(call)
-            else:
-                call.request.after = self._state.head.revision
-                self._parked.append(watcher)
+        self._gathered += changes
 
-    def take_due(self, now: float) -> list[Call]:
-        due, self._woken = self._woken, []
-        while self._parked and self._parked[0][0] <= now:
-            due.append(self._parked.popleft()[2])
-        for call in due:
-            self._places.give_back(call.caller.identity.tenant)
-        return due
+    def adopt(self, state: State) -> None:
+        """Go on from a snapshot. What it has skipped is in its event log."""
+        self._publish()
+        for watch in self._following:
+            self._set_back(watch)
+        self._state, self._following = state, Cohort(state.head.revision)
+        self._published_bytes = state.head.event_bytes
 
-    def __iter__(self) -> Iterator[Call]:
-        yield from self._woken
-        yield from (call for _, _, call in self._parked)
+    def advance(self, now: float) -> bool:
+        """True if there is more to do at once."""
+        head = self._state.head
+        if head.revision > self._following.revision and (
+            now >= self._publish_at or head.event_bytes - self._published_bytes >= GATHERED_BYTES
+        ):
+            self._publish_at = now + min(self._publish() * PAUSE_PER_CALLER_S, LONGEST_PAUSE_S)
+        while self._polls and self._polls[0][0] <= now:
+            _, poll = self._polls.popleft()
+            if poll.cohort is not None:
+                self._end(poll)
+                poll.reply(events.empty_page(poll.after))
+        return self._give_a_turn()
+
+    def _subscribe(self, call: Call) -> None:
+        self._unsubscribe(call.caller, call.tag)
+        if len(self._subscriptions.get(call.caller, ())) >= MOST_PER_LANE:
+            call.reply(_LANE_IS_FULL)
+        elif watch := self._start(call, is_poll=False):
+            self._subscriptions.setdefault(call.caller, {})[call.tag] = watch
+
+    def _unsubscribe(self, caller: Caller, tag: int) -> None:
+        if watch := self._subscriptions.get(caller, {}).get(tag):
+            self._end(watch)
+
+    def _start(self, call: Call, is_poll: bool) -> Watch | None:
+        tenant, request = call.caller.identity.tenant, call.request
+        if not self._places.take(tenant):
+            call.reply(_VOTER_IS_FULL)
+            return None
+        prefix = f"{tenant}/{request.prefix}"
+        watch = Watch(call.caller, call.tag, prefix, request.leases, request.after, is_poll)
+        if watch.after >= self._following.revision:
+            self._follow(watch)
+        else:
+            self._set_back(watch)
+        return watch
+
+    def _follow(self, watch: Watch) -> None:
+        self._following.add(watch)
+        self._report(watch)
+
+    def _set_back(self, watch: Watch) -> None:
+        if watch.caller not in self._catch_ups:
+            self._catch_ups[watch.caller] = _CatchUp()
+        self._catch_ups[watch.caller].waiting.add(watch)
+        self._report(watch)
+
+    def _report(self, watch: Watch) -> None:
+        if not watch.is_poll:
+            status = EventPage(revision=watch.after, is_following=watch.cohort is self._following)
+            watch.reply(status.SerializeToString())
+
+    def _end(self, watch: Watch) -> None:
+        assert watch.cohort is not None
+        watch.cohort.remove(watch)
+        self._places.give_back(watch.caller.identity.tenant)
+        if not watch.is_poll:
+            del self._subscriptions[watch.caller][watch.tag]
+            if not self._subscriptions[watch.caller]:
+                del self._subscriptions[watch.caller]
+
+    def _publish(self) -> int:
+        """Returns how many callers were given events."""
+        head, changes, self._gathered = self._state.head, self._gathered, []
+        self._published_bytes = head.event_bytes
+        return self._move_on(self._following, changes, head.revision)
+
+    def _give_a_turn(self) -> bool:
+        """To the next caller that has watches to catch up, and room. False if there is none."""
+        for caller, catch_up in self._catch_ups.items():
+            if not (catch_up.reading or catch_up.waiting):
+                del self._catch_ups[caller]
+                return True
+            if not caller.is_backlogged:
+                self._catch_ups[caller] = self._catch_ups.pop(caller)
+                self._read_on(catch_up)
+                return True
+        return False
+
+    def _read_on(self, catch_up: _CatchUp) -> None:
+        if not catch_up.reading:
+            catch_up.reading, catch_up.waiting = catch_up.waiting, Cohort()
+            catch_up.reading.revision = min(watch.after for watch in catch_up.reading)
+        cohort = catch_up.reading
+        stretch = events.read_after(self._state, cohort.revision)
+        if stretch.after > cohort.revision:
+            for watch in cohort:
+                if watch.after < stretch.after:
+                    self._end(watch)
+                    watch.reply(events.gap_after(watch.after))
+        self._move_on(cohort, stretch.changes, stretch.reached)
+        if stretch.reached == self._state.head.revision:
+            for watch in cohort:
+                self._follow(watch)
+
+    def _move_on(self, cohort: Cohort, changes: list[Change], reached: int) -> int:
+        """Gives a cohort all its events up to `reached`. Returns how many callers had any."""
+        callers = set()
+        for watches, found in cohort.match(changes) if cohort else ():
+            shared: dict[tuple[bool, int], list[bytes]] = {}
+            for watch in watches:
+                if watch.caller.is_backlogged:
+                    self._set_back(watch)
+                    continue
+                wanted = watch.leases, max(watch.after, cohort.revision)
+                if wanted not in shared:
+                    shared[wanted] = events.pages(found, *wanted, reached)
+                if pages := shared[wanted]:
+                    callers.add(watch.caller)
+                    self._give(watch, pages)
+        cohort.revision = reached
+        return len(callers)
+
+    def _give(self, watch: Watch, pages: list[bytes]) -> None:
+        if watch.is_poll:
+            self._end(watch)
+            watch.reply(pages[0])
+        else:
+            for page in pages:
+                watch.reply(page)

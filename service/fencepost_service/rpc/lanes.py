@@ -152,6 +152,7 @@ class Lanes:
             await asyncio.wait([lane.ended, *halves], return_when=asyncio.FIRST_COMPLETED)
         finally:
             self.open.remove(lane)
+            self._replica.forget(lane)
             lane.end(grpc.StatusCode.UNAVAILABLE, "the lane has ended")
             for half in halves:
                 half.cancel()

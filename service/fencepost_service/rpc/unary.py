@@ -9,7 +9,7 @@ import grpc
 from fencepost_model.identity import Identity
 from fencepost_model.methods import METHODS, Route
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.lanes_pb2 import AWAIT_TURN, TAKE_TURN, WATCH, Method
+from fencepost_proto.lanes_pb2 import AWAIT_TURN, SUBSCRIBE, TAKE_TURN, WATCH, Method
 from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
 from fencepost_service.core.calls import NOT_LEADER, OUTCOME_UNKNOWN, OVERLOADED
 from fencepost_service.core.replica import Replica
@@ -99,6 +99,8 @@ class Unary:
         identity = Identity.from_uri(call.identity)
         if identity is None or identity.name in self._replica.head.revoked:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "the caller is not admitted")
+        if call.method == SUBSCRIBE:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "a subscription needs a lane")
         caller = self._submit(identity, call.method, call.request, context)
         return ForwardedReply(reply=await caller.answer if caller else OVERLOADED)
 
