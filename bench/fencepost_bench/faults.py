@@ -1,11 +1,13 @@
 """Kill, freeze and cut off real voters under contending clients, and check every call."""
 
 import asyncio
+import json
 import math
 import signal
+import sys
 import time
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from random import Random
 
@@ -28,6 +30,8 @@ KINDS = (
 )
 KINDS_THAT_KEEP_ORDER = ("kill leader", "kill follower", "freeze follower")
 """The others can cut a waiter off without its knowing, so that it seems to have vanished."""
+SLOW_FAILOVER_S, LEAD_UP_S = 2.0, 5.0
+"""A slower failover prints the voters' logs, from this long before its fault."""
 _PROFILE = ("--epoch-capacity", 1000, "--epochs", 4, "--reclaim-batch", 100, "--retention", "5s")
 
 
@@ -142,8 +146,7 @@ class _Saboteur:
             case _:
                 self._network.links[CLIENTS, leader].set(Mode.ONE_WAY)
         if kind.endswith("leader"):
-            await self._prober.transition(fp.Step("probe", fp.Acquire("prober", 1), release=True))
-            self.failovers.append(time.monotonic() - began)
+            await self._time_failover(f"{kind} ({leader})", began)
         await asyncio.sleep(max(0, began + random.uniform(1, 3) - time.monotonic()))
 
         self._network.heal()
@@ -155,3 +158,27 @@ class _Saboteur:
                 cluster.start(name)
         self.faults.append((kind, began - self._began, time.monotonic() - self._began))
         await cluster.settled()
+
+    async def _time_failover(self, fault: str, began: float) -> None:
+        try:
+            await self._prober.transition(fp.Step("probe", fp.Acquire("prober", 1), release=True))
+        finally:
+            self.failovers.append(seconds := time.monotonic() - began)
+            if seconds > SLOW_FAILOVER_S:
+                heading = f"No commit for {seconds:.2f} s after {fault}. The voters logged:"
+                lines = logged_around(self._cluster, time.time() - seconds)
+                print(heading, *lines, sep="\n", file=sys.stderr)
+
+
+def logged_around(cluster: Cluster, fault_at: float) -> list[str]:
+    """Every voter's lines since the lead-up to a fault, in order, timed from the fault."""
+    lines = [line for name in cluster.names for line in cluster.log(name).splitlines()]
+    entries = []
+    for line in lines:
+        with suppress(json.JSONDecodeError):  # gRPC's own, or one that a kill cut short
+            entries.append(json.loads(line))
+    return [
+        f"{entry['time'] - fault_at:+7.3f} s {entry['voter']}: {entry['message']}"
+        for entry in sorted(entries, key=lambda entry: entry["time"])
+        if entry["time"] >= fault_at - LEAD_UP_S
+    ]

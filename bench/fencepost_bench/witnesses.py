@@ -5,17 +5,18 @@ import math
 import subprocess
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from itertools import count
 from random import Random
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench import invariants
+from fencepost_bench import invariants, watch_invariants
 from fencepost_bench.cluster import PROGRAM, Cluster
 from fencepost_bench.invariants import Calls, Seen, Span, View, Wait
 from fencepost_bench.recording import PREFIXES
 from fencepost_bench.report import Counts
+from fencepost_bench.watch_invariants import Start
 
 SLOTS, SHORT_MIRROR_S = 2, 1.0
 LOOK_EVERY_S, CATCH_UP_S = 0.05, 30
@@ -35,16 +36,25 @@ _OUTAGE = (
 
 
 class EventLog:
-    """Every event of a tenant, from before its first write."""
+    """Every event of one watch. By default, all of a tenant's."""
 
-    def __init__(self, client: fp.Client, after: int) -> None:
+    def __init__(
+        self, client: fp.Client, after: int, prefix: str = "", leases: bool = True
+    ) -> None:
         self.seen: list[Seen] = []
-        self._client, self._events = client, client.watch("", after, leases=True)
+        self.after = self._caught_up_to = after
+        self._client, self._prefix, self._leases = client, prefix, leases
+        self._events = client.watch(prefix, after, leases=leases)
 
     @classmethod
     async def begun(cls, client: fp.Client) -> "EventLog":
+        """From before the tenant's first write."""
         first = await client.put(LAST_KEY, b"")
         return cls(client, first.revision - 1)
+
+    @property
+    def events(self) -> list[fp.Event]:
+        return [each.event for each in self.seen]
 
     async def follow(self) -> None:
         while True:
@@ -54,12 +64,95 @@ class EventLog:
     async def catch_up(self) -> None:
         """Once `follow` has stopped: reads on, up to a write of its own."""
         async with asyncio.timeout(CATCH_UP_S):
-            last = await self._client.put(LAST_KEY, b"")
+            last = await self._client.put(self._prefix + LAST_KEY, b"")
             while not self.seen or self.seen[-1].event.revision < last.revision:
                 await self._take_next()
+        self._caught_up_to = last.revision
+
+    def check_against(self, whole: "EventLog") -> int:
+        """`whole` must have caught up later. Returns how many events were compared."""
+        watch_invariants.check_revisions_rise(events := self.events)
+        watch_invariants.check_agreement(
+            events, whole.events, self._prefix, self._leases, self._caught_up_to
+        )
+        return len(events)
 
     async def _take_next(self) -> None:
         self.seen.append(Seen(await anext(self._events), time.monotonic()))
+
+
+class NewWatches:
+    """Watches without `after`, one after another, each started between two writes.
+
+    Another client writes, so the watching one can learn of the first write only from a voter.
+    """
+
+    REST_S = 0.1
+
+    def __init__(self, watcher: fp.Client, writer: fp.Client) -> None:
+        self._watcher, self._writer = watcher, writer
+        self._starts: list[Start] = []
+
+    async def follow(self) -> None:
+        for serial in count():  # a write that failed may yet take effect, so its key is given up
+            with suppress(*_OUTAGE):
+                while True:
+                    await asyncio.sleep(self.REST_S)
+                    self._starts.append(await self._start_one(f"new/{serial}/key"))
+
+    def check(self) -> int:
+        watch_invariants.check_starts(self._starts)
+        return len(self._starts)
+
+    async def _start_one(self, key: str) -> Start:
+        before = await self._writer.put(key, b"before")
+        async with aclosing(self._watcher.watch(key)) as watch:
+            started_after = await watch.started()
+            after = await self._writer.put(key, b"after")
+            return Start(before.revision, started_after, after.revision, await self._first(watch))
+
+    @staticmethod
+    async def _first(watch: AsyncIterator[fp.Event]) -> int | None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_S):
+                while True:
+                    with suppress(*_OUTAGE):
+                        return (await anext(watch)).revision
+        return None
+
+
+class Watches:
+    """Watches to compare with a log of everything, on clients that each choose their own voter.
+
+    A client with the default lanes watches on a follower, and one with a single lane on the leader.
+    """
+
+    def __init__(
+        self, whole: EventLog, defaults: tuple[fp.Client, fp.Client], single_lane: fp.Client
+    ) -> None:
+        clients = (*defaults, single_lane)
+        self._whole = whole
+        self._logs = [EventLog(client, whole.after) for client in clients]
+        self._logs += [
+            EventLog(client, whole.after, prefix, leases=False)
+            for client, prefix in zip(clients, PREFIXES, strict=True)
+        ]
+        self._new = NewWatches(watcher=defaults[0], writer=single_lane)
+
+    async def follow(self) -> None:
+        await asyncio.gather(self._new.follow(), *(log.follow() for log in self._logs))
+
+    async def catch_up(self) -> None:
+        for log in self._logs:
+            await log.catch_up()
+
+    def check(self, calls: Calls) -> Counts:
+        watch_invariants.check_revisions_rise(events := self._whole.events)
+        watch_invariants.check_writes_are_seen(calls, events)
+        return {
+            "events_compared": sum(log.check_against(self._whole) for log in self._logs),
+            "watch_starts": self._new.check(),
+        }
 
 
 class Mirrors:
@@ -160,12 +253,18 @@ class LimitedTenant:
 
 
 class Witnesses:
-    """All of the above, on two clients of their own."""
+    """All of the above, on clients of their own."""
 
     def __init__(
-        self, logs: list[EventLog], client: fp.Client, limited: fp.Client, random: Random
+        self,
+        logs: list[EventLog],
+        watches: Watches,
+        client: fp.Client,
+        limited: fp.Client,
+        random: Random,
     ) -> None:
         self._log, self._limited_log = logs
+        self._watches = watches
         self._mirrors = [Mirrors(client, prefix) for prefix in PREFIXES]
         self._short_mirrors = Mirrors(limited, "", SHORT_MIRROR_S)
         self._lock, self._semaphore = Waiters(client, 1), Waiters(client, SLOTS)
@@ -185,11 +284,19 @@ class Witnesses:
         client = await stack.enter_async_context(fp.connect(cluster.client_file))
         limited = await stack.enter_async_context(fp.connect(cluster.folder / f"{name}.toml"))
         logs = [await EventLog.begun(client), await EventLog.begun(limited)]
-        return cls(logs, client, limited, random)
+        first, second, single_lane = [
+            await stack.enter_async_context(each)
+            for each in (
+                fp.connect(cluster.client_file),
+                fp.connect(cluster.client_file),
+                fp.connect(cluster.client_file, lanes=1),
+            )
+        ]
+        return cls(logs, Watches(logs[0], (first, second), single_lane), client, limited, random)
 
     @asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
-        work = [each.follow() for each in (self._log, self._limited_log)]
+        work = [each.follow() for each in (self._log, self._limited_log, self._watches)]
         work += [each.follow() for each in (*self._mirrors, self._short_mirrors)]
         work += [self._lock.follow(), self._semaphore.follow(), self._tenant.follow()]
         tasks = [asyncio.create_task(each) for each in work]
@@ -203,6 +310,7 @@ class Witnesses:
                     await task
 
     async def catch_up(self) -> None:
+        await self._watches.catch_up()
         await self._log.catch_up()
         await self._limited_log.catch_up()
 
@@ -213,6 +321,7 @@ class Witnesses:
         invariants.check_fences_rise(calls, seen)
         views = sum(mirrors.check(self._log) for mirrors in self._mirrors)
         return {
+            **self._watches.check(calls),
             "events": len(seen),
             "dependents_read": invariants.check_nothing_outlives_its_parent(calls, seen),
             "mirror_views": views + self._short_mirrors.check(self._limited_log),
