@@ -28,6 +28,7 @@ from fencepost_bench import (
     faults,
     fleet,
     growth,
+    heavy,
     leases,
     locks,
     release,
@@ -71,7 +72,7 @@ def _add_command(name: str, run: Run, help_: str | None) -> None:
         _perform(name, run, scale, out, data)
 
 
-for _module in (capacity, release, attach, growth, leases, fleet):
+for _module in (capacity, release, attach, growth, leases, fleet, heavy):
     _add_command(_module.__name__.rpartition(".")[2], _module.run, _module.__doc__)
 
 

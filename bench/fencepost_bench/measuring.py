@@ -98,7 +98,7 @@ async def watching(cluster: Cluster) -> AsyncIterator[Peaks]:
 
 
 @asynccontextmanager
-async def showing(title: str, total: int, latencies: Latencies) -> AsyncIterator[None]:
+async def showing(title: str, total: int | None, latencies: Latencies) -> AsyncIterator[None]:
     """A progress bar that follows a count without costing each call anything."""
     with Progress(console=Console(stderr=True), auto_refresh=False) as bar:
         task, before = bar.add_task(title, total=total), latencies.count

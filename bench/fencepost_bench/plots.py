@@ -19,6 +19,7 @@ def draw(report: Report, path: Path) -> None:
         "leases": _takeover,
         "fleet": _phases,
         "locks": _grants,
+        "heavy": _rates_by_phase,
     }
     special.get(report.run, _timeline)(figure, report.counts)
     figure.savefig(path, dpi=90)
@@ -56,6 +57,19 @@ def _phases(figure: FigureBase, counts: Counts) -> None:
         axes.plot(range(at, at + len(p99s)), p99s, ".-", linewidth=0.8, label=name)
         at += len(p99s)
     axes.set(ylabel="updates' p99, ms", yscale="log", xlabel="seconds under load")
+    figure.legend(loc="outside right upper", fontsize="small")
+
+
+def _rates_by_phase(figure: FigureBase, counts: Counts) -> None:
+    (rate, disk), at = figure.subplots(2, sharex=True, height_ratios=(2, 1)), 0
+    for name, phase in counts["phases"].items():
+        calls = [count or math.nan for count, _ in phase["timeline"]] if phase["calls"] else []
+        (line,) = rate.plot(range(at, at + len(calls)), calls, ".-", linewidth=0.8, label=name)
+        seconds = math.ceil(phase["seconds"])
+        disk.bar(at, phase["disk_bytes"] / 1e9, seconds, align="edge", color=line.get_color())
+        at += seconds
+    rate.set(ylabel="calls a second", yscale="log")
+    disk.set(ylabel="peak folder, GB", xlabel="seconds")
     figure.legend(loc="outside right upper", fontsize="small")
 
 

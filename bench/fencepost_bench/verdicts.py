@@ -291,6 +291,41 @@ def _faults(counts: Counts) -> Iterator[Figure]:
     yield Figure("worst time to the next commit, s", max(failovers, default=0), most=3)
 
 
+def _heavy(counts: Counts) -> Iterator[Figure]:
+    phases, catch_up, quiet = counts["phases"], counts["catch_up"], counts["quiet_revisions"]
+    yield Figure("large records, MB", counts["data_bytes"] / MB, least=1500)
+    yield Figure("filling them, MB a second", counts["data_bytes"] / MB / phases["fill"]["seconds"])
+    slowing = "with writers slowed" if catch_up["was_slowed"] else ""
+    yield Figure("a restarted follower catches up, s", catch_up["seconds"], note=slowing)
+    yield _exactly("snapshots that it takes", catch_up["snapshots"], 1)
+    yield Figure("worst write meanwhile, ms", percentile_ms(phases["catch-up"]["latency_us"], 1))
+    yield Figure("from killing every voter to the next commit, s", counts["restart_s"], most=5)
+    few, many = (_rate(phases[f"{size} large calls"], "calls") for size in ("few", "many"))
+    yield Figure("1 MiB calls a second, few callers", few)
+    yield Figure("the same with 256, % of that", 100 * many / few, least=80)
+    waited_ms = percentile_ms(phases["many large calls"]["latency_us"], 1)
+    yield Figure("the longest that one of those waits, s", waited_ms / 1000)
+    yield _exactly("those that run out of time", counts["late_large_calls"], 0)
+    yield _exactly("the quiet watch has a gap or a repeat", quiet["seen"] != quiet["written"], 0)
+    yield Figure("records mirrored", counts["mirrored"], least=200_000)
+    yield Figure("mirror is current, with load elsewhere, s", counts["mirror_s"]["elsewhere"])
+    yield Figure("the same with load on its prefix, s", counts["mirror_s"]["own"])
+    yield _exactly("elections", sum(phase["elections"] for phase in phases.values()), 0)
+    yield _exactly("leases lost", sum(phase["leases_lost"] for phase in phases.values()), 0)
+    yield Figure("peak data folder, MB", max(phase["disk_bytes"] for phase in phases.values()) / MB)
+    share = max(phase["disk_bytes"] / _disk_by_the_guide(phase) for phase in phases.values())
+    yield Figure("at most, % of what the sizing guide allows", 100 * share, most=100)
+    yield Figure("peak memory of a voter, MB", max(p["voter_bytes"] for p in phases.values()) / MB)
+
+
+def _disk_by_the_guide(phase: Counts) -> float:
+    """The sum in the manual's section on sizing."""
+    state: float = phase["record_bytes"] + 200 * phase["records"] + 130 * phase["receipts"]
+    state += 100 * MB
+    pinned_log = max(256 * 2**20, state / 8)
+    return 2 * state + 3 * pinned_log
+
+
 _FIGURES: dict[str, Callable[[Counts], Iterator[Figure]]] = {
     "capacity": _capacity,
     "release": _release,
@@ -301,4 +336,5 @@ _FIGURES: dict[str, Callable[[Counts], Iterator[Figure]]] = {
     "fleet": _fleet,
     "locks": _locks,
     "faults": _faults,
+    "heavy": _heavy,
 }

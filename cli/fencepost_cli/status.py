@@ -31,7 +31,7 @@ WARN_AT_QUOTA = 0.8
 _QUORUM_TIMEOUT_S = 3.0
 _COPIED = (
     *("role", "term", "applied_index", "disk_bytes", "disk_free_bytes"),
-    *("lane_setups", "snapshots_installed", "certificate_expires", "lineage"),
+    *("lane_setups", "snapshots_installed", "certificate_expires", "lineage", "activity"),
 )
 
 
@@ -63,6 +63,7 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
         "blocking_obligations": newest.blocking_obligations if newest else None,
         "format": newest.active.formats[0] if newest else None,
         "format_switch": _format_switch(found),
+        "writers_slowed_for": list(newest.slowed_for) if newest else [],
         "warnings": _warnings(found, settings),
     }
     if as_json:
@@ -198,6 +199,10 @@ def _warnings(found: ClusterStatus, settings: Config) -> list[str]:
         for quota in (found.newest.quotas if found.newest else ())
         if quota.used_bytes >= WARN_AT_QUOTA * quota.limit_bytes
     ]
+    warnings += [
+        f"{name} does not catch up even with writers slowed; check its disk and link"
+        for name in (found.newest.given_up_on if found.newest else ())
+    ]
     return warnings
 
 
@@ -211,6 +216,11 @@ def _print_status(report: dict[str, Any], rate: float) -> None:
             row += [str(voter["applied_index"]), str(voter["lag"]), disk]
         rows.append(row)
     print_table(["VOTER", "ADDRESS", "ROLE", "APPLIED", "LAG", "DISK"], rows)
+    for voter in report["voters"]:
+        if voter.get("activity"):
+            say(f"{voter['name']} is {voter['activity']}.")
+    for name in report["writers_slowed_for"]:
+        say(f"Writers are slowed until {name} has caught up.")
     if report["history"]:
         describe(report["history"])
         left = report["seconds_until_history_is_full"]

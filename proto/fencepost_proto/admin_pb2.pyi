@@ -166,7 +166,7 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class VoterStatus(_message.Message):
-    __slots__ = ("name", "role", "leader", "term", "applied_index", "revision", "lineage", "membership", "history", "receipts_per_second", "disk_bytes", "disk_free_bytes", "certificate_expires", "lane_setups", "snapshots_installed", "supported", "active", "probes", "quotas", "blocking_obligations", "newest_format")
+    __slots__ = ("name", "role", "leader", "term", "applied_index", "revision", "lineage", "membership", "history", "receipts_per_second", "disk_bytes", "disk_free_bytes", "certificate_expires", "lane_setups", "snapshots_installed", "supported", "active", "probes", "quotas", "blocking_obligations", "newest_format", "activity", "slowed_for", "given_up_on")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     LEADER_FIELD_NUMBER: _ClassVar[int]
@@ -188,6 +188,9 @@ class VoterStatus(_message.Message):
     QUOTAS_FIELD_NUMBER: _ClassVar[int]
     BLOCKING_OBLIGATIONS_FIELD_NUMBER: _ClassVar[int]
     NEWEST_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    ACTIVITY_FIELD_NUMBER: _ClassVar[int]
+    SLOWED_FOR_FIELD_NUMBER: _ClassVar[int]
+    GIVEN_UP_ON_FIELD_NUMBER: _ClassVar[int]
     name: str
     role: str
     leader: str
@@ -209,4 +212,7 @@ class VoterStatus(_message.Message):
     quotas: _containers.RepeatedCompositeFieldContainer[Quota]
     blocking_obligations: int
     newest_format: int
-    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., leader: _Optional[str] = ..., term: _Optional[int] = ..., applied_index: _Optional[int] = ..., revision: _Optional[int] = ..., lineage: _Optional[int] = ..., membership: _Optional[_Union[Membership, _Mapping]] = ..., history: _Optional[_Union[_history_pb2.History, _Mapping]] = ..., receipts_per_second: _Optional[float] = ..., disk_bytes: _Optional[int] = ..., disk_free_bytes: _Optional[int] = ..., certificate_expires: _Optional[int] = ..., lane_setups: _Optional[int] = ..., snapshots_installed: _Optional[int] = ..., supported: _Optional[_Union[Capabilities, _Mapping]] = ..., active: _Optional[_Union[Capabilities, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[Probe, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., blocking_obligations: _Optional[int] = ..., newest_format: _Optional[int] = ...) -> None: ...
+    activity: str
+    slowed_for: _containers.RepeatedScalarFieldContainer[str]
+    given_up_on: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., leader: _Optional[str] = ..., term: _Optional[int] = ..., applied_index: _Optional[int] = ..., revision: _Optional[int] = ..., lineage: _Optional[int] = ..., membership: _Optional[_Union[Membership, _Mapping]] = ..., history: _Optional[_Union[_history_pb2.History, _Mapping]] = ..., receipts_per_second: _Optional[float] = ..., disk_bytes: _Optional[int] = ..., disk_free_bytes: _Optional[int] = ..., certificate_expires: _Optional[int] = ..., lane_setups: _Optional[int] = ..., snapshots_installed: _Optional[int] = ..., supported: _Optional[_Union[Capabilities, _Mapping]] = ..., active: _Optional[_Union[Capabilities, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[Probe, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., blocking_obligations: _Optional[int] = ..., newest_format: _Optional[int] = ..., activity: _Optional[str] = ..., slowed_for: _Optional[_Iterable[str]] = ..., given_up_on: _Optional[_Iterable[str]] = ...) -> None: ...

@@ -53,7 +53,7 @@ class Frame(_message.Message):
     def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ...) -> None: ...
 
 class Message(_message.Message):
-    __slots__ = ("kind", "term", "round", "index", "log_term", "commit", "terms", "bodies", "needs_snapshot", "matched", "is_watched")
+    __slots__ = ("kind", "term", "round", "index", "log_term", "commit", "terms", "bodies", "needs_snapshot", "matched", "unapplied_bytes", "is_watched")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         KIND_UNSPECIFIED: _ClassVar[Message.Kind]
@@ -90,6 +90,7 @@ class Message(_message.Message):
     BODIES_FIELD_NUMBER: _ClassVar[int]
     NEEDS_SNAPSHOT_FIELD_NUMBER: _ClassVar[int]
     MATCHED_FIELD_NUMBER: _ClassVar[int]
+    UNAPPLIED_BYTES_FIELD_NUMBER: _ClassVar[int]
     IS_WATCHED_FIELD_NUMBER: _ClassVar[int]
     kind: Message.Kind
     term: int
@@ -101,8 +102,9 @@ class Message(_message.Message):
     bodies: _containers.RepeatedScalarFieldContainer[bytes]
     needs_snapshot: bool
     matched: int
+    unapplied_bytes: int
     is_watched: bool
-    def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: bool = ..., matched: _Optional[int] = ..., is_watched: bool = ...) -> None: ...
+    def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: bool = ..., matched: _Optional[int] = ..., unapplied_bytes: _Optional[int] = ..., is_watched: bool = ...) -> None: ...
 
 class Forwarded(_message.Message):
     __slots__ = ("identity", "method", "request")

@@ -1,6 +1,6 @@
 """Checking a whole state database, and the digest of what it holds.
 
-A running voter does this in a process of its own (`python -m fencepost_storage.audit FILE`),
+A running voter takes a digest in a process of its own (`python -m fencepost_storage.audit FILE`),
 because a thread would fight the event loop for the GIL at every row.
 """
 
@@ -21,14 +21,19 @@ DAMAGED_EXIT = 3
 RECEIPTS_AT_START = 100_000
 """Older ones have their IDs checked against the index, and their outcomes when they are read."""
 
-_RECEIPTS = "receipts"
+_RECEIPTS, _PAYLOADS = "receipts", schema.PAYLOADS.name
+_FREE_PAGES = "sqlite_schema"  # SQLite checks its list of them with this table
+_PAYLOADS_PER_READ = 256
 
 
 def check(path: Path) -> Head:
-    """The check at start, which `State.finish_check` completes. Raises StateDamaged."""
+    """The check before a voter serves. Raises StateDamaged.
+
+    It leaves the receipts' index to `State.finish_check`, and large payloads to `check_rest`.
+    """
     with blame(path, StateDamaged), closing(Reader(path)) as reader:
-        tables = _tables(reader)
-        for table in tables:
+        tables = [table for table in _tables(reader) if table != _PAYLOADS]
+        for table in (_FREE_PAGES, *tables):
             if table != _RECEIPTS:
                 reader.check_integrity(table)
         head = _checked_head(reader)
@@ -37,6 +42,23 @@ def check(path: Path) -> Head:
             for _ in _checked_rows(reader, table, newest if table == _RECEIPTS else ""):
                 pass
     return head
+
+
+def check_rest(reader: Reader) -> None:
+    """Every page, and the large payloads. The state may be written to meanwhile."""
+    reader.check_pages()
+    with blame(reader.path, StateDamaged):
+        (unindexed,) = reader.connection.execute(
+            f"""SELECT (SELECT count(rowid) FROM {_PAYLOADS} NOT INDEXED)
+            - (SELECT count(*) FROM {_PAYLOADS} WHERE path > x'')"""
+        ).fetchone()
+    if unindexed:
+        raise StateDamaged(f"the index of payloads in {reader.path} does not match them")
+    # Through that index, and in short reads, since the WAL grows for as long as one lasts.
+    sql = f"SELECT path, crc, value FROM {_PAYLOADS} WHERE path > ? ORDER BY path LIMIT ?"
+    after = b""
+    while paths := [path for path, _ in reader.rows(sql, after, _PAYLOADS_PER_READ)]:
+        after = paths[-1]
 
 
 def digest(path: Path) -> bytes:

@@ -20,6 +20,7 @@ class Folder:
         self.path = path
         self.log_path = path / "log.db"
         self.state_path = path / "state.db"
+        self.replaced_path = self.image_path("replaced")
         self._descriptor = os.open(path, os.O_RDONLY)
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -66,8 +67,13 @@ class Folder:
         return self.path / f"{purpose}.image"
 
     def install(self, image: Path) -> None:
-        """Replace the state, which must be closed. A crash in here leaves one to be repaired."""
+        """Replace the state, which must be closed. A crash in here leaves one to be repaired.
+
+        Freeing a large file is slow, so the old state is left at `replaced_path` for the caller.
+        """
         database.sync_path(image)
+        with suppress(FileNotFoundError):
+            self.state_path.rename(self.replaced_path)
         self.discard_state()
         witness.reset(self.state_path)
         image.rename(self.state_path)

@@ -17,8 +17,9 @@ from fencepost_storage.state import State
 from fencepost_storage.tables import Reader
 
 _REWRITE_ROWS = 10_000
-_STEP_PAGES, _STEP_BYTES = 256, 1024 * 1024
-"""A copy is written and freed in steps, because the log's syncs would queue behind one burst."""
+STEP_BYTES = 4 * 1024 * 1024
+"""An image is written and freed in steps, because the log's syncs would queue behind one burst."""
+_STEP_PAGES = STEP_BYTES // 4096
 
 
 async def copy(path: Path, image: Path, on_pinned: Callable[[], None] | None = None) -> None:
@@ -42,9 +43,11 @@ async def copy(path: Path, image: Path, on_pinned: Callable[[], None] | None = N
 
 
 def discard(image: Path) -> None:
-    with suppress(FileNotFoundError):
-        for size in reversed(range(0, image.stat().st_size, _STEP_BYTES)):
-            os.truncate(image, size)
+    """Nothing else may have it open."""
+    with suppress(FileNotFoundError), image.open("r+b") as file:
+        for size in reversed(range(0, image.stat().st_size, STEP_BYTES)):
+            file.truncate(size)
+            os.fsync(file)  # or the file system would free many steps in one of its commits
     database.remove(image)
 
 

@@ -1,6 +1,7 @@
 """The Raft log and vote. Changes are made in memory, then synced in groups."""
 
 import struct
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +15,8 @@ LogHeader = Seat
 """Whose log this is, and its term and vote. The message and its table keep their released name."""
 
 CACHE_BYTES = 4 * 1024 * 1024
+TRIM_SLICE_BYTES = 4 * 1024 * 1024
+"""Deleting an entry reads all of it, and new entries wait for the sync that does so."""
 _ROW_OVERHEAD_BYTES = 64
 
 _INSERT = "INSERT INTO entries VALUES {}"
@@ -94,8 +97,17 @@ class Log:
             row = self._reader.execute(f"{_SELECT} WHERE position = ?", (index,)).fetchone()
         return self._checked(row, index)[2]
 
+    @property
+    def appended_bytes(self) -> int:
+        """A running total, which trimming leaves as it is."""
+        return self._ends[-1]
+
     def bytes_after(self, index: int) -> int:
         return self._ends[-1] - self._ends[max(0, index - self.first_index)]
+
+    def index_with(self, most_bytes_after: int) -> int:
+        """The first index that has no more than this after it."""
+        return self.first_index + bisect_left(self._ends, self._ends[-1] - most_bytes_after)
 
     def append(self, term: int, body: bytes) -> None:
         self.last_index += 1
@@ -127,15 +139,19 @@ class Log:
         del self._ends[0]
         self.save_header()
 
-    def trim(self, most_index: int, keep_bytes: int) -> None:
-        """Drop the oldest entries, keeping `most_index` and about `keep_bytes`."""
-        first, most_index = self.first_index, min(most_index, self.synced_index)
-        while first < most_index and self.bytes_after(first) > keep_bytes:
-            first += 1
-        if first > self.first_index:
-            del self._terms[: first - self.first_index], self._ends[: first - self.first_index]
-            self.first_index = first
+    def trim(self, most_index: int, keep_bytes: int) -> bool:
+        """Drop a slice of the oldest entries, keeping `most_index` and about `keep_bytes`.
+
+        True if there are more to drop, which is best done after a sync.
+        """
+        ends = self._ends
+        wanted = min(most_index, self.synced_index, self.index_with(keep_bytes)) - self.first_index
+        count = min(wanted, bisect_left(ends, ends[0] + TRIM_SLICE_BYTES))
+        if count > 0:
+            del self._terms[:count], ends[:count]
+            self.first_index += count
             self.save_header()
+        return count < wanted
 
     @property
     def needs_sync(self) -> bool:
@@ -143,7 +159,7 @@ class Log:
 
     @property
     def sync_only_appends(self) -> bool:
-        """Otherwise it may have a great deal to delete."""
+        """Otherwise it may have entries to delete."""
         return not self._header_changed
 
     def begin_sync(self) -> Callable[[], None]:

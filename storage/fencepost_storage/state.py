@@ -24,10 +24,12 @@ from fencepost_proto.state_pb2 import (
 from fencepost_storage import database, migrations, schema, witness
 from fencepost_storage.database import Connection, StateDamaged, blame
 from fencepost_storage.facts import FactTable
+from fencepost_storage.payloads import PayloadTable
 from fencepost_storage.receipts import ReceiptTable
 from fencepost_storage.tables import Reader, Table
 
 _WRITER_CACHE_MIB = 16
+_SPECIAL_TABLES: dict[str, type[Table[Any]]] = {"facts": FactTable, "payloads": PayloadTable}
 
 
 def create(path: Path, head: Head) -> None:
@@ -70,7 +72,7 @@ class State:
         """The log may be trimmed up to here."""
 
         self._tables: dict[str, Table[Any]] = {
-            shape.name: (FactTable if shape is schema.FACTS else Table)(shape, reader)
+            shape.name: _SPECIAL_TABLES.get(shape.name, Table)(shape, reader)
             for shape in schema.SHAPES
         }
         self._receipts = ReceiptTable(reader, self.head.lifecycle.reclaimed, self.finish_check)
@@ -93,11 +95,17 @@ class State:
         """Roughly the memory that waits for the next flush."""
         return sum([part.changed_bytes for part in self._parts])
 
+    @property
+    def size_bytes(self) -> int:
+        """Of the file."""
+        with blame(self.path, StateDamaged):
+            return self.path.stat().st_size
+
     def expired_paths(self, most: int) -> list[str]:
         return list(islice(self._tables["sessions"].derived_at_most(self.head.now_us), most))
 
     def finish_check(self) -> None:
-        """The slow part of the check at start, above all the receipts' index.
+        """Checks the receipts' index, which is too slow for `audit.check`.
 
         The first flush runs it before writing, while the voter serves. Whatever depends on it
         sooner waits here.
@@ -105,7 +113,7 @@ class State:
         with self._checking:
             if not self.is_checked:
                 with closing(Reader(self.path)) as reader:
-                    reader.check_integrity()
+                    reader.check_integrity("receipts")
                 self.is_checked = True
 
     def begin_flush(self) -> Callable[[], None]:

@@ -50,13 +50,20 @@ class Reader:
 
     def check_integrity(self, table: str | None = None) -> None:
         """Pages and indexes. It is one statement, so on a thread it leaves the GIL alone."""
-        with database.blame(self.path, StateDamaged):
-            verdict = self.connection.execute(f"PRAGMA integrity_check({table or 1})").fetchone()
-        if verdict != ("ok",):
-            raise StateDamaged(f"{self.path} fails SQLite's integrity check")
+        self._check(f"integrity_check({table or 1})")
+
+    def check_pages(self) -> None:
+        """Of the whole file. It does not compare indexes with their tables."""
+        self._check("quick_check(1)")
 
     def close(self) -> None:
         self.connection.close()
+
+    def _check(self, pragma: str) -> None:
+        with database.blame(self.path, StateDamaged):
+            verdict = self.connection.execute(f"PRAGMA {pragma}").fetchone()
+        if verdict != ("ok",):
+            raise StateDamaged(f"{self.path} fails SQLite's integrity check")
 
 
 class _Changes(dict[str, Change]):

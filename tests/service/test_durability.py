@@ -78,6 +78,20 @@ async def test_a_damaged_state_is_repaired_from_the_others(launch, damage):
     assert "repaired the state" in cluster.log("voter-1")
 
 
+async def test_a_damaged_large_payload_that_nobody_reads_is_found_after_the_start(launch):
+    cluster = await launch()
+    async with fp.connect(cluster.client_file) as client:
+        await client.transition(create("k", bytes(10_000)))
+    await assert_equal_states(cluster)
+    assert await cluster.stop("voter-1") == 0
+    with closing(sqlite3.connect(cluster.data("voter-1") / "state.db")) as database, database:
+        assert database.execute("UPDATE payloads SET crc = crc + 1").rowcount
+    cluster.start("voter-1")
+    await until(lambda: "repaired the state" in cluster.log("voter-1"))
+    await assert_equal_states(cluster)
+    await until(lambda: not any(cluster.data("voter-1").glob("*.image")))
+
+
 async def test_damage_under_a_running_leader_is_not_served(launch):
     cluster = await launch()
     async with fp.connect(cluster.client_file, timeout=30) as client:

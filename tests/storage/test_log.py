@@ -56,6 +56,20 @@ def test_a_reopened_log_is_what_was_last_synced(tmp_path_factory, script):
         assert (log.first_index, contents(log)) == synced
 
 
+def test_a_long_log_is_trimmed_a_slice_to_a_sync_and_opens_after_each(tmp_path, monkeypatch):
+    log = new_log(tmp_path, entries=20)
+    monkeypatch.setattr(storage, "TRIM_SLICE_BYTES", log.bytes_after(log.last_index - 5))
+    firsts, has_more = [], True
+    while has_more:
+        has_more = log.trim(18, keep_bytes=0)
+        log.sync()
+        log.close()
+        log = Log(tmp_path / "log.db")
+        firsts.append(log.first_index)
+    log.close()
+    assert firsts == [6, 11, 16, 18]
+
+
 def test_entries_beyond_the_cache_are_read_from_the_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "CACHE_BYTES", 100)
     log = new_log(tmp_path, entries=20)

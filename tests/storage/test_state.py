@@ -13,6 +13,7 @@ from fencepost_proto.state_pb2 import Session
 from fencepost_storage import audit, schema
 from fencepost_storage.database import StateDamaged
 from fencepost_storage.state import State
+from fencepost_storage.tables import Reader
 from tests.model.rules import Rules
 from tests.support import create, flip
 
@@ -34,6 +35,21 @@ def test_a_damaged_row_is_never_served(rules):
     rules.state = State(rules.path)
     with pytest.raises(StateDamaged):
         rules.read(methods.GET_RECORD, Key(key="key-042"))
+
+
+@pytest.mark.parametrize("damage", ["SET crc = crc + 1", "SET path = x'00'"])
+def test_a_large_payload_is_checked_after_the_start_and_never_served_if_damaged(rules, damage):
+    rules.run(create("large", bytes(10_000)))
+    rules.reopen()
+    rules.state.close()
+    with closing(sqlite3.connect(rules.path)) as database, database:
+        database.execute(f"UPDATE payloads {damage}")
+    audit.check(rules.path)
+    rules.state = State(rules.path)
+    with pytest.raises(StateDamaged):
+        rules.read(methods.GET_RECORD, Key(key="large"))
+    with closing(Reader(rules.path)) as reader, pytest.raises(StateDamaged, match="checksum"):
+        audit.check_rest(reader)
 
 
 def test_a_fact_that_does_not_match_its_digest_is_never_served(rules):

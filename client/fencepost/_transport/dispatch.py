@@ -17,6 +17,7 @@ from fencepost._transport.calls import Call, Room
 from fencepost._transport.feed import Feed
 from fencepost._transport.lane import Lane
 from fencepost._transport.pool import Pool
+from fencepost._transport.window import Window
 from fencepost.arguments import Duration, seconds
 from fencepost.config import Config
 from fencepost.results import Stats
@@ -29,7 +30,7 @@ from fencepost_model.errors import (
 )
 from fencepost_model.formats import FORMAT_2
 from fencepost_model.limits import FRAME_BYTES, FRAME_CALLS
-from fencepost_model.methods import METHODS, needs_format_2, unsupported
+from fencepost_model.methods import METHODS, Route, needs_format_2, unsupported
 from fencepost_proto import errors_pb2 as codes
 from fencepost_proto.lanes_pb2 import Calls, Method, Replies
 
@@ -40,6 +41,7 @@ CLOSING_S = 3.0
 """How long closing waits for releases that have begun. It covers a failover."""
 
 _URGENT = (Room.RESERVED, Room.KEPT)
+_WRITES = frozenset(method for method, row in METHODS.items() if row.route is Route.LOG)
 _LEAST_SLICE = 32
 _LARGE_FRAME_CALLS = 16
 _ERROR_TAG = 0x0A  # an error reply starts with field 1
@@ -59,6 +61,7 @@ class Dispatcher:
         self._waiting: deque[Call] = deque()
         self._later: list[Call] = []
         self._overflow: deque[Call] = deque()  # of the reserved room
+        self._window = Window()
         self._sent: dict[int, Call] = {}
         self._answered: deque[tuple[Call, bytes]] = deque()
         self._last_tag = -1  # of the last call sent that is answered without delay
@@ -170,8 +173,10 @@ class Dispatcher:
             self._soonest = deadline
         if room is Room.RESERVED and (self._overflow or taken[room] > RESERVED_CALLS):
             self._overflow.append(call)
-        else:
-            (self._urgent if room in _URGENT else self._waiting).append(call)
+        elif room in _URGENT:
+            self._urgent.append(call)
+        elif method not in _WRITES or self._window.enter(call):
+            self._waiting.append(call)
         if lane := self.pool.leading:
             lane.wake()
         return call
@@ -300,7 +305,9 @@ class Dispatcher:
         The voter pays per frame, and would fall ever further behind a steady stream of them.
         """
         is_small = len(self._waiting) < _LARGE_FRAME_CALLS and not self._urgent
-        return is_small and self._last_tag in self._sent
+        if not (is_small and self._last_tag in self._sent):
+            return False
+        return sum([len(call.data) for call in self._waiting]) < FRAME_BYTES
 
     def _deliver(self) -> None:
         """In slices, so that the voters work on some callers' next calls while we run the rest."""
@@ -322,7 +329,8 @@ class Dispatcher:
     def _retry(self) -> None:
         self._retries += len(self._later)
         for call in reversed(self._later):
-            (self._urgent if call.room in _URGENT else self._waiting).appendleft(call)
+            if not (call.was_overloaded and self._window.take_back(call)):
+                (self._urgent if call.room in _URGENT else self._waiting).appendleft(call)
         self._later = []
         if self.pool.leading:
             self.pool.leading.wake()
@@ -334,6 +342,9 @@ class Dispatcher:
             self._expire(math.inf)
         elif (now := clock.now()) >= self._soonest:
             self._expire(now)
+        if self.pool.leading:
+            self._window.tick()
+            self._shed()
         if self._later or self._waiting or self._urgent:
             self._retry()
         self._offer_room()
@@ -365,7 +376,8 @@ class Dispatcher:
             call.in_doubt = True
             self._finish(call, None)
         self._soonest = min((call.deadline for call in self._sent.values()), default=math.inf)
-        for queue in (self._urgent, self._waiting, self._later, self._overflow):
+        unsent = self._urgent, self._waiting, self._later, self._overflow, self._window.waiting
+        for queue in unsent:
             calls = list(queue)
             queue.clear()
             for call in calls:
@@ -376,8 +388,19 @@ class Dispatcher:
                     self._soonest = min(self._soonest, call.deadline)
         self._offer_room()
 
+    def _shed(self) -> None:
+        """Fails the writes that have waited for the window until an answer might come too late.
+
+        If they were sent, a queue that is longer than the timeout would leave every one in doubt.
+        """
+        waiting, margin_s = self._window.waiting, 2 * self._window.answer_ticks * TICK_S
+        while waiting and waiting[0].deadline < clock.now() + margin_s:
+            waiting[0].was_overloaded = True
+            self._finish(waiting.popleft(), None)
+
     def _finish(self, call: Call, data: bytes | None) -> None:
         self._taken[call.room] -= 1
+        self._window.leave(call)
         if not call.done():
             call.set_result(data)
 
@@ -386,6 +409,10 @@ class Dispatcher:
         return min((self._queue + 1) // 2 - paced, self._queue - shared - paced)
 
     def _offer_room(self) -> None:
+        if self._window.waiting:
+            self._waiting += self._window.admit()
+            if self.pool.leading:
+                self.pool.leading.wake()
         overflow = self._overflow
         while overflow and self._taken[Room.RESERVED] - len(overflow) < RESERVED_CALLS:
             self._urgent.append(overflow.popleft())

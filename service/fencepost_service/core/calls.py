@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from fencepost_model.errors import fail
-from fencepost_model.identity import Identity
+from fencepost_model.identity import Identity, Role
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.lanes_pb2 import KEEP_ALIVE, RELEASE
 
@@ -15,6 +15,7 @@ TOTAL_BYTES = 32 * 1024 * 1024
 TOTAL_WITH_URGENT_BYTES = 2 * TOTAL_BYTES
 _CALL_OVERHEAD_BYTES = 256
 _SMALL_CALL_BYTES = 4096
+_VOTER = Role.VOTER
 
 NOT_LEADER = fail(errors.NOT_LEADER, "this voter does not lead").reply()
 OVERLOADED = fail(errors.OVERLOADED, "the voter's queue is full").reply()
@@ -61,10 +62,18 @@ class FairQueue:
     def __bool__(self) -> bool:
         return bool(self._queues)
 
+    @property
+    def has_urgent(self) -> bool:
+        return any(is_urgent for _, is_urgent in self._queues)
+
     def offer(self, call: Call) -> bool:
-        """False if there is no room. Renewals and releases have queues and room of their own."""
+        """False if there is no room.
+
+        Renewals, releases and the leader's own commands are urgent: they have queues and room of
+        their own.
+        """
         caller, method, data = call.caller, call.method, call.data
-        is_urgent = method in (KEEP_ALIVE, RELEASE)
+        is_urgent = method in (KEEP_ALIVE, RELEASE) or caller.identity.role is _VOTER
         key = caller.queue, is_urgent
         queue = self._queues.get(key)
         size = len(data) + _CALL_OVERHEAD_BYTES
@@ -97,6 +106,14 @@ class FairQueue:
             if queue:
                 self._queues[key] = queue
         self._size -= size
+        return taken
+
+    def take_urgent(self, most_work: int, most_bytes: int) -> list[Call]:
+        """As `take`, but the other queues only keep their places."""
+        others = {key: queue for key, queue in self._queues.items() if not key[1]}
+        self._queues = {key: queue for key, queue in self._queues.items() if key[1]}
+        taken = self.take(most_work, most_bytes)
+        self._queues |= others
         return taken
 
     def __iter__(self) -> Iterator[Call]:

@@ -10,14 +10,16 @@ from fencepost_model.errors import Failure
 from fencepost_model.methods import Route
 from fencepost_model.store import Change
 from fencepost_proto.admin_pb2 import Capabilities
-from fencepost_proto.history_pb2 import Profile
 from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS, RELEASE, TAKE_TURN
 from fencepost_service.core.calls import OVERLOADED, Call
+from fencepost_service.core.catch_up import CatchUp
 from fencepost_service.core.maintenance import Maintenance
 from fencepost_service.core.membership import MemberChanges
 from fencepost_service.core.reads import Reads
+from fencepost_service.core.settings import Settings
 from fencepost_service.core.watches import Watches
 from fencepost_service.core.writes import Writes
+from fencepost_storage.log import Log
 from fencepost_storage.state import State
 
 
@@ -26,17 +28,19 @@ class Leadership:
         self,
         raft: Raft,
         leader: Leader,
+        log: Log,
         state: State,
         watches: Watches,
-        profile: Profile,
+        settings: Settings,
         now: float,
     ) -> None:
         self.leader = leader
+        self.catch_up = CatchUp(leader, log, settings, now)
         self.members = MemberChanges(raft, leader)
         self._raft, self._state, self._now = raft, state, now
-        self._writes = Writes(raft, now)
+        self._writes = Writes(raft, self.catch_up, now)
         self._reads = Reads(leader, state, watches)
-        self._maintenance = Maintenance(state, self._writes.queue, profile)
+        self._maintenance = Maintenance(state, self._writes.queue, settings.profile)
         self._is_handing_over = False
 
     def serves_for(self, leader: Leader | None) -> bool:
@@ -60,6 +64,7 @@ class Leadership:
         self._now = now
         if not self.serves_for(self.leader):
             return False
+        self.catch_up.advance(now)
         writes, format_ = self._writes, self._state.head.format
         if not self.members.successor:
             self._maintenance.advance(now, self._raft.members, supported)

@@ -44,8 +44,6 @@ APPLY_SLICE_BYTES = 16 * 1024
 """Of entries applied in one pass of the event loop. Their size stands in for their work."""
 ENTRY_OVERHEAD_BYTES = 128
 """Even an empty entry costs about as much as this many bytes of commands."""
-PINNED_LOG_BYTES = 1024 * 1024 * 1024
-"""The most log that a leader keeps for a follower that is catching up."""
 
 READY_LAG_ENTRIES = 100
 STALE_S = 1.0
@@ -55,7 +53,7 @@ STALE_S = 1.0
 class Sync(NamedTuple):
     write: Callable[[], None]
     only_appends: bool
-    """Otherwise it may have a great deal to delete."""
+    """Otherwise it may have entries to delete."""
 
 
 class Flush(NamedTuple):
@@ -88,6 +86,8 @@ class Replica:
         self._is_syncing = self._is_flushing = self._wants_flush = self._wants_digest = False
         self._flush_at = self._synced_at = 0.0
         self._synced_changes = 0
+        self._is_trimming = False
+        self._leader_commit = 0  # as last heard, and good only for saying how far behind we are
 
     # What it knows
 
@@ -114,9 +114,14 @@ class Replica:
     @property
     def is_ready(self) -> bool:
         """It has a leader, has caught up, and has checked its state."""
-        lag = self._raft.commit - self.head.index
-        is_caught_up = not self._raft.snapshot_wanted and lag < READY_LAG_ENTRIES
+        is_caught_up = not (self._raft.snapshot_wanted or self.entries_behind)
         return bool(self.leader) and is_caught_up and self._state.is_checked
+
+    @property
+    def entries_behind(self) -> int:
+        """Of the leader's commits, or 0 if they are too few to matter."""
+        lag = max(self._raft.commit, self._leader_commit) - self.head.index
+        return lag if lag >= READY_LAG_ENTRIES else 0
 
     @property
     def has_replayed(self) -> bool:
@@ -152,6 +157,7 @@ class Replica:
     def status(self) -> VoterStatus:
         """The part of a voter's status that the replica knows."""
         head = self.head
+        catch_up = self._leadership.catch_up if self._leadership else None
         return VoterStatus(
             name=name_of(self.id),
             role=self._raft.role,
@@ -166,6 +172,8 @@ class Replica:
             newest_format=formats.FORMAT,
             active=Capabilities(formats=[head.format], features=head.features),
             blocking_obligations=head.blocking_obligations,
+            slowed_for=map(name_of, catch_up.slowed_for if catch_up else ()),
+            given_up_on=map(name_of, catch_up.given_up_on if catch_up else ()),
         )
 
     # Calls and messages
@@ -201,6 +209,10 @@ class Replica:
 
     def receive(self, peer: str, message: Message) -> None:
         self._raft.receive(peer, message)
+        if message.kind == Message.APPEND:
+            self._leader_commit = message.commit
+        elif self._leadership:
+            self._leadership.catch_up.note_unapplied(peer, message.unapplied_bytes)
 
     def hand_over(self, now: float) -> bool:
         """Starts giving the lead to another voter. False if there is no lead, or no other."""
@@ -219,7 +231,7 @@ class Replica:
             self._leadership = None
         if leader and not self._leadership:
             self._leadership = Leadership(
-                self._raft, leader, self._state, self._watches, self._settings.profile, now
+                self._raft, leader, self._log, self._state, self._watches, self._settings, now
             )
         more = self._apply_slice()
         if self._leadership:
@@ -229,13 +241,21 @@ class Replica:
         return self._watches.advance(now) or more
 
     def take_messages(self) -> list[tuple[str, Message]]:
-        return self._raft.take_messages()
+        messages = self._raft.take_messages()
+        if not self._leadership:
+            for _, message in messages:
+                message.unapplied_bytes = self._log.bytes_after(self.head.index)
+        return messages
 
     # The disk
 
     def begin_sync(self) -> Sync | None:
         """The job that syncs the log, if one is due. Call `end_sync` after it has run."""
-        if self._is_syncing or not self._log.needs_sync:
+        if self._is_syncing:
+            return None
+        if self._is_trimming:
+            self._trim_slice()
+        if not self._log.needs_sync:
             return None
         self._is_syncing, only_appends = True, self._log.sync_only_appends
         return Sync(self._log.begin_sync(), only_appends)
@@ -263,11 +283,9 @@ class Replica:
     def end_flush(self) -> None:
         self._is_flushing = False
         self._state.end_flush()
-        log, leader, trim_to = self._log, self._raft.as_leader, self._state.durable_index
-        if leader and log.bytes_after(log.first_index) < PINNED_LOG_BYTES:
-            followers = leader.reachable().intersection(leader.followers)
-            trim_to = min([trim_to, *map(leader.match_index, followers)])
-        log.trim(trim_to, self._settings.log_keep_bytes)
+        if self._leadership:
+            self._leadership.catch_up.note_state_size(self._state.size_bytes)
+        self._trim_slice()
 
     @property
     def wants_snapshot(self) -> bool:
@@ -297,6 +315,13 @@ class Replica:
     def close(self) -> None:
         """The log and the folder are the caller's to close."""
         self._state.close()
+
+    def _trim_slice(self) -> None:
+        """If there is more to drop, each sync takes another slice."""
+        index = self._state.durable_index
+        if self._leadership:
+            index = min(index, self._leadership.catch_up.pinned_index())
+        self._is_trimming = self._log.trim(index, self._settings.log_keep_bytes)
 
     def _disk_keeps_up(self, now: float) -> bool:
         """A leader whose disk hangs would go on sending heartbeats, and commit nothing."""

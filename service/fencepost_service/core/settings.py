@@ -16,6 +16,10 @@ class Settings:
     log_keep_bytes: int
     peer_address: str = ""
     flush_s: float = 4.0
+    pinned_log_bytes: int = 256 * 1024 * 1024
+    """The most log that a leader keeps for followers, unless its state is very large."""
+    slowed_bytes_per_s: float = 24 * 1024 * 1024
+    """What writers are held to when a follower has just fallen far behind. It falls from there."""
 
     def check_format(self, format_: int) -> None:
         formats.require_format(format_, "the state")

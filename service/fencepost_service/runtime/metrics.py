@@ -97,6 +97,7 @@ def _of_the_voter(status: VoterStatus, lanes: int) -> Iterator[Metric]:
         ("has_leader", "1 if this voter knows a live leader", bool(status.leader)),
         ("term", "The Raft term", status.term),
         ("applied_index", "The last log entry applied", status.applied_index),
+        ("writers_slowed", "1 while it slows writers for a follower", bool(status.slowed_for)),
         ("lanes", "Open client lanes", lanes),
         ("disk_bytes", "The size of the data folder", status.disk_bytes),
         ("disk_free_bytes", "Free space on its disk", status.disk_free_bytes),

@@ -125,6 +125,7 @@ async def _repair(
                     await snapshots.fetch(channel, hello, image)
                 if images.head_of(image).index >= log.first_index:
                     folder.install(image)
+                    images.discard(folder.replaced_path)
                     logger.info("repaired the state from %s", name_of(peer))
                     return True
         await asyncio.sleep(_REPAIR_RETRY_S)

@@ -9,13 +9,14 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 import grpc
 
 from fencepost_proto.admin_pb2 import Chunk
 from fencepost_proto.peer_pb2 import Hello
 from fencepost_service.rpc.tls import RpcContext
-from fencepost_storage import audit, database, images
+from fencepost_storage import audit, images
 from fencepost_storage.database import StateDamaged, StorageError
 from fencepost_storage.folder import Folder
 
@@ -32,28 +33,40 @@ class TransferFailed(Exception):
 
 @asynccontextmanager
 async def checked_image(
-    folder: Folder, on_pinned: Callable[[], None] | None = None
+    folder: Folder, on_pinned: Callable[[], None] | None = None, is_urgent: bool = False
 ) -> AsyncIterator[tuple[Path, bytes]]:
-    """A copy of the state and the digest of its rows. Damage is found here, so it never spreads."""
+    """A copy of the state and the digest of its rows. Damage is found here, so it never spreads.
+
+    Unless it is urgent, the check takes only spare processor time, of which there may be none.
+    """
     image = folder.image_path(f"copy-{next(_serials)}")
     try:
         await images.copy(folder.state_path, image, on_pinned)
-        yield image, await _audit(image)
+        yield image, await _audit(image, is_urgent)
     finally:
         await asyncio.to_thread(images.discard, image)
 
 
 async def send(image: Path, context: RpcContext) -> None:
     digest, total = hashlib.sha256(), image.stat().st_size
+
+    def read(file: BinaryIO) -> bytes:
+        digest.update(data := file.read(CHUNK_BYTES))
+        return data
+
     with image.open("rb") as file:
-        while data := file.read(CHUNK_BYTES):
-            digest.update(data)
+        while data := await asyncio.to_thread(read, file):
             async with asyncio.timeout(SEND_TIMEOUT_S):
                 await context.write(Chunk(data=data, total_bytes=total))
     await context.write(Chunk(total_bytes=total, sha256=digest.digest()))
 
 
-async def fetch(channel: grpc.aio.Channel, hello: Hello, image: Path) -> None:
+async def fetch(
+    channel: grpc.aio.Channel,
+    hello: Hello,
+    image: Path,
+    on_progress: Callable[[int, int], None] = lambda _done, _total: None,
+) -> None:
     """Stream a peer's snapshot to `image`, and check what reached the disk."""
     chunks = channel.unary_stream(
         "/fencepost.peer.Peer/Snapshot", Hello.SerializeToString, Chunk.FromString
@@ -62,7 +75,8 @@ async def fetch(channel: grpc.aio.Channel, hello: Hello, image: Path) -> None:
     with image.open("wb") as file:
         try:
             async for chunk in chunks:
-                await asyncio.to_thread(file.write, chunk.data)
+                await asyncio.to_thread(_append, file, chunk.data)
+                on_progress(file.tell(), chunk.total_bytes)
                 promised = chunk.sha256
         except grpc.aio.AioRpcError as error:
             raise TransferFailed(error.details()) from None
@@ -70,17 +84,25 @@ async def fetch(channel: grpc.aio.Channel, hello: Hello, image: Path) -> None:
         raise TransferFailed("the snapshot is cut short, or does not match its digest")
 
 
+def _append(file: BinaryIO, data: bytes) -> None:
+    steps_before = file.tell() // images.STEP_BYTES
+    file.write(data)
+    if file.tell() // images.STEP_BYTES > steps_before:
+        os.fsync(file)
+
+
 def _sync_and_digest(image: Path) -> bytes:
-    database.sync_path(image)
     with image.open("rb") as file:
+        os.fsync(file)
         return hashlib.file_digest(file, "sha256").digest()
 
 
-async def _audit(image: Path) -> bytes:
+async def _audit(image: Path, is_urgent: bool) -> bytes:
     command = (sys.executable, "-P", "-m", audit.__name__, image)
     try:
         process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-        os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
+        if not is_urgent:
+            os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
     except OSError as error:
         raise StorageError(f"the check of {image} could not start ({error})") from None
     try:

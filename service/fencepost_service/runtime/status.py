@@ -29,6 +29,10 @@ class Reporter:
     def sample(self) -> None:
         self._samples.append((time.monotonic(), self._replica.head.lifecycle.ever_bound))
 
+    @property
+    def is_ready(self) -> bool:
+        return self._replica.is_ready and self._transfers.has_checked
+
     async def serve(
         self, caller: Identity, _request: StatusRequest, _context: RpcContext
     ) -> VoterStatus:
@@ -43,8 +47,16 @@ class Reporter:
         status.certificate_expires = self._tls.expires
         status.lane_setups = self._lanes.setups
         status.snapshots_installed = self._transfers.installed
+        status.activity = self._activity()
         status.probes.extend(probes.run())
         for tenant in sorted({*head.fact_bytes, *head.fact_quotas}):
             if only_tenant in (None, tenant):
                 status.quotas.append(facts.quota_of(head, tenant))
         return status
+
+    def _activity(self) -> str:
+        if self._transfers.fetching:
+            return self._transfers.fetching
+        if entries := self._replica.entries_behind:
+            return f"replaying the log, {entries:,} entries behind"
+        return "checking its state" if self._replica.leader and not self.is_ready else ""

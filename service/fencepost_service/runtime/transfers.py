@@ -1,8 +1,10 @@
-"""When a running voter sends, fetches or digests an image of its state."""
+"""The jobs in which a running voter goes through its whole state: images, and the last check."""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 import grpc
 
@@ -12,8 +14,8 @@ from fencepost_proto.peer_pb2 import Hello
 from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.links import Links
 from fencepost_service.rpc.tls import RpcContext, Tls
-from fencepost_service.runtime import snapshots
-from fencepost_storage import database
+from fencepost_service.runtime import late_check, snapshots
+from fencepost_storage import database, images
 from fencepost_storage.database import StateDamaged, StorageError
 from fencepost_storage.folder import Folder
 
@@ -21,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 KEPT_DIGESTS = 8
 _POLL_S = 0.05
+_MB = 1_000_000
 
 
 class Transfers:
@@ -33,6 +36,10 @@ class Transfers:
         stop: Callable[[Exception], None],
     ) -> None:
         self.installed = 0
+        self.has_checked = False
+        self.fetching = ""
+        """How far a snapshot has got, in words. Empty if none is on its way."""
+        self._readers = 0  # of the state's file, beside the replica
         self._folder = folder
         self._tls, self._replica, self._links, self._stop = tls, replica, links, stop
         self._one_at_a_time = asyncio.Lock()
@@ -49,18 +56,22 @@ class Transfers:
                 continue
             leader = replica.leader
             try:
-                address = self._links.address_of(leader)
-                async with self._tls.channel_to(name_of(leader), address) as channel:
-                    await snapshots.fetch(channel, replica.handshakes.hello(leader), image)
-                while not replica.may_install:
-                    await asyncio.sleep(_POLL_S)
-                if replica.install(image):
-                    self.installed += 1
-                    logger.info("installed a snapshot at index %d", replica.head.index)
+                await self._fetch(leader, image)
+                await self._install(image)
             except snapshots.TransferFailed as error:
                 logger.warning("no snapshot from %s: %s", name_of(leader), error)
             finally:
-                database.remove(image)
+                self.fetching = ""
+                await asyncio.to_thread(images.discard, image)
+
+    async def check_rest(self) -> None:
+        """What the check at start left out. It waits, so as not to slow the return to service."""
+        while not self._replica.is_ready:
+            await asyncio.sleep(_POLL_S)
+        if not self.installed:  # a snapshot was checked by its sender
+            with self._reading():
+                await late_check.run(self._folder.state_path)
+        self.has_checked = True
 
     async def start_digest(self, tasks: asyncio.TaskGroup, index: int) -> None:
         """Of the state on disk, which is at `index`. No flush may begin until this returns."""
@@ -82,29 +93,65 @@ class Transfers:
 
     async def serve_backup(self, _admin: Identity, position: Position, context: RpcContext) -> None:
         await self._reach(position)
-        await self._send(context)
+        await self._send(context, is_urgent=False)
 
     async def serve_snapshot(self, peer: Identity, hello: Hello, context: RpcContext) -> None:
         if refusal := self._replica.handshakes.check(hello, peer.name):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal.reason)
-        await self._send(context)
+        await self._send(context, is_urgent=True)
+
+    async def _fetch(self, leader: str, image: Path) -> None:
+        name = name_of(leader)
+
+        def note_progress(done: int, total: int) -> None:
+            self.fetching = (
+                f"fetching a snapshot from {name}: {done // _MB:,} of {total // _MB:,} MB"
+            )
+
+        self.fetching = f"waiting for {name} to make a snapshot"
+        logger.info("%s no longer has the entries that this voter lacks; fetching a snapshot", name)
+        async with self._tls.channel_to(name, self._links.address_of(leader)) as channel:
+            hello = self._replica.handshakes.hello(leader)
+            await snapshots.fetch(channel, hello, image, note_progress)
+
+    async def _install(self, image: Path) -> None:
+        replica = self._replica
+        while not replica.may_install:
+            await asyncio.sleep(_POLL_S)
+        if replica.install(image):
+            self.installed, self.fetching = self.installed + 1, "deleting its old state"
+            logger.info("installed a snapshot at index %d", replica.head.index)
+            # To a job that still reads the old state, freeing it in steps would look like damage.
+            free = database.remove if self._readers else images.discard
+            await asyncio.to_thread(free, self._folder.replaced_path)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        self._readers += 1
+        try:
+            yield
+        finally:
+            self._readers -= 1
 
     async def _reach(self, position: Position) -> None:
         while self._replica.saved_index < position.index:
             await asyncio.sleep(_POLL_S)
 
-    async def _send(self, context: RpcContext) -> None:
+    async def _send(self, context: RpcContext, is_urgent: bool) -> None:
+        making = snapshots.checked_image(self._folder, is_urgent=is_urgent)
         try:
-            async with self._one_at_a_time, snapshots.checked_image(self._folder) as (image, _):
-                await snapshots.send(image, context)
+            with self._reading():
+                async with self._one_at_a_time, making as (image, _):
+                    await snapshots.send(image, context)
         except StorageError as error:
             self._note(error)
             await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
 
     async def _digest(self, pinned: asyncio.Event) -> bytes | None:
         try:
-            async with snapshots.checked_image(self._folder, pinned.set) as (_, digest):
-                return digest
+            with self._reading():
+                async with snapshots.checked_image(self._folder, pinned.set) as (_, digest):
+                    return digest
         except StorageError as error:
             self._note(error)
             return None

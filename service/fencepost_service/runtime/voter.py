@@ -19,6 +19,7 @@ from fencepost_service.rpc.links import Links
 from fencepost_service.rpc.tls import Tls
 from fencepost_service.rpc.unary import Unary
 from fencepost_service.runtime import servers
+from fencepost_service.runtime.catch_up_log import CatchUpLog
 from fencepost_service.runtime.full_history import FullHistoryLog
 from fencepost_service.runtime.metrics import Metrics, Sample
 from fencepost_service.runtime.status import Reporter
@@ -50,6 +51,7 @@ class Voter:
         self._health = Health()
         self._admission = Admission(tls, replica)
         self._full_history = FullHistoryLog()
+        self._catch_up_log = CatchUpLog()
         self._links = Links(config, tls, replica, self._tasks, self._deliver)
         self._lanes = Lanes(tls, replica, self._wake.set)
         self._transfers = Transfers(tls, folder, replica, self._links, self._stop_with)
@@ -76,6 +78,7 @@ class Voter:
                 async with self._tasks as tasks:
                     for job in (self._drive, self._tick, self._review, self._transfers.catch_up):
                         tasks.create_task(job())
+                    tasks.create_task(self._transfers.check_rest())
                     await stop.wait()
                     await self._hand_over()
                     raise Stopped
@@ -165,8 +168,10 @@ class Voter:
             self._admission.review()
             self._reporter.sample()
             status, lanes = self._reporter.status(), len(self._lanes.open)
-            self._metrics.publish(Sample(status, lanes, replica.is_ready, replica.has_replayed))
-            self._health.set(replica.is_ready)
+            is_ready = self._reporter.is_ready
+            self._metrics.publish(Sample(status, lanes, is_ready, replica.has_replayed))
+            self._health.set(is_ready)
+            self._catch_up_log.review(status, time.monotonic())
             if replica.has_replayed:
                 self._full_history.review(replica.head)
             await asyncio.sleep(REVIEW_S)
