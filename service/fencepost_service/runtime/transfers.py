@@ -56,7 +56,7 @@ class Transfers:
                 continue
             leader = replica.leader
             try:
-                await self._fetch(leader, image)
+                await self._fetch_until_deposed(leader, image)
                 await self._install(image)
             except snapshots.TransferFailed as error:
                 logger.warning("no snapshot from %s: %s", name_of(leader), error)
@@ -99,6 +99,22 @@ class Transfers:
         if refusal := self._replica.handshakes.check(hello, peer.name):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal.reason)
         await self._send(context, is_urgent=True)
+
+    async def _fetch_until_deposed(self, leader: str, image: Path) -> None:
+        """Gives up once another voter leads, since that one may commit nothing until we catch up.
+
+        If the old one has frozen, gRPC can take 20 s to say so.
+        """
+        fetching = asyncio.create_task(self._fetch(leader, image))
+        try:
+            while not fetching.done():
+                if (newest := self._replica.leader) not in (leader, ""):
+                    raise snapshots.TransferFailed(f"{name_of(newest)} leads now")
+                await asyncio.wait([fetching], timeout=_POLL_S)
+            fetching.result()
+        finally:
+            fetching.cancel()
+            await asyncio.gather(fetching, return_exceptions=True)
 
     async def _fetch(self, leader: str, image: Path) -> None:
         name = name_of(leader)
