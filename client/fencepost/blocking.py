@@ -94,11 +94,11 @@ class BlockingCursor(Generator[Result, None, None]):
         self._has_ended = False
 
     def send(self, value: None) -> Result:
-        if not (self._has_ended or self._cursor.has_item):
-            self._loop.run(self._cursor.fill)
-        if self._has_ended or not self._cursor.has_item:
+        if not (self._has_ended or self._cursor._has_item):
+            self._loop.run(self._cursor._fill)
+        if self._has_ended or not self._cursor._has_item:
             raise StopIteration
-        return self._cursor.take()
+        return self._cursor._take()
 
     def throw(self, error: Any, *_: Any) -> Result:
         """Ends it. `close` comes here."""

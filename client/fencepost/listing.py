@@ -30,23 +30,23 @@ class Cursor(AsyncGenerator[Item, None]):
         self._has_ended = False
 
     @property
-    def has_item(self) -> bool:
+    def _has_item(self) -> bool:
         return bool(self._items)
 
     @abstractmethod
-    def take(self) -> Item:
-        """The next item, if `has_item`."""
+    def _take(self) -> Item:
+        """The next item, if `_has_item`."""
 
     @abstractmethod
-    async def fill(self) -> None:
+    async def _fill(self) -> None:
         """Waits until there is an item, or there will be no more."""
 
     async def __anext__(self) -> Item:
         if not self._items:
-            await self.fill()
+            await self._fill()
         if not self._items:
             raise StopAsyncIteration
-        return self.take()
+        return self._take()
 
     async def asend(self, value: None) -> Item:
         return await anext(self)
@@ -69,10 +69,10 @@ class _ListingCursor(Cursor[Item]):
         self._fetch, self._convert, self._after = fetch, convert, ""
         self._fetching = SharedTask()
 
-    def take(self) -> Item:
+    def _take(self) -> Item:
         return self._convert(self._items.popleft())
 
-    async def fill(self) -> None:
+    async def _fill(self) -> None:
         while not (self._items or self._has_ended):
             await self._fetching.join(self._fetch_page)
 

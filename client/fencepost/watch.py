@@ -28,12 +28,12 @@ class Watch(Cursor[Event]):
         async with asyncio.timeout(self._timeout):
             return await self._subscription.started()
 
-    def take(self) -> Event:
+    def _take(self) -> Event:
         items = self._items
         wire = items.popleft()
         return self._convert(wire, not items or items[0].revision != wire.revision)
 
-    async def fill(self) -> None:
+    async def _fill(self) -> None:
         subscription = self._subscription
         async with asyncio.timeout(self._timeout):
             while not (self._items or subscription.is_closed):
