@@ -144,6 +144,12 @@ class Leader:
         return self._now - since >= HEDGE_S
 
     def _quickest_majority(self) -> list[str]:
-        """The followers that make a majority with us. One stays until another has overtaken it."""
-        self._by_speed.sort(key=lambda peer: -self.followers[peer].answered_round)
+        """The followers that make a majority with us. One stays until another has overtaken it.
+
+        One that waits for a snapshot answers quickly too, but takes no entries.
+        """
+        followers = self.followers
+        self._by_speed.sort(
+            key=lambda peer: (followers[peer].needs_snapshot, -followers[peer].answered_round)
+        )
         return self._by_speed[: len(self._members.voters) // 2]

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import grpc
 
 import fencepost as fp
+from fencepost_model.identity import Identity, Role
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import lanes_pb2 as lanes
 from fencepost_service.core import calls
@@ -18,7 +19,8 @@ from tests.support import channel_to, checked_load, cli, create, until
 
 
 def call(queue, method=lanes.EXECUTE, data=b""):
-    return calls.Call(SimpleNamespace(queue=queue), 0, method, data)
+    caller = SimpleNamespace(queue=queue, identity=Identity("c", Role.CLIENT, "t", "pod"))
+    return calls.Call(caller, 0, method, data)
 
 
 def test_a_flood_fills_only_its_own_queue_and_takes_only_its_own_turn():

@@ -55,7 +55,7 @@ def create(number):
 class Scene:
     """A writer and a lease's holder go on while a follower is away, and then it starts again."""
 
-    def __init__(self, world, snapshot_s):
+    def __init__(self, world, snapshot_s, away_s):
         self.world = world
         assert world.run(10, lambda: world.oracle.state.head.format > 1 and world.leader())
         self.leader = world.leader()
@@ -64,7 +64,7 @@ class Scene:
         self._slow_down_snapshots(snapshot_s)
         self.holder = self._hold_a_lease()
         self.writer = Caller(world, methods.EXECUTE, map(create, count(1)))
-        world.run(3)
+        world.run(away_s)
         self.follower.start()
 
     @property
@@ -106,16 +106,20 @@ def a_limit_that_does_not_grow_with_the_state(monkeypatch):
 
 
 @contextmanager
-def scene(snapshot_s=SNAPSHOT_S, slowed_bytes_per_s=PINNED_BYTES / 2):
+def scene(snapshot_s=SNAPSHOT_S, away_s=3, slowed_bytes_per_s=PINNED_BYTES / 2):
     with founded(seed=1, voters=3) as world:
         world.settings = replace(
-            world.settings, pinned_log_bytes=PINNED_BYTES, slowed_bytes_per_s=slowed_bytes_per_s
+            world.settings,
+            pinned_log_bytes=PINNED_BYTES,
+            slowed_bytes_per_s=slowed_bytes_per_s,
+            flush_s=0.1,  # so that a snapshot lacks little of the pinned log, as at full size
         )
-        yield Scene(world, snapshot_s)
+        yield Scene(world, snapshot_s, away_s)
 
 
-def test_writers_are_slowed_until_one_slow_snapshot_is_enough_and_renewals_are_not():
-    with scene() as it:
+@pytest.mark.parametrize("away_s", [3, catch_up.AWAY_S + 2])
+def test_writers_are_slowed_until_one_slow_snapshot_is_enough_and_renewals_are_not(away_s):
+    with scene(away_s=away_s) as it:
         assert it.world.run(SNAPSHOT_S, lambda: it.status.slowed_for == [it.follower.id])
         assert it.world.run(2 * SNAPSHOT_S, it.has_caught_up)
         assert it.world.tally["snapshots"] == 1

@@ -30,10 +30,9 @@ BURST_S = 0.2
 
 @dataclass
 class _Laggard:
-    """A follower that is far behind, and how things stood when that was first seen."""
+    """A follower that is far behind, and where the log stood when that was first seen."""
 
     first_appended_bytes: int
-    first_lag_bytes: int
     heard_at: float
     retry_at: float = math.inf
 
@@ -110,14 +109,22 @@ class CatchUp:
             self._laggards.pop(peer, None)
             return None
         if not laggard or now >= laggard.retry_at:
-            laggard = self._laggards[peer] = _Laggard(log.appended_bytes, lag, now)
+            laggard = self._laggards[peer] = _Laggard(log.appended_bytes, now)
         laggard.heard_at = now
+        if laggard.is_given_up:
+            return None
         written = log.appended_bytes - laggard.first_appended_bytes
-        made_up = laggard.first_lag_bytes + written - lag
-        debt = written - max(0, made_up) / 2
-        if debt >= self._most_debt_bytes and not laggard.is_given_up:
+        # Not from its real first lag, or trimming the log that it lacks would look like progress.
+        made_up = self._limit_bytes * BEHIND_SHARE + written - lag
+        debt = max(0, written - max(0, made_up) / 2)
+        if debt < self._most_debt_bytes:
+            return debt
+        if peer in self.slowed_for:
             laggard.retry_at = now + RETRY_S
-        return None if laggard.is_given_up else max(0, debt)
+            return None
+        # The room ran out while it was away, and nobody was slowed for it. It has had no chance.
+        self._laggards[peer] = _Laggard(log.appended_bytes, now)
+        return 0
 
     def _rate_at(self, debt: float) -> float:
         """In bytes a second. With the square, each halving of the room takes twice as long."""
