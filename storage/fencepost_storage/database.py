@@ -2,9 +2,9 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from fencepost_model import formats
@@ -13,7 +13,7 @@ Connection = sqlite3.Connection
 Value = bytes | bytearray | int | None
 """sqlite3 binds a bytearray at once, but looks for an adapter for each bytes or None."""
 
-_ROWS_PER_STATEMENT = 2048
+_ROWS_PER_STATEMENT = 512
 _MOST_COLUMNS = 5
 _DAMAGE_CODES = {
     sqlite3.SQLITE_CORRUPT,
@@ -112,19 +112,21 @@ def sync_earlier_commits(writer: Connection) -> None:
     writer.execute(f"PRAGMA user_version = {format_of(writer)}")  # unlike an equal row, this is one
 
 
-def insert(writer: Connection, sql: str, rows: Sequence[tuple[Value, ...]]) -> None:
+def insert(writer: Connection, sql: str, rows: Iterable[tuple[Value, ...]]) -> None:
     """Run `sql`, whose `{}` stands for the rows, in a few large statements.
 
     `executemany` takes the GIL back after every row, and waits for the busy event loop each time.
+    Making all the rows first would hold up the loop instead, so they are taken as they are needed.
     Sizes are powers of two so that the statements are prepared once.
     """
-    done = 0
-    while done < len(rows):
-        count = min(_ROWS_PER_STATEMENT, 1 << (len(rows) - done).bit_length() - 1)
-        row = "(" + ",".join("?" * len(rows[0])) + ")"
-        values = list(chain.from_iterable(rows[done : done + count]))
-        writer.execute(sql.format(",".join([row] * count)), values)
-        done += count
+    rows = iter(rows)
+    while taken := list(islice(rows, _ROWS_PER_STATEMENT)):
+        row = "(" + ",".join("?" * len(taken[0])) + ")"
+        while taken:
+            count = 1 << len(taken).bit_length() - 1
+            values = list(chain.from_iterable(taken[:count]))
+            writer.execute(sql.format(",".join([row] * count)), values)
+            del taken[:count]
 
 
 def remove(path: Path) -> None:

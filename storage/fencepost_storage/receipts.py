@@ -5,7 +5,7 @@ from zlib import crc32
 
 from fencepost_model.request_id import EPOCH_BYTES, PREFIX_BYTES
 from fencepost_storage import database
-from fencepost_storage.database import Connection, Value
+from fencepost_storage.database import Connection
 from fencepost_storage.tables import Reader
 
 _ROW_BYTES = 300  # in memory, roughly
@@ -54,10 +54,10 @@ class ReceiptTable:
         self._flushing, self._bound, self._flushing_drop = self._bound, {}, self._drop_through
 
     def flush(self, writer: Connection) -> None:
-        rows: list[tuple[Value, ...]] = [
+        rows = (
             (number, bytearray(path), crc32(outcome, crc32(path)), bytearray(outcome))
             for path, (number, outcome) in self._flushing.items()
-        ]
+        )
         database.insert(writer, "INSERT OR ROLLBACK INTO receipts VALUES {}", rows)
         writer.execute("DELETE FROM receipts WHERE number <= ?", (self._flushing_drop,))
 

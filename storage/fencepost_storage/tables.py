@@ -181,19 +181,10 @@ class Table(Generic[Stored]):
 
     def flush(self, writer: Connection) -> None:
         """May run on another thread, between `begin_flush` and `end_flush`."""
-        written: list[tuple[Value, ...]] = []
-        deleted: list[tuple[Value, ...]] = []
-        for path in sorted(self._flushing):  # so that each page of the index is visited once
-            change = self._flushing[path]
-            key = path.encode()
-            if change is None:
-                deleted.append((bytearray(key),))
-            else:
-                value, derived = change
-                written.append(
-                    (bytearray(key), derived, crc32(value, crc32(key)), bytearray(value))
-                )
-        name = self._shape.name
+        name, changes = self._shape.name, self._flushing
+        paths = sorted(changes)  # so that each page of the index is visited once
+        deleted = ((bytearray(path.encode()),) for path in paths if changes[path] is None)
+        written = (_columns(path, *change) for path in paths if (change := changes[path]))
         database.insert(writer, f"DELETE FROM {name} WHERE path IN (VALUES {{}})", deleted)
         database.insert(
             writer,
@@ -223,3 +214,8 @@ class Table(Generic[Stored]):
             self._young_bytes += len(value) - len(before)
         if self._young_bytes > self._shape.cache_bytes // 2:
             self._old, self._young, self._young_bytes = self._young, {}, 0
+
+
+def _columns(path: str, value: bytes, derived: Value) -> tuple[Value, ...]:
+    key = path.encode()
+    return bytearray(key), derived, crc32(value, crc32(key)), bytearray(value)

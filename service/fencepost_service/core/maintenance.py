@@ -20,8 +20,13 @@ EXPIRY_SEARCH = 4096
 """Each search steps over all that was deleted since the last flush, so it finds many at once."""
 LOOK_AROUND_S = 0.1
 RECLAIM_ROWS_PER_S = 100_000
-ENDED_CHILDREN_PER_S, ENDED_CHILDREN_PER_BUSY_S = 10_000, 2500
-"""Their keys are free already, so while transitions are running there is no hurry."""
+ENDED_CHILDREN_PER_S, ENDED_CHILDREN_PER_BUSY_S = 10_000, 1500
+"""Their keys are free already, so while others are writing there is no hurry."""
+BUSY_S = 0.02
+"""For this long after another's write, a clean-up waits for the next one, to share its entry.
+
+An entry's messages and syncs cost more than a slice does, and would keep that write waiting.
+"""
 
 
 class Maintenance:
@@ -36,10 +41,12 @@ class Maintenance:
         self._on_its_way: set[int] = set()
         self._look_at = self._maintain_at = self._clean_up_at = 0.0
         self._expired: list[str] = []
-        self._last_cleaned, self._receipts_at_clean_up = "", 0
+        self._last_cleaned, self._busy_until = "", 0.0
         self._more_have_expired = False
 
     def advance(self, now: float, members: Members, supported: Mapping[str, Capabilities]) -> None:
+        if self._writes:
+            self._busy_until = now + BUSY_S
         head = self._state.head
         limits = head.lifecycle.limits
         may_maintain = now >= self._maintain_at and not limits.manual_maintenance
@@ -69,12 +76,12 @@ class Maintenance:
 
     def _next_ended_parent(self, now: float) -> str:
         """They take turns, so that a small family does not wait for a large one."""
-        if now < self._clean_up_at:
+        is_busy = now < self._busy_until
+        if now < self._clean_up_at or (is_busy and not self._writes):
             return ""
-        receipts = self._state.head.lifecycle.ever_bound
-        is_busy, self._receipts_at_clean_up = receipts > self._receipts_at_clean_up, receipts
         rate = ENDED_CHILDREN_PER_BUSY_S if is_busy else ENDED_CHILDREN_PER_S
-        self._clean_up_at = now + children.CLEAN_UP_SLICE / rate
+        # From when this one was due, so that its wait for an entry does not lower the rate.
+        self._clean_up_at = max(now, self._clean_up_at + children.CLEAN_UP_SLICE / rate)
         table = self._state.ended_parents
         self._last_cleaned, _ = next(chain(table.scan("", self._last_cleaned), table.scan("", "")))
         return self._last_cleaned
