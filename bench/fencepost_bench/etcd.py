@@ -18,6 +18,7 @@ from fencepost_bench.workload import LEASE_S, Session, payload, prefix_end
 _CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),  # or all channels to a member share one connection
     ("grpc.enable_retries", 0),  # they cost every call something, and none is needed
+    ("grpc.enable_channelz", 0),
     ("grpc.max_receive_message_length", -1),
     ("grpc.enable_http_proxy", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),

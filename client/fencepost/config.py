@@ -20,6 +20,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),  # or every lane would share one connection
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
+    ("grpc.enable_channelz", 0),  # it counts and times every message
     ("grpc.keepalive_time_ms", 5000),
     ("grpc.keepalive_timeout_ms", 30_000),  # a ping may queue behind megabytes on a slow link
     ("grpc.http2.ping_timeout_ms", 30_000),

@@ -34,13 +34,18 @@ class Watch(Cursor[Event]):
         return self._convert(wire, not items or items[0].revision != wire.revision)
 
     async def _fill(self) -> None:
-        subscription = self._subscription
+        if self._timeout is None:  # even a timeout of None costs as much as the event does
+            return await self._wait_for_events()
         async with asyncio.timeout(self._timeout):
-            while not (self._items or subscription.is_closed):
-                if (page := subscription.take_page()) is None:
-                    await subscription.wait()
-                else:
-                    self._items.extend(page.events[:])
+            return await self._wait_for_events()
+
+    async def _wait_for_events(self) -> None:
+        subscription = self._subscription
+        while not (self._items or subscription.is_closed):
+            if (page := subscription.take_page()) is None:
+                await subscription.wait()
+            else:
+                self._items.extend(page.events[:])
 
     def _end(self) -> None:
         super()._end()

@@ -47,7 +47,8 @@ class Pool:
         self._lanes: list[Lane] = []
         self._trusted: dict[Lane, Notice] = {}
         self._newest: Notice | None = None
-        self._tasks: list[asyncio.Task[None]] = []
+        self._has_newest_leader = False
+        self._tasks: dict[asyncio.Task[None], None] = {}  # as a set, but in order
         self._learned: dict[str, str] = {}
         self._failures: dict[str, tuple[int, float]] = {}
         self._wanted = ""
@@ -76,24 +77,28 @@ class Pool:
 
     def keep_open(self) -> None:
         """Starts a task for each lane, and again for any that the program has cancelled."""
-        self._tasks = [task for task in self._tasks if not task.done()]
         while len(self._tasks) < self._size:
-            self._tasks.append(asyncio.create_task(self._keep_open()))
+            self._tasks[task := asyncio.create_task(self._keep_open())] = None
+            task.add_done_callback(self._tasks.pop)
 
     async def close(self) -> None:
-        tasks, self._tasks = self._tasks, []
+        tasks = list(self._tasks)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def tick(self, has_calls: bool, watching: Lane | None) -> None:
-        for lane in self._lanes:
-            if lane is watching or (has_calls and lane.notice and self.leading in (lane, None)):
-                lane.expect_word(self._traffic.unanswered_bytes)
+        awaited = ([self.leading] if self.leading else self.open_lanes) if has_calls else []
+        if watching and watching not in awaited:
+            awaited.append(watching)
+        for lane in awaited:
+            lane.expect_word(self._traffic.unanswered_bytes)
+        if not self._has_newest_leader:
+            self._search()
+
+    def _search(self) -> None:
         now, newest = clock.now(), self._newest
         if newest is None or now < self._search_at:
-            return
-        if self.leading and self.leading.notice and self.leading.notice.term >= newest.term:
             return
         unvisited = [voter for voter in self._voters() if not self._lanes_at(voter)]
         if unvisited and (newest.leader in unvisited or not newest.leader):
@@ -150,6 +155,7 @@ class Pool:
                 best, term = lane, trusted[lane].term
         if newest := self._newest:
             self._learned = {name: newest.voters[name] for name in sorted(newest.voters) if name}
+        self._has_newest_leader = newest is not None and term >= newest.term
         self.is_disputed = len(trusted) < len(self.open_lanes)
         if best is None and trusted:
             self._problem = "no voter that can be reached has a majority behind it"

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 
 from fencepost._transport.dispatch import Dispatcher
 from fencepost._transport.subscription import RevisionReader, Subscription
+from fencepost._transport.unfrozen import maker_of
 from fencepost.arguments import build, optional
 from fencepost.listing import Page
 from fencepost.results import Event, EventKind, Record
@@ -14,6 +15,7 @@ from fencepost_proto import sessions_pb2 as pb
 
 _KINDS = {kind.value: kind for kind in EventKind}  # quicker than calling the enum
 _PUT = EventKind.PUT
+_make_record, _make_event = maker_of(Record), maker_of(Event)
 
 
 class Reader:
@@ -34,7 +36,7 @@ class Reader:
         if self._keyring:
             payload = self._keyring.open(self._tenant, key, payload)
         time_left = wire.time_left_ms / 1000 or None
-        return Record(
+        return _make_record(
             key,
             payload,
             wire.generation,
@@ -48,7 +50,8 @@ class Reader:
     def event(self, wire: pb.Event, is_last: bool) -> Event:
         kind, key = _KINDS[wire.kind], wire.key
         if kind is _PUT:
-            return Event(kind, key, self.record(wire.record, key), wire.revision, is_last)
+            record = self.record(wire.record, key)
+            return _make_event(kind, key, record, wire.revision, is_last, None, None)
         return Event(
             kind, key, None, wire.revision, is_last, wire.owner or None, wire.fence or None
         )

@@ -44,6 +44,8 @@ APPLY_SLICE_BYTES = 16 * 1024
 """Of entries applied in one pass of the event loop. Their size stands in for their work."""
 ENTRY_OVERHEAD_BYTES = 128
 """Even an empty entry costs about as much as this many bytes of commands."""
+APPLY_PAUSE_S = 0.03
+"""A follower without watches lets small entries gather: run together, they cost a fraction."""
 
 READY_LAG_ENTRIES = 100
 STALE_S = 1.0
@@ -84,7 +86,7 @@ class Replica:
         self._last_entry_at_start = log.last_index, log.term_at(log.last_index) or log.term
         self._notice, self._notice_of = Notice(), tuple[object, ...]()
         self._is_syncing = self._is_flushing = self._wants_flush = self._wants_digest = False
-        self._flush_at = self._synced_at = 0.0
+        self._flush_at = self._synced_at = self._apply_at = 0.0
         self._synced_changes = 0
         self._is_trimming = False
         self._leader_commit = 0  # as last heard, and good only for saying how far behind we are
@@ -233,7 +235,10 @@ class Replica:
             self._leadership = Leadership(
                 self._raft, leader, self._log, self._state, self._watches, self._settings, now
             )
-        more = self._apply_slice()
+        more = False
+        if self._is_time_to_apply(now):
+            more = self._apply_slice()
+            self._apply_at = now if more else now + APPLY_PAUSE_S
         if self._leadership:
             more |= self._leadership.advance(now, self._log.last_index, self._supported)
         self._is_current = self._keeps_up_with_leader(now)
@@ -339,6 +344,11 @@ class Replica:
         if not raft.leader or raft.snapshot_wanted:
             return False
         return self._lag.measure(now, raft.leader_commit, self.head.index) < STALE_S
+
+    def _is_time_to_apply(self, now: float) -> bool:
+        if self._leadership or self._watches.has_subscriptions or now >= self._apply_at:
+            return True
+        return self._log.bytes_after(self.head.index) >= APPLY_SLICE_BYTES
 
     def _apply_slice(self) -> bool:
         head, size = self.head, 0

@@ -24,6 +24,7 @@ _LINK_OPTIONS = (
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.bdp_probe", 0),
+    ("grpc.enable_channelz", 0),  # it counts and times every message
     ("grpc.http2.lookahead_bytes", 1024 * 1024),
 )
 CLIENT_OPTIONS = (
