@@ -149,7 +149,7 @@ def test_without_the_sync_a_seed_fails(monkeypatch):
 def test_with_leases_that_end_early_a_seed_fails(monkeypatch):
     extend = leases.extend
     monkeypatch.setattr(leases, "extend", lambda context, row, ttl: extend(context, row, ttl // 2))
-    assert_fails(2, "two holders at once")
+    assert_fails(0, "two holders at once")
 
 
 def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
@@ -159,7 +159,7 @@ def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
 
 def test_without_the_margin_for_clocks_a_seed_fails(monkeypatch):
     monkeypatch.setattr(renewer, "TRUSTED_SHARE", 1.0)
-    assert_fails(510, "a lease ended before `lost`", range(CALM_VOTERS, 4000, 8))
+    assert_fails(470, "a lease ended before `lost`", range(CALM_VOTERS, 4000, 8))
 
 
 def test_without_its_resume_point_a_watch_fails_a_seed(monkeypatch):
@@ -193,7 +193,7 @@ def test_with_watches_that_start_from_what_a_follower_has_a_seed_fails(monkeypat
 
 def test_with_watches_that_skip_what_a_snapshot_holds_a_seed_fails(monkeypatch):
     monkeypatch.setattr(Watches, "adopt", lambda watches, state: setattr(watches, "_state", state))
-    assert_fails(0, "a watch has a gap")
+    assert_fails(117, "a watch has a gap")
 
 
 def a_watch_outlives_its_followers(trouble):
@@ -234,7 +234,7 @@ def test_a_watch_is_stuck_at_a_follower_that_does_not_say_that_it_is_stale(troub
 
 def test_with_children_that_keep_their_fence_in_a_transfer_a_seed_fails(monkeypatch):
     monkeypatch.setattr(leases, "fence_of", lambda session, _source: session.fence)
-    assert_fails(16, "a lease was listed after its end")
+    assert_fails(15, "a lease was listed after its end")
 
 
 def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):
@@ -245,7 +245,7 @@ def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):
         return parent if parent and parent.has_children else source_of(context, session)
 
     monkeypatch.setattr(leases, "source_of", parent_even_if_expired)
-    assert_fails(10, "a stale guard was accepted")
+    assert_fails(12, "a stale guard was accepted")
 
 
 def test_with_ephemeral_records_that_wait_for_their_event_a_seed_fails(monkeypatch):
@@ -256,7 +256,7 @@ def test_with_ephemeral_records_that_wait_for_their_event_a_seed_fails(monkeypat
         return record.generation if record.ephemeral else generation_of(context, session)
 
     monkeypatch.setattr(records, "generation_of", ignoring_the_lease)
-    assert_fails(9, "an ephemeral record outlived its lease")
+    assert_fails(0, "an ephemeral record outlived its lease")
 
 
 def test_with_a_mirror_that_drops_an_event_a_seed_fails(monkeypatch):
@@ -267,12 +267,12 @@ def test_with_a_mirror_that_drops_an_event_a_seed_fails(monkeypatch):
 
 def test_with_a_leader_that_does_not_wait_for_tickets_a_seed_fails(monkeypatch):
     monkeypatch.setattr(turns.Turns, "_is_held_back", lambda *_: False)
-    assert_fails(10, "a waiter was overtaken")
+    assert_fails(18, "a waiter was overtaken")
 
 
 def test_without_the_quota_check_a_seed_fails(monkeypatch):
     monkeypatch.setattr(quotas, "check", lambda *_: None)
-    assert_fails(13, "a tenant passed its quota")
+    assert_fails(1, "a tenant passed its quota")
 
 
 def test_a_leader_whose_disk_hangs_gives_up_the_lead():
