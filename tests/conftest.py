@@ -29,6 +29,13 @@ for number in (signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
 
 
+@pytest.fixture(autouse=True)
+def _timeout_repeats():
+    """A test's timeout is raised in whichever task is running, and that task may swallow it."""
+    left_s, _ = signal.getitimer(signal.ITIMER_REAL)
+    signal.setitimer(signal.ITIMER_REAL, left_s, 5)
+
+
 @pytest.fixture
 def found():
     """Founds clusters without starting them. No voter may crash or log a traceback."""

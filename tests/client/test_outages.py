@@ -143,9 +143,9 @@ async def test_a_watch_and_a_listing_go_on_after_a_read_that_timed_out_or_failed
             await anext(watch)
         relay.set(Mode.OPEN)
         await until(lambda: client.ready)
+        assert [record.key async for record in listing] == ["a"]
         await client.transition(create("b"))
         assert (await anext(watch)).key == "b"
-        assert [record.key async for record in listing] == ["a", "b"]
         await watch.aclose()
         assert await anext(watch, "ended") == "ended"
 

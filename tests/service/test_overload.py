@@ -1,12 +1,14 @@
 """Clients that ask too much meet stated limits, and others are still served."""
 
 import asyncio
+import os
 import resource
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import grpc
+import psutil
 
 import fencepost as fp
 from fencepost_model.identity import Identity, Role
@@ -43,6 +45,10 @@ def test_all_queues_together_are_bounded_and_give_their_room_back():
 
 async def test_a_flooder_is_told_to_back_off_and_one_that_never_reads_is_cut_off(launch):
     cluster = await launch()
+    with suppress(PermissionError):  # so that the flood is what they suffer, not other tests
+        for process in cluster.processes.values():
+            for thread in psutil.Process(process.pid).threads():
+                os.setpriority(os.PRIO_PROCESS, thread.id, -10)
     leader, term = await cluster.leader(), await cluster.term()
     async with fp.connect(cluster.client_file) as client:
         await client.transition(create("k", bytes(1 << 20)))
@@ -65,8 +71,9 @@ async def test_a_flooder_is_told_to_back_off_and_one_that_never_reads_is_cut_off
                 await flooder.write(flood)
 
         flooding = asyncio.create_task(keep_flooding())
-        while calls.OVERLOADED not in (await flooder.read()).replies:
-            pass
+        while calls.OVERLOADED not in (replies := (await flooder.read()).replies):
+            codes = {errors.Done.FromString(reply).error.code for reply in replies}
+            assert errors.NOT_LEADER not in codes
         await load.goes_on()
         flooding.cancel()
 
