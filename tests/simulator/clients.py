@@ -197,7 +197,7 @@ class Application(Program):
         watch = self.client.watch(prefix, after=0, leases=leases)
         while True:
             await asyncio.sleep(0.01)
-            with suppress(fp.Unavailable, fp.Unsupported, TimeoutError):
+            with suppress(fp.Unavailable, fp.Overloaded, fp.Unsupported, TimeoutError):
                 async with asyncio.timeout(0.3):
                     async for event in watch:
                         self.watcher.saw(event)
