@@ -14,8 +14,9 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 import fencepost as fp
+from fencepost_bench import outside_ca
 from fencepost_service.provision.cluster_folder import ClusterFolder
-from tests.forking import founded
+from tests.forking import ForkedCluster, founded
 
 pytest.register_assert_rewrite("tests.support", "tests.consensus.stage")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -50,10 +51,28 @@ def found():
             return cluster
 
         yield found
-        crashes = {each.poll() for cluster in clusters for each in cluster.processes.values()}
-        logs = [cluster.log(name) for cluster in clusters for name in cluster.processes]
+        _check_none_crashed(clusters)
+
+
+def _check_none_crashed(clusters):
+    crashes = {each.poll() for cluster in clusters for each in cluster.processes.values()}
+    logs = [cluster.log(name) for cluster in clusters for name in cluster.processes]
     assert not [log for log in logs if "Traceback" in log]
     assert not crashes & {-signal.SIGSEGV, -signal.SIGABRT}
+
+
+@pytest.fixture
+def authority(request, tmp_path):
+    """openssl's. Its parameter is the kind of key."""
+    return outside_ca.Authority(tmp_path, getattr(request, "param", outside_ca.P256))
+
+
+@pytest.fixture
+def empty(authority):
+    """Three voters that share a file and a certificate of `authority`, not yet started."""
+    with outside_ca.prepared(authority, kind=ForkedCluster) as cluster:
+        yield cluster
+        _check_none_crashed([cluster])
 
 
 @pytest.fixture

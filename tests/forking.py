@@ -84,7 +84,7 @@ class ForkedCluster(cluster.Cluster):
             Path(os.devnull).open("r+b") as nothing,
             (self.folder / f"{name}.log").open("ab") as log,
         ):
-            arguments = ("serve", self.folder / f"{name}.toml")
+            arguments = ("serve", self.file_of(name), "--name", name)
             return Forked(name, arguments, os.environ, (nothing, nothing, log))
 
 

@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 import textwrap
+import urllib.error
+import urllib.request
 import uuid
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -75,6 +77,26 @@ async def until(holds, within=30):
         return await found if asyncio.iscoroutine(found) else found
 
     return await eventually(condition, within)
+
+
+def fetch(address, path):
+    """An HTTP status and its page; (0, "") while nothing listens."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with opener.open(f"http://{address}{path}", timeout=10) as page:
+            return page.status, page.read().decode()
+    except urllib.error.HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+    except OSError:
+        return 0, ""
+
+
+async def start_and_found(cluster):
+    cluster.start()
+    assert await admin.found(cluster.admin_file)
+    await cluster.settled()
+    return cluster
 
 
 async def lease_ends(client, key):

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -65,11 +66,17 @@ class Cluster:
     def __init__(self, folder: Path, base_port: int) -> None:
         self.folder, self.base_port = folder, base_port
         self.client_file, self.admin_file = folder / "client.toml", folder / "admin.toml"
+        self.shared_file = folder / "voters.toml"
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
 
     @property
     def names(self) -> list[str]:
+        if self.shared_file.exists():
+            return list(msgspec.toml.decode(self.shared_file.read_bytes())["members"])
         return sorted(file.stem for file in self.folder.glob("voter-*.toml"))
+
+    def file_of(self, name: str) -> Path:
+        return self.shared_file if self.shared_file.exists() else self.folder / f"{name}.toml"
 
     def start(self, *names: str, environment: Mapping[str, str] | None = None) -> None:
         for name in names or self.names:
@@ -78,7 +85,7 @@ class Cluster:
 
     def _serve(self, name: str, environment: Mapping[str, str] | None) -> subprocess.Popen[bytes]:
         with (self.folder / f"{name}.log").open("ab") as log:
-            command = (*PROGRAM, "serve", self.folder / f"{name}.toml")
+            command = (*PROGRAM, "serve", self.file_of(name), "--name", name)
             return subprocess.Popen(command, stderr=log, env=environment)
 
     def is_running(self, name: str) -> bool:
@@ -105,6 +112,10 @@ class Cluster:
 
     def data(self, name: str) -> Path:
         return self.folder / name / "data"
+
+    def lose_disk(self, name: str) -> None:
+        self.kill(name)
+        shutil.rmtree(self.data(name))
 
     @contextmanager
     def editing(self, name: str) -> Iterator[dict[str, Any]]:
@@ -145,8 +156,8 @@ class Cluster:
 
     def settings(self) -> dict[str, Any]:
         """What a report records of the voters' file: all that is not a name or an address."""
-        file = msgspec.toml.decode((self.folder / f"{self.names[0]}.toml").read_bytes())
-        kept = {key: file[key] for key in ("history", "log_keep_bytes")}
+        file = msgspec.toml.decode(self.file_of(self.names[0]).read_bytes())
+        kept = {key: file[key] for key in ("history", "log_keep_bytes") if key in file}
         return {"voters": len(self.names), **kept}
 
     def memory_bytes(self, name: str) -> int:

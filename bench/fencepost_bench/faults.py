@@ -1,4 +1,4 @@
-"""Kill, freeze and cut off real voters under contending clients, and check every call."""
+"""Kill, freeze, cut off and wipe real voters under contending clients, and check every call."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ SECONDS, CLIENT_COUNT, CALLERS_PER_CLIENT = 600, 3, 3
 KINDS = (
     *("kill leader", "freeze leader") * 2,
     *("kill follower", "freeze follower", "kill all", "partition", "one-way partition"),
-    *("black hole", "dropped replies"),
+    *("black hole", "dropped replies", "lost disk"),
 )
 KINDS_THAT_KEEP_ORDER = ("kill leader", "kill follower", "freeze follower")
 """The others can cut a waiter off without its knowing, so that it seems to have vanished."""
@@ -37,12 +37,12 @@ _PROFILE = ("--epoch-capacity", 1000, "--epochs", 4, "--reclaim-batch", 100, "--
 
 async def run(scale: float, parent: Path | None, seed: int) -> Counts:
     random, recorder = Random(seed), Recorder()
-    with founded(*_PROFILE, parent=parent) as cluster:
-        for name in cluster.names:
-            with cluster.editing(name) as voter:
-                voter["log_keep_bytes"] = 16_384  # so that a voter that was away needs a snapshot
+    with founded("--shared", *_PROFILE, parent=parent) as cluster:
+        with cluster.editing("voters") as voters:
+            voters["log_keep_bytes"] = 16_384  # so that a voter that was away needs a snapshot
         async with proxy.in_front_of(cluster) as network, AsyncExitStack() as stack:
             cluster.start()
+            await admin.found(cluster.admin_file)
             await cluster.settled()
             prober, *clients = [
                 await stack.enter_async_context(fp.connect(cluster.client_file))
@@ -141,6 +141,8 @@ class _Saboteur:
                 for ends, link in self._network.links.items():
                     if ends[outgoing] == anyone and CLIENTS not in ends:
                         link.set(Mode.SILENT)
+            case "lost", _:
+                cluster.lose_disk(anyone)
             case "black", _:
                 self._network.isolate(anyone, Mode.SILENT, from_clients=True)
             case _:

@@ -25,6 +25,7 @@ from fencepost_bench import (
     capacity,
     compare,
     demo,
+    disks,
     faults,
     fleet,
     growth,
@@ -72,7 +73,7 @@ def _add_command(name: str, run: Run, help_: str | None) -> None:
         _perform(name, run, scale, out, data)
 
 
-for _module in (capacity, release, attach, growth, leases, fleet, heavy):
+for _module in (capacity, release, attach, growth, leases, fleet, heavy, disks):
     _add_command(_module.__name__.rpartition(".")[2], _module.run, _module.__doc__)
 
 

@@ -1,12 +1,16 @@
 """Loopback proxies in front of every link of a cluster, which can be cut or made to go silent."""
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from enum import Enum, auto
 
+import msgspec
+
 from fencepost_bench.cluster import Cluster
 
+HIDDEN_HOST = "127.0.0.2"
 CLIENTS = "clients"
 """Stands for every client, as the source of a link."""
 
@@ -22,8 +26,8 @@ class Mode(Enum):
 
 
 class Link:
-    def __init__(self, target_port: int) -> None:
-        self._target_port, self._mode = target_port, Mode.OPEN
+    def __init__(self, port: int, host: str = "127.0.0.1") -> None:
+        self._target, self._mode = (host, port), Mode.OPEN
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._ends: set[asyncio.StreamWriter] = set()
@@ -39,9 +43,7 @@ class Link:
         ends = {writer}
         with suppress(OSError, asyncio.CancelledError):  # asyncio logs a cancelled handler
             if self._mode is not Mode.CUT:
-                far_reader, far_writer = await asyncio.open_connection(
-                    "127.0.0.1", self._target_port
-                )
+                far_reader, far_writer = await asyncio.open_connection(*self._target)
                 ends.add(far_writer)
                 self._ends |= ends
                 await asyncio.gather(
@@ -84,24 +86,25 @@ class Network:
 
 @asynccontextmanager
 async def in_front_of(cluster: Cluster) -> AsyncIterator[Network]:
-    """Rewrites the files of three voters that have not started, so that all goes through us."""
-    network = Network()
+    """For voters that share a file and have not started. Each gets a copy that leads through us."""
+    network, shared = Network(), msgspec.toml.decode(cluster.shared_file.read_bytes())
+    cluster.shared_file.unlink()
     async with AsyncExitStack() as stack:
 
         async def relay(source: str, target: str, port: int, target_port: int) -> str:
-            link = network.links[source, target] = Link(target_port)
+            link = network.links[source, target] = Link(target_port, HIDDEN_HOST)
             server = await asyncio.start_server(link.serve, "127.0.0.1", port)
             stack.callback(server.close)
             stack.callback(link.set, Mode.CUT)
             return f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
 
-        for at, name in enumerate(cluster.names):
-            with cluster.editing(name) as voter:
-                hidden_port = cluster.base_port + 10 + at
-                voter["clients"]["listen"] = f"127.0.0.1:{hidden_port}"
-                await relay(CLIENTS, name, _port(voter["clients"]["advertise"]), hidden_port)
-                for peer, address in voter["routes"].items():
-                    voter["routes"][peer] = await relay(name, peer, 0, _port(address))
+        for name, listed in shared["members"].items():
+            await relay(CLIENTS, name, _port(listed["clients"]), _port(listed["clients"]))
+            own = copy.deepcopy(shared) | {"listen_host": HIDDEN_HOST}
+            for peer, entry in own["members"].items():
+                if peer != name:
+                    entry["peers"] = await relay(name, peer, 0, _port(entry["peers"]))
+            cluster.file_of(name).write_bytes(msgspec.toml.encode(own))
         yield network
 
 

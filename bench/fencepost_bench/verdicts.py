@@ -270,6 +270,8 @@ def _locks(counts: Counts) -> Iterator[Figure]:
 def _faults(counts: Counts) -> Iterator[Figure]:
     yield Figure("seconds", counts["seconds"], least=600)
     yield Figure("faults", len(counts["faults"]), least=100)
+    lost_disks = sum(kind.endswith("disk") for kind, _, _ in counts["faults"])
+    yield Figure("of which lost disks", lost_disks, least=1)
     yield Figure("calls checked", counts["calls"], least=1)
     yield Figure("with an unknown outcome", counts["unknown"])
     for kind in ("AcquireUnder", "Transfer", "no lease", "Put", "Remove"):
@@ -289,6 +291,15 @@ def _faults(counts: Counts) -> Iterator[Figure]:
     yield Figure("leaders killed or frozen", len(failovers), least=1)
     yield Figure("median time to the next commit, s", median(failovers or [0]), most=1)
     yield Figure("worst time to the next commit, s", max(failovers, default=0), most=3)
+
+
+def _disks(counts: Counts) -> Iterator[Figure]:
+    yield _exactly("sessions read back", counts["read_back"], 50_000)
+    yield _exactly("disks lost", len(counts["faults"]), 3)
+    for number, (kind, began, ended) in enumerate(counts["faults"], start=1):
+        yield Figure(f"voter-{number} votes again, s", ended - began, most=30, note=f"a {kind}")
+    yield Figure("writes a second meanwhile", _rate(counts, "transitions"))
+    yield from _latency(counts, counts["transitions"])
 
 
 def _heavy(counts: Counts) -> Iterator[Figure]:
@@ -337,4 +348,5 @@ _FIGURES: dict[str, Callable[[Counts], Iterator[Figure]]] = {
     "locks": _locks,
     "faults": _faults,
     "heavy": _heavy,
+    "disks": _disks,
 }

@@ -106,7 +106,7 @@ async def revoke(config: ConfigFile, name: str, folder: Dir = None, timeout: Tim
     if folder or files.has_authority():
         files.record_revocation(name)
     else:
-        say(f"So that a restore keeps this, add the name to {REVOCATIONS} in the cluster's folder.")
+        say(f"So that a restore keeps this, add the name to {REVOCATIONS} beside the admin's file.")
 
 
 def life_of(seconds: float) -> timedelta:

@@ -11,7 +11,8 @@ from fencepost import FencepostError
 from fencepost_cli.terminal import complain, say
 
 COMMANDS = {
-    "voters:app": ("init", "serve", "dev"),
+    "founding:app": ("init", "share", "found"),
+    "voters:app": ("serve", "dev"),
     "status:app": ("status", "capabilities", "verify"),
     "sessions:app": ("put", "get", "delete", "list", "watch", "lease", "leases"),
     "lock:app": ("lock",),

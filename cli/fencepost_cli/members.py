@@ -1,6 +1,5 @@
 """`fencepost member ...` and `fencepost leader move`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
-from fencepost.status import cluster_status
+from fencepost.status import ClusterStatus, cluster_status
 from fencepost_cli.display import print_table
 from fencepost_cli.terminal import AsJson, ConfigFile, Timeout, asynchronous, print_json, say
 from fencepost_service.provision import founding, joining
@@ -56,9 +55,9 @@ async def add(
     """Make a new voter's files and admit it. It votes once it runs and has caught up."""
     files = ClusterFolder(folder or config.parent)
     async with admin.connect(config, timeout) as cluster:
-        known = [
-            member for member in (await cluster.agreed_status()).members if member.name == name
-        ]
+        found = await cluster.agreed_status()
+        _refuse_if_shared(found, f"list {name} under [members] in it, and start {name} empty")
+        known = [member for member in found.members if member.name == name]
         if known and (known[0].voting or known[0].id in [voter.id for voter in files.voters()]):
             say(f"{name} is a member already.")
             return
@@ -94,10 +93,11 @@ async def replace(
 ) -> None:
     """Give a stopped or lost voter's name to a new one with an empty data folder."""
     files = ClusterFolder(folder or config.parent)
-    if name not in files.identities():
-        raise fp.InvalidRequest(f"{files.path} has no voter named {name!r}; see `member list`")
     async with admin.connect(config, timeout) as cluster:
         found = await cluster.agreed_status()
+        _refuse_if_shared(found, f"stop {name}, empty its data folder, and start it")
+        if name not in files.identities():
+            raise fp.InvalidRequest(f"{files.path} has no voter named {name!r}; see `member list`")
         if any(voter.name == name and voter.status for voter in found.voters):
             raise fp.InvalidRequest(f"{name} is running; stop it first")
         joining.plan(files, found.newest, name, host, port)  # a mistake must not cost a voter
@@ -119,6 +119,11 @@ async def move(
         say(f"{await cluster.move_leader(to)} leads.")
 
 
+def _refuse_if_shared(found: ClusterStatus, instead: str) -> None:
+    if found.newest and found.newest.has_shared_file:
+        raise fp.InvalidRequest(f"these voters share a file, and join by themselves; {instead}")
+
+
 async def _admit(
     cluster: admin.Admin, files: ClusterFolder, name: str, host: str | None, port: int | None
 ) -> None:
@@ -129,7 +134,4 @@ async def _admit(
     assert status
     joining.write_files(files, status, voter)
     say(f"Admitted {name}. It votes once it has caught up.")
-    if os.environ.get("FENCEPOST_DEPLOYMENT") == "compose":
-        say(f"Run `docker compose run --rm init`, and then `docker compose start {name}`.")
-    else:
-        say(founding.placement(files.path, voter))
+    say(founding.placement(files.path, voter))

@@ -1,6 +1,5 @@
 """Looking at a cluster: status, capabilities and verify."""
 
-import time
 from contextlib import suppress
 from math import ceil
 from typing import Any
@@ -12,6 +11,7 @@ from fencepost import admin
 from fencepost.config import Config
 from fencepost.results import history_from_wire
 from fencepost.status import ClusterStatus, Voter, cluster_status
+from fencepost_cli import diagnosis
 from fencepost_cli.display import print_table, progress_bar
 from fencepost_cli.history import describe
 from fencepost_cli.terminal import (
@@ -26,8 +26,6 @@ from fencepost_cli.terminal import (
 
 app = typer.Typer()
 
-WARN_BEFORE_EXPIRY_S = 30 * 86400
-WARN_AT_QUOTA = 0.8
 _QUORUM_TIMEOUT_S = 3.0
 _COPIED = (
     *("role", "term", "applied_index", "disk_bytes", "disk_free_bytes"),
@@ -56,7 +54,7 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
         "voters": [_voter(voter, newest.applied_index if newest else 0) for voter in found.voters],
         "history": history,
         "sustained_rate": history.limits.sustained_rate if history else None,
-        "history_is_full": _is_full(history) if history else None,
+        "history_is_full": diagnosis.is_full(history) if history else None,
         "seconds_until_history_is_full": (
             history.room / rate if history and rate > _reclaim_rate(history) else None
         ),
@@ -64,7 +62,9 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
         "format": newest.active.formats[0] if newest else None,
         "format_switch": _format_switch(found),
         "writers_slowed_for": list(newest.slowed_for) if newest else [],
-        "warnings": _warnings(found, settings),
+        "grace_seconds": newest.grace_left_ms / 1000 if newest else None,
+        "problems": diagnosis.problems(found),
+        "warnings": diagnosis.warnings(found, settings),
     }
     if as_json:
         print_json(report)
@@ -73,7 +73,7 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
     if found.disagreement:
         raise fp.Unavailable(found.disagreement)
     if not can_commit:
-        complain("the cluster cannot commit; start a majority of its voters")
+        complain(diagnosis.why_it_cannot_commit(found))
         raise typer.Exit(1)
 
 
@@ -137,7 +137,7 @@ async def verify(config: ConfigFile, timeout: Timeout = 10, as_json: AsJson = Fa
 def _voter(voter: Voter, newest_index: int) -> dict[str, Any]:
     entry = {"name": voter.name, "address": voter.address, "reachable": bool(voter.status)}
     if (told := voter.status) is None:
-        return entry | {"applied_index": None, "problem": voter.problem}
+        return entry | {"applied_index": None, "problem": voter.problem, "empty": voter.is_empty}
     lag = max(0, newest_index - told.applied_index)
     return entry | {name: getattr(told, name) for name in _COPIED} | {"lag": lag}
 
@@ -159,73 +159,31 @@ def _format_switch(found: ClusterStatus) -> dict[str, Any] | None:
     return {"to": wanted, "waits_for": waits_for}
 
 
-def _is_full(history: fp.History) -> bool:
-    """Under manual maintenance, nothing moves on from a full epoch to a free slot."""
-    if not history.active_epoch:
-        return False
-    if (
-        history.limits.maintenance == "manual"
-        and history.active_entries >= history.limits.epoch_capacity
-    ):
-        return True
-    return history.room == 0
-
-
-def _advice_when_full(history: fp.History) -> str:
-    add_slots = (
-        f"add slots with `fencepost history resize --epochs {history.limits.epochs + 1}` or more"
-    )
-    if history.limits.maintenance == "manual":
-        return f"run `fencepost history advance`, and if no step is due, {add_slots}"
-    return f"wait for the oldest epoch's retention to pass, or {add_slots}"
-
-
 def _reclaim_rate(history: fp.History) -> float:
     return history.limits.sustained_rate if history.limits.maintenance == "auto" else 0
-
-
-def _warnings(found: ClusterStatus, settings: Config) -> list[str]:
-    expiries = {v.name: v.status.certificate_expires for v in found.voters if v.status}
-    expiries[settings.identity.name] = int(settings.expires.timestamp())
-    warnings = [
-        f"{name}'s certificate or its authority expires in {(when - time.time()) / 86400:.1f} days;"
-        " run `fencepost cert renew`, or for the authority `fencepost cert rotate-ca`"
-        for name, when in expiries.items()
-        if when < time.time() + WARN_BEFORE_EXPIRY_S
-    ]
-    warnings += [
-        f"tenant {quota.tenant}'s facts use {quota.used_bytes:,} of their quota of"
-        f" {quota.limit_bytes:,} bytes; see `fencepost fact quota`"
-        for quota in (found.newest.quotas if found.newest else ())
-        if quota.used_bytes >= WARN_AT_QUOTA * quota.limit_bytes
-    ]
-    warnings += [
-        f"{name} does not catch up even with writers slowed; check its disk and link"
-        for name in (found.newest.given_up_on if found.newest else ())
-    ]
-    return warnings
 
 
 def _print_status(report: dict[str, Any], rate: float) -> None:
     rows = []
     for voter in report["voters"]:
-        row = [voter["name"], voter["address"], voter.get("role", "unreachable")]
+        role = voter.get("role", "empty" if voter.get("empty") else "unreachable")
+        row = [voter["name"], voter["address"], role]
         if voter["reachable"]:
             used, free = voter["disk_bytes"] / 1e6, voter["disk_free_bytes"] / 1e9
             disk = f"{used:,.1f} MB, {free:,.1f} GB free"
             row += [str(voter["applied_index"]), str(voter["lag"]), disk]
         rows.append(row)
     print_table(["VOTER", "ADDRESS", "ROLE", "APPLIED", "LAG", "DISK"], rows)
-    for voter in report["voters"]:
-        if voter.get("activity"):
-            say(f"{voter['name']} is {voter['activity']}.")
+    for problem in report["problems"]:
+        say(problem)
     for name in report["writers_slowed_for"]:
         say(f"Writers are slowed until {name} has caught up.")
     if report["history"]:
         describe(report["history"])
         left = report["seconds_until_history_is_full"]
         if report["history_is_full"]:
-            say(f"History is full, so transitions fail: {_advice_when_full(report['history'])}.")
+            advice = diagnosis.advice_when_full(report["history"])
+            say(f"History is full, so transitions fail: {advice}.")
         else:
             outlook = "does not fill" if left is None else f"is full in about {ceil(left):,} s"
             say(f"At the present {rate:,.0f} a second, history {outlook}.")

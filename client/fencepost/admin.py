@@ -1,35 +1,28 @@
 """What an operator does to a cluster. All of it needs an admin's certificate."""
 
 import asyncio
-import hashlib
 import os
-import tempfile
-from collections.abc import AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from fencepost._process import clock
-from fencepost._process.syncing import append, sync_folder
 from fencepost._transport.dispatch import Dispatcher
 from fencepost.arguments import Duration, build, optional, path_of, seconds
 from fencepost.config import Config
+from fencepost.downloads import Progress, download
+from fencepost.founding import found as found
 from fencepost.results import History, Quota, Stats, history_from_wire
 from fencepost.status import ClusterStatus, Voter, channel_to, cluster_status
 from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
-from fencepost_model.formats import BACKUP_MARK
-from fencepost_model.identity import Role
+from fencepost_model.identity import Identity, Role
 from fencepost_proto import admin_pb2 as pb
 from fencepost_proto import history_pb2
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.errors_pb2 import Done
 
 DIGEST_TIMEOUT_S = 600.0
-CHUNK_TIMEOUT_S = 60.0
-"""The longest wait for the next piece of a backup. The whole takes as long as it needs."""
-SLOWEST_CHECK_BYTES_PER_S = 250_000
-"""A voter copies and checks its state before the first piece, so that wait grows with its size."""
 _POLL_S = 0.05
 
 
@@ -51,11 +44,8 @@ class Verification:
 async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> AsyncIterator["Admin"]:
     """An `Admin`, to use with `async with`. The file must hold an admin's certificate."""
     settings = Config(config)
-    if settings.identity.role is not Role.ADMIN:
-        raise PermissionDenied(
-            f"this needs the admin role, not {settings.identity.role};"
-            " use `--config DIR/admin.toml`"
-        )
+    if settings.identity:
+        _check_is_admin(settings.identity)
     dispatcher = Dispatcher(settings, lanes=3, queue=64, timeout=seconds(timeout, "timeout"))
     try:
         try:
@@ -64,9 +54,34 @@ async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> Asy
             if dispatcher.pool.is_split:  # their status says who belongs to which
                 await Admin(settings, dispatcher).agreed_status()
             raise
+        _check_is_admin(dispatcher.pool.identity)
         yield Admin(settings, dispatcher)
     finally:
         await dispatcher.close()
+
+
+async def salvage(
+    config: str | os.PathLike[str],
+    voter: str,
+    path: str | os.PathLike[str],
+    progress: Progress | None = None,
+) -> str:
+    """As `Admin.backup`, from one voter and without a quorum. It may lack the latest writes."""
+    settings, path = Config(config), path_of(path, "a backup")
+    voters = {each.name: each for each in (await cluster_status(settings)).voters}
+    if voter not in voters:
+        raise InvalidRequest(f"no voter named {voter!r} is known, only {', '.join(voters)}")
+    if not (status := voters[voter].status):
+        raise Unavailable(voters[voter].problem)
+    position = pb.Position(index=status.applied_index)
+    return await download(settings, voters[voter], position, path, progress)
+
+
+def _check_is_admin(identity: Identity) -> None:
+    if identity.role is not Role.ADMIN:
+        raise PermissionDenied(
+            f"this needs the admin role, not {identity.role}; use `--config DIR/admin.toml`"
+        )
 
 
 class Admin:
@@ -146,7 +161,7 @@ class Admin:
 
     async def revoke(self, name: str) -> None:
         """Refuse every client certificate with this name, for good."""
-        if name == self._config.identity.name:
+        if name == self._dispatcher.pool.identity.name:
             raise InvalidRequest("an admin cannot revoke itself; issue another admin first")
         if name in [member.name for member in (await self.agreed_status()).members]:
             raise InvalidRequest(f"{name} is a voter; see `fencepost member remove`")
@@ -186,9 +201,7 @@ class Admin:
         names = [voter.name for voter in voters]
         return Verification(position.index, dict(zip(names, digests, strict=True)))
 
-    async def backup(
-        self, path: str | os.PathLike[str], progress: Callable[[int, int], object] | None = None
-    ) -> str:
+    async def backup(self, path: str | os.PathLike[str], progress: Progress | None = None) -> str:
         """Save all that was committed before this call. Returns the image's SHA-256."""
         path, position = path_of(path, "a backup"), await self._checkpoint(digest=False)
         source = max(
@@ -196,31 +209,7 @@ class Admin:
         )
         if not source.status:
             raise Unavailable("no voter answers")
-        digest, promised = hashlib.sha256(), b""
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            partial = Path(folder) / path.name
-            partial.touch(0o600)
-            with partial.open("wb") as file:
-                async with channel_to(self._config, source.name, source.address) as channel:
-                    download = channel.unary_stream(
-                        "/fencepost.Voter/Backup",
-                        pb.Position.SerializeToString,
-                        pb.Chunk.FromString,
-                    )
-                    check_s = source.status.disk_bytes / SLOWEST_CHECK_BYTES_PER_S
-                    async for chunk in _unless_stalled(download(position), source.name, check_s):
-                        # One sync at the end would hold up any voter that shares the disk.
-                        await asyncio.to_thread(append, file, chunk.data)
-                        digest.update(chunk.data)
-                        promised = chunk.sha256
-                        if progress:
-                            progress(file.tell(), chunk.total_bytes)
-                if digest.digest() != promised:
-                    raise Unavailable("the backup did not arrive whole; nothing was saved")
-                await asyncio.to_thread(append, file, promised + BACKUP_MARK)
-            await asyncio.to_thread(partial.replace, path)
-        await asyncio.to_thread(sync_folder, path.parent)
-        return promised.hex()
+        return await download(self._config, source, position, path, progress)
 
     async def _checkpoint(self, digest: bool) -> pb.Position:
         return await self._ask(methods.CHECKPOINT, pb.CheckpointRequest(digest=digest), pb.Position)
@@ -239,24 +228,6 @@ class Admin:
         except Unavailable:
             return None
         return reply.sha256.hex()
-
-
-async def _unless_stalled(
-    download: AsyncIterable[pb.Chunk], source: str, check_s: float
-) -> AsyncIterator[pb.Chunk]:
-    chunks, timeout = aiter(download), CHUNK_TIMEOUT_S + check_s
-    while True:
-        try:
-            async with asyncio.timeout(timeout):
-                chunk = await anext(chunks, None)
-        except TimeoutError:
-            raise Unavailable(
-                f"{source} sent none of the backup for {timeout:.0f} s; nothing was saved"
-            ) from None
-        if chunk is None:
-            return
-        yield chunk
-        timeout = CHUNK_TIMEOUT_S
 
 
 def _fitness(voter: Voter, position: pb.Position) -> tuple[int, bool]:

@@ -93,25 +93,25 @@ def connect(
     journal_path = None if journal is None else path_of(journal, "journal")
     settings = Config(config)
     dispatcher = Dispatcher(settings, lanes, queue, seconds(timeout, "timeout"))
-    return Client(settings, dispatcher, journal_path, keyring)
+    return Client(dispatcher, journal_path, keyring)
 
 
 class Client:
     """The asyncio client. It belongs to one event loop, whose tasks may all share it."""
 
     def __init__(
-        self, config: Config, dispatcher: Dispatcher, journal: Path | None, keyring: Keyring | None
+        self, dispatcher: Dispatcher, journal: Path | None, keyring: Keyring | None
     ) -> None:
         self.recovered: list[Recovered] = []
         """The requests that the journal held at start, and what has become of each."""
-        self._config, self._dispatcher = config, dispatcher
+        self._dispatcher = dispatcher
         self._journal_path, self._keyring = journal, keyring
         self._ask = dispatcher.ask
         self._renewer = Renewer(dispatcher)
         self._executor = Executor(dispatcher, self._renewer)
         self._acquirer = Acquirer(dispatcher, self._renewer, self.prepare)
         self._holders: dict[Held, asyncio.Task[Any] | None] = {}
-        self._reader = Reader(dispatcher, config.identity.tenant, keyring)
+        self._reader = Reader(dispatcher, keyring)
 
     async def __aenter__(self) -> Self:
         if self._dispatcher.is_open:
@@ -120,7 +120,7 @@ class Client:
         try:
             await self._dispatcher.open()
             if self._journal_path:
-                await self._recover(Journal(self._journal_path, self._config.identity))
+                await self._recover(Journal(self._journal_path, self._dispatcher.pool.identity))
         except BaseException:
             await self.close()
             raise
@@ -170,7 +170,8 @@ class Client:
             raise InvalidRequest("the version is 1 or 2")
         transition = request.encode(steps)
         if keyring := self._keyring:
-            steps = tuple(seal_step(keyring, self._config.identity.tenant, step) for step in steps)
+            tenant = self._dispatcher.pool.identity.tenant
+            steps = tuple(seal_step(keyring, tenant, step) for step in steps)
             transition = request.encode(steps)
         return request.prepare(transition, steps, self._executor.epoch if version == 2 else None)
 

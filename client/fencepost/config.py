@@ -13,7 +13,14 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from fencepost.arguments import path_of
 from fencepost_model.errors import InvalidRequest, PermissionDenied
-from fencepost_model.identity import Identity, Role, check_address, check_label, server_name
+from fencepost_model.identity import (
+    Identity,
+    Role,
+    check_address,
+    check_label,
+    server_name,
+    warning_time,
+)
 from fencepost_model.limits import CONFIG_FILE_BYTES
 
 _CHANNEL_OPTIONS = (
@@ -35,6 +42,7 @@ class _TlsFiles(msgspec.Struct, forbid_unknown_fields=True):
     authority: str
     certificate: str
     key: str
+    check_host: bool = False
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -60,40 +68,49 @@ class Config:
         tls = file.tls
         self._paths = [path.parent / name for name in (tls.authority, tls.key, tls.certificate)]
         pems = [_read_setting(path, tls, name) for name in ("authority", "key", "certificate")]
-        self.identity, self.expires = self._check_certificate(pems)
+        own = self._check_certificate(pems)
+        self.identity = None if tls.check_host else _own_form(own)
+        """If the certificate is in fencepost's own form. Otherwise only the cluster knows it."""
+        if self.identity and self.identity.role is Role.VOTER:
+            raise PermissionDenied(f"{self._paths[2]} names no role that may call a cluster")
 
     def channel_to(self, voter: str, address: str) -> grpc.aio.Channel:
         """Reads the certificates afresh, so that a new lane picks up a rotation."""
         pems = [_read(path) for path in self._paths]
         # gRPC aborts the whole process on a half-written key.
         if pems != self._sound_pems or self.expires < datetime.now(UTC):
-            _, self.expires = self._check_certificate(pems)
-        credentials = grpc.ssl_channel_credentials(*pems)
-        name = ("grpc.ssl_target_name_override", server_name(self.identity.cluster, voter))
-        return grpc.aio.secure_channel(address, credentials, (*_CHANNEL_OPTIONS, name))
+            self._check_certificate(pems)
+        options: list[tuple[str, int | str]] = [*_CHANNEL_OPTIONS]
+        if self.identity:  # otherwise it is the host that we dial that is checked
+            name = server_name(self.identity.cluster, voter)
+            options.append(("grpc.ssl_target_name_override", name))
+        return grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(*pems), options)
 
-    def _check_certificate(self, pems: list[bytes]) -> tuple[Identity, datetime]:
+    def _check_certificate(self, pems: list[bytes]) -> x509.Certificate:
         """A failed handshake would not say any of this."""
         trusted_path, key_path, own_path = self._paths
-        trusted, own = _certificates(trusted_path, pems[0]), _certificates(own_path, pems[2])[0]
-        key = _private_key(key_path, pems[1])
+        trusted, chain = _certificates(trusted_path, pems[0]), _certificates(own_path, pems[2])
+        own, key = chain[0], _private_key(key_path, pems[1])
         if key.public_key() != own.public_key():
             raise InvalidRequest(f"{key_path} is not the key of {own_path}")
-        uris = [
-            uri
-            for extension in own.extensions
-            if isinstance(extension.value, x509.SubjectAlternativeName)
-            for uri in extension.value.get_values_for_type(x509.UniformResourceIdentifier)
-        ]
-        identity = Identity.from_uri(uris[0]) if len(uris) == 1 else None
-        if identity is None or identity.role is Role.VOTER:
-            raise PermissionDenied(f"{own_path} names no role that may call a cluster")
-        if all(own.issuer != authority.subject for authority in trusted):
+        if all(each.issuer != authority.subject for each in chain for authority in trusted):
             raise PermissionDenied(f"{own_path} was not issued by an authority in {trusted_path}")
         if own.not_valid_after_utc < datetime.now(UTC):
-            raise PermissionDenied(f"{own_path} has expired; run `fencepost cert renew`")
-        self._sound_pems = pems
-        return identity, own.not_valid_after_utc
+            renew = "run `fencepost cert renew`" if _own_form(own) else "have its issuer renew it"
+            raise PermissionDenied(f"{own_path} has expired; {renew}")
+        self._sound_pems, self.expires = pems, own.not_valid_after_utc
+        self.warn_from = warning_time(own.not_valid_before_utc, own.not_valid_after_utc)
+        return own
+
+
+def _own_form(certificate: x509.Certificate) -> Identity | None:
+    uris = [
+        uri
+        for extension in certificate.extensions
+        if isinstance(extension.value, x509.SubjectAlternativeName)
+        for uri in extension.value.get_values_for_type(x509.UniformResourceIdentifier)
+    ]
+    return Identity.from_uri(uris[0]) if len(uris) == 1 else None
 
 
 def _certificates(path: Path, pem: bytes) -> list[x509.Certificate]:

@@ -11,7 +11,8 @@ import grpc
 from fencepost.config import Config
 from fencepost_model.errors import PermissionDenied, Unavailable
 from fencepost_model.identity import split_address
-from fencepost_proto.admin_pb2 import Member, StatusRequest, VoterStatus
+from fencepost_proto.admin_pb2 import Member, StatusRequest
+from fencepost_proto.admin_pb2 import VoterStatus as VoterStatus
 
 STATUS_TIMEOUT_S = 2.0
 LOOKUP_TIMEOUT_S = 3.0
@@ -24,6 +25,8 @@ class Voter:
     address: str
     status: VoterStatus | None
     problem: str = ""
+    is_empty: bool = False
+    """It runs but has no data, and `problem` says what it waits for."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +126,13 @@ async def _ask(config: Config, name: str, address: str) -> Voter:
             call = channel.unary_unary(
                 "/fencepost.Voter/Status", StatusRequest.SerializeToString, VoterStatus.FromString
             )
-            return Voter(name, address, await call(StatusRequest(), timeout=_timeout_for(address)))
+            try:
+                status = await call(StatusRequest(), timeout=_timeout_for(address))
+            except grpc.aio.AioRpcError as error:
+                if error.code() is not grpc.StatusCode.FAILED_PRECONDITION:
+                    raise
+                return Voter(name, address, None, f"{name}: {error.details()}", is_empty=True)
+            return Voter(name, address, status)
     except Unavailable as error:
         return Voter(name, address, None, str(error))
 

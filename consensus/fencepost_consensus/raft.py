@@ -95,7 +95,8 @@ class Raft:
     def propose_members(self, membership: Membership) -> int:
         assert self.as_leader and self.may_change_members
         voters = {member.id for member in membership.members if member.voting}
-        assert self.me in voters and len(voters.symmetric_difference(self.members.voters)) <= 1
+        changed = voters.symmetric_difference(self.members.voters)
+        assert self.me in voters and len(changed) <= 1, "one voter changes at a time"
         self._log.append(self.as_leader.term, MEMBERSHIP + membership.SerializeToString())
         self._reread_members(self._log.last_index - 1)
         self.as_leader.track_members()

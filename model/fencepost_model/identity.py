@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from fencepost_model.errors import InvalidRequest
+from fencepost_proto.lanes_pb2 import Caller
 
 _LABEL = "[a-z0-9][a-z0-9_-]{0,62}"
 _HOST = r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|\[[0-9A-Fa-f:.]+\]"
@@ -29,6 +31,14 @@ class Identity:
     tenant: str
     """Empty for voters and admins."""
     name: str
+    """A label, or else the URI or DNS name that an identity rule matched."""
+
+    @classmethod
+    def from_wire(cls, caller: Caller) -> "Identity":
+        return cls(caller.cluster, Role(caller.role), caller.tenant, caller.name)
+
+    def to_wire(self) -> Caller:
+        return Caller(cluster=self.cluster, role=self.role, tenant=self.tenant, name=self.name)
 
     @property
     def uri(self) -> str:
@@ -44,9 +54,13 @@ class Identity:
         return identity if bool(identity.tenant) == (identity.role in TENANT_ROLES) else None
 
 
+def is_label(text: str) -> bool:
+    return bool(re.fullmatch(_LABEL, text))
+
+
 def check_label(what: str, label: str) -> None:
     """Tenants and names go into paths, URIs and file names, so they keep to a small alphabet."""
-    if not re.fullmatch(_LABEL, label):
+    if not is_label(label):
         raise InvalidRequest(
             f"a {what} is 1 to 63 lower-case letters, digits, '-' or '_', and starts with"
             " a letter or digit"
@@ -68,6 +82,15 @@ def split_address(address: str) -> tuple[str, int]:
 def server_name(cluster: str, voter: str) -> str:
     """The DNS name in a voter's certificate. Callers check it whatever address they dial."""
     return f"{voter}.{cluster}.fencepost"
+
+
+def warning_time(valid_from: datetime, valid_until: datetime) -> int:
+    """The Unix time from which a certificate should have been renewed.
+
+    Issuers of short-lived ones renew them with a third or a half of their life left.
+    """
+    notice = min(timedelta(days=30), (valid_until - valid_from) / 4)
+    return int((valid_until - notice).timestamp())
 
 
 def name_of(member_id: str) -> str:

@@ -25,5 +25,7 @@ EPOCH_CAPACITY = 100_000_000
 EPOCHS = 1024
 RECLAIM_BATCH = 65_536
 VOTERS = 7
+FOUNDING_VOTERS = (1, 3, 5)
+CERTIFICATE_NAME_BYTES = 2048  # as for a SPIFFE ID
 
 CONFIG_FILE_BYTES = 1_048_576  # a client's or a voter's file, and each PEM file that it names

@@ -1,5 +1,6 @@
 """What makes a request well formed. Clients check for a quick answer, voters before the log."""
 
+import re
 from typing import TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -221,7 +222,11 @@ def check_limits(request: TenantLimits) -> None:
 
 
 def check_revocation(request: Revocation) -> None:
-    check_label("name", request.name)
+    if not re.fullmatch(f"[!-~]{{1,{limits.CERTIFICATE_NAME_BYTES}}}", request.name):
+        raise InvalidRequest(
+            f"a certificate's name is 1 to {limits.CERTIFICATE_NAME_BYTES} ASCII characters,"
+            " with no space"
+        )
 
 
 def check_member_change(change: MemberChange) -> None:

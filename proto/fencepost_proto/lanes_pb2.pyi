@@ -88,18 +88,32 @@ class Calls(_message.Message):
     def __init__(self, tags: _Optional[_Iterable[int]] = ..., methods: _Optional[_Iterable[_Union[Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ..., takes_parts: bool = ...) -> None: ...
 
 class Replies(_message.Message):
-    __slots__ = ("tags", "replies", "notice", "part", "is_last_part")
+    __slots__ = ("tags", "replies", "notice", "part", "is_last_part", "caller")
     TAGS_FIELD_NUMBER: _ClassVar[int]
     REPLIES_FIELD_NUMBER: _ClassVar[int]
     NOTICE_FIELD_NUMBER: _ClassVar[int]
     PART_FIELD_NUMBER: _ClassVar[int]
     IS_LAST_PART_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
     tags: _containers.RepeatedScalarFieldContainer[int]
     replies: _containers.RepeatedScalarFieldContainer[bytes]
     notice: Notice
     part: bytes
     is_last_part: bool
-    def __init__(self, tags: _Optional[_Iterable[int]] = ..., replies: _Optional[_Iterable[bytes]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., part: _Optional[bytes] = ..., is_last_part: bool = ...) -> None: ...
+    caller: Caller
+    def __init__(self, tags: _Optional[_Iterable[int]] = ..., replies: _Optional[_Iterable[bytes]] = ..., notice: _Optional[_Union[Notice, _Mapping]] = ..., part: _Optional[bytes] = ..., is_last_part: bool = ..., caller: _Optional[_Union[Caller, _Mapping]] = ...) -> None: ...
+
+class Caller(_message.Message):
+    __slots__ = ("cluster", "role", "tenant", "name")
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    TENANT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    cluster: str
+    role: str
+    tenant: str
+    name: str
+    def __init__(self, cluster: _Optional[str] = ..., role: _Optional[str] = ..., tenant: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
 
 class Notice(_message.Message):
     __slots__ = ("leader", "leading", "term", "active_epoch", "voters", "lineage", "is_current")

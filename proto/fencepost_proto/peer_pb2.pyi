@@ -10,7 +10,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Hello(_message.Message):
-    __slots__ = ("id", "to", "peer_address", "lineage", "profile", "supported", "incarnations")
+    __slots__ = ("id", "to", "peer_address", "lineage", "profile", "supported", "incarnations", "cluster")
     class IncarnationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +25,7 @@ class Hello(_message.Message):
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     SUPPORTED_FIELD_NUMBER: _ClassVar[int]
     INCARNATIONS_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
     id: str
     to: str
     peer_address: str
@@ -32,7 +33,38 @@ class Hello(_message.Message):
     profile: _history_pb2.Profile
     supported: _admin_pb2.Capabilities
     incarnations: _containers.ScalarMap[str, bytes]
-    def __init__(self, id: _Optional[str] = ..., to: _Optional[str] = ..., peer_address: _Optional[str] = ..., lineage: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ...) -> None: ...
+    cluster: str
+    def __init__(self, id: _Optional[str] = ..., to: _Optional[str] = ..., peer_address: _Optional[str] = ..., lineage: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., cluster: _Optional[str] = ...) -> None: ...
+
+class JoinRequest(_message.Message):
+    __slots__ = ("hello", "listed", "ballot")
+    HELLO_FIELD_NUMBER: _ClassVar[int]
+    LISTED_FIELD_NUMBER: _ClassVar[int]
+    BALLOT_FIELD_NUMBER: _ClassVar[int]
+    hello: Hello
+    listed: _containers.RepeatedCompositeFieldContainer[_admin_pb2.Member]
+    ballot: int
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., listed: _Optional[_Iterable[_Union[_admin_pb2.Member, _Mapping]]] = ..., ballot: _Optional[int] = ...) -> None: ...
+
+class JoinReply(_message.Message):
+    __slots__ = ("name", "problem", "is_founded", "ballot", "id", "lineage", "has_place", "id_is_spent")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PROBLEM_FIELD_NUMBER: _ClassVar[int]
+    IS_FOUNDED_FIELD_NUMBER: _ClassVar[int]
+    BALLOT_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LINEAGE_FIELD_NUMBER: _ClassVar[int]
+    HAS_PLACE_FIELD_NUMBER: _ClassVar[int]
+    ID_IS_SPENT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    problem: str
+    is_founded: bool
+    ballot: int
+    id: str
+    lineage: int
+    has_place: bool
+    id_is_spent: bool
+    def __init__(self, name: _Optional[str] = ..., problem: _Optional[str] = ..., is_founded: bool = ..., ballot: _Optional[int] = ..., id: _Optional[str] = ..., lineage: _Optional[int] = ..., has_place: bool = ..., id_is_spent: bool = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ("reason", "final")
@@ -107,14 +139,16 @@ class Message(_message.Message):
     def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: bool = ..., matched: _Optional[int] = ..., unapplied_bytes: _Optional[int] = ..., is_watched: bool = ...) -> None: ...
 
 class Forwarded(_message.Message):
-    __slots__ = ("identity", "method", "request")
+    __slots__ = ("identity", "method", "request", "caller")
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
     identity: str
     method: _lanes_pb2.Method
     request: bytes
-    def __init__(self, identity: _Optional[str] = ..., method: _Optional[_Union[_lanes_pb2.Method, str]] = ..., request: _Optional[bytes] = ...) -> None: ...
+    caller: _lanes_pb2.Caller
+    def __init__(self, identity: _Optional[str] = ..., method: _Optional[_Union[_lanes_pb2.Method, str]] = ..., request: _Optional[bytes] = ..., caller: _Optional[_Union[_lanes_pb2.Caller, _Mapping]] = ...) -> None: ...
 
 class ForwardedReply(_message.Message):
     __slots__ = ("reply",)

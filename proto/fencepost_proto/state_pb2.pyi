@@ -314,6 +314,14 @@ class StoredFact(_message.Message):
     attempt: bytes
     def __init__(self, fact: _Optional[_Union[_facts_pb2.Fact, _Mapping]] = ..., attempt: _Optional[bytes] = ...) -> None: ...
 
+class Enlistment(_message.Message):
+    __slots__ = ("ballot", "id")
+    BALLOT_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ballot: int
+    id: str
+    def __init__(self, ballot: _Optional[int] = ..., id: _Optional[str] = ...) -> None: ...
+
 class Seat(_message.Message):
     __slots__ = ("cluster", "lineage", "id", "name", "incarnations", "term", "vote", "first_index", "serial", "peer_addresses")
     class IncarnationsEntry(_message.Message):

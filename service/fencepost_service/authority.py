@@ -88,8 +88,24 @@ def issue(issuer: KeyPair, identity: Identity, hosts: Sequence[str], life: timed
 
 
 def identity_of(certificate: x509.Certificate) -> Identity | None:
+    """If it is in fencepost's own form."""
     uris = _alternative_names(certificate, x509.UniformResourceIdentifier)
     return Identity.from_uri(uris[0]) if len(uris) == 1 else None
+
+
+def names_of(certificate: x509.Certificate) -> list[str]:
+    """Its URIs, and then its DNS names in lower case."""
+    hosts = [host.lower() for host in _alternative_names(certificate, x509.DNSName)]
+    return _alternative_names(certificate, x509.UniformResourceIdentifier) + hosts
+
+
+def serves_and_calls(certificate: x509.Certificate) -> bool:
+    needed = {ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH}
+    return all(
+        needed.issubset(extension.value)
+        for extension in certificate.extensions
+        if isinstance(extension.value, x509.ExtendedKeyUsage)
+    )
 
 
 def hosts_of(certificate: x509.Certificate) -> list[str]:
@@ -106,6 +122,22 @@ def issuer_among(
             continue
         return issuer
     return None
+
+
+def path_to_trust(
+    chain: Sequence[x509.Certificate], trusted: Sequence[x509.Certificate]
+) -> list[x509.Certificate] | None:
+    """From the first of `chain`, through any of the rest, to a trusted authority.
+
+    TLS has checked the path in full. This finds it again, to see whether it still stands.
+    """
+    path, rest = [chain[0]], [each for each in chain[1:] if is_authority(each)]
+    while (root := issuer_among(path[-1], trusted)) is None:
+        if (issuer := issuer_among(path[-1], rest)) is None:
+            return None
+        path.append(issuer)
+        rest.remove(issuer)
+    return [*path, root]
 
 
 def is_authority(certificate: x509.Certificate) -> bool:

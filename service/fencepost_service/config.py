@@ -1,5 +1,7 @@
-"""A voter's file."""
+"""A voter's file: its own, as `init` makes it, or one that all voters share."""
 
+import ipaddress
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,11 +11,14 @@ import msgspec
 from fencepost_model import formats
 from fencepost_model.durations import parse_duration
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.identity import check_address, name_of
-from fencepost_model.limits import CONFIG_FILE_BYTES
+from fencepost_model.identity import check_address, check_label, name_of, split_address
+from fencepost_model.limits import CONFIG_FILE_BYTES, VOTERS
 from fencepost_model.validation import check_profile
 from fencepost_proto.admin_pb2 import Capabilities, Member
 from fencepost_proto.history_pb2 import Profile
+from fencepost_service.core.identities import Rule
+
+LOG_KEEP_BYTES = 8 * 1024 * 1024
 
 
 class _Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -76,7 +81,7 @@ class VoterConfig(_Section, kw_only=True):
     data: str
     metrics: str = ""
     """Where HTTP listens; empty for nowhere."""
-    log_keep_bytes: int = 8 * 1024 * 1024
+    log_keep_bytes: int = LOG_KEEP_BYTES
     """Log kept for a voter that was away. One that missed more gets a snapshot."""
     without_features: list[str] = []
     """Features and formats not to advertise, so that an upgrade can still be rolled back."""
@@ -90,6 +95,9 @@ class VoterConfig(_Section, kw_only=True):
     @property
     def name(self) -> str:
         return name_of(self.id)
+
+    def route_to(self, member_id: str) -> str | None:
+        return self.routes.get(member_id)
 
     def addresses(self) -> dict[str, str]:
         """By the name of their setting."""
@@ -121,23 +129,148 @@ class VoterConfig(_Section, kw_only=True):
         )
 
 
-def load(path: Path) -> VoterConfig:
+class SharedConfig(VoterConfig, kw_only=True):
+    """One voter's part of a shared file. Its `id` is only its name: the data folder has the ID."""
+
+    cluster: str
+    listed: list[Member]
+    rules: list[Rule]
+
+    def route_to(self, member_id: str) -> str | None:
+        return self.routes.get(name_of(member_id))
+
+
+class ListedVoter(_Section):
+    clients: str
+    peers: str
+    metrics_port: int | None = None
+
+
+class IdentityRule(_Section):
+    match: str
+    role: str
+    tenant: str | None = None
+
+
+class SharedFile(_Section, kw_only=True, omit_defaults=True):
+    cluster: str
+    data: str
+    listen_host: str = ""
+    """Empty for every interface."""
+    log_keep_bytes: int = LOG_KEEP_BYTES
+    without_features: list[str] = []
+    members: dict[str, ListedVoter]
+    tls: TlsFiles
+    history: HistorySettings = msgspec.field(default_factory=HistorySettings)
+    identities: list[IdentityRule] = []
+
+    def config_of(self, name: str) -> SharedConfig:
+        own, host = self.members[name], bracketed(self.listen_host.strip() or _every_interface())
+        with _blaming("listen_host"):
+            check_address(f"{host}:1")
+        files = {key: _named(path, name) for key, path in msgspec.structs.asdict(self.tls).items()}
+        return SharedConfig(
+            id=name,
+            data=_named(self.data, name),
+            metrics="" if own.metrics_port is None else f"{host}:{own.metrics_port}",
+            log_keep_bytes=self.log_keep_bytes,
+            without_features=self.without_features,
+            clients=Endpoint(listen=f"{host}:{_port(own.clients)}", advertise=own.clients),
+            peers=Endpoint(listen=f"{host}:{_port(own.peers)}", advertise=own.peers),
+            tls=TlsFiles(**files),
+            history=self.history,
+            routes={other: each.peers for other, each in self.members.items() if other != name},
+            cluster=self.cluster,
+            listed=[
+                Member(name=other, client_address=each.clients, peer_address=each.peers)
+                for other, each in self.members.items()
+            ],
+            rules=self._rules(),
+        )
+
+    def check(self) -> None:
+        check_label("cluster's name", self.cluster)
+        if not 1 <= len(self.members) <= VOTERS:
+            raise InvalidRequest(f"[members] lists 1 to {VOTERS} voters")
+        used_by: dict[str, str] = {}
+        for name, voter in self.members.items():
+            check_label("voter's name", name)
+            for side, address in (("clients", voter.clients), ("peers", voter.peers)):
+                with _blaming(setting := f"members.{name}.{side}"):
+                    check_address(address)
+                    if used_by.setdefault(address.lower(), setting) != setting:
+                        raise InvalidRequest(f"{used_by[address.lower()]} has that address too")
+            if voter.metrics_port is not None and not 0 < voter.metrics_port < 65536:
+                raise InvalidRequest(f"members.{name}.metrics_port is 1 to 65535")
+
+    def _rules(self) -> list[Rule]:
+        rules = []
+        for number, rule in enumerate(self.identities, start=1):
+            with _blaming(f"rule {number} of [[identities]]"):
+                rules.append(Rule.parse(rule.match, rule.role, rule.tenant))
+        return rules
+
+
+def load(path: Path, name: str | None = None) -> VoterConfig:
+    """`name` chooses a voter from a shared file."""
+    file = read(path)
+    names = list(file.members) if isinstance(file, SharedFile) else [file.name]
+    if name is None and isinstance(file, SharedFile):
+        raise InvalidRequest(
+            f"{path} is shared by {', '.join(names)}; say which this is with --name or"
+            " FENCEPOST_NAME"
+        )
+    if name is not None and name not in names:
+        raise InvalidRequest(f"{path} has no voter named {name!r}, only {', '.join(names)}")
+    return file.config_of(name or "") if isinstance(file, SharedFile) else file
+
+
+def read(path: Path) -> VoterConfig | SharedFile:
     data = read_file(path)
     try:
-        config = msgspec.toml.decode(data.decode("utf-8-sig"), type=VoterConfig)
-        config.history.profile()
-        for setting, address in config.addresses().items():
-            with _blaming(setting):
-                check_address(address)
-        if unknown := set(config.without_features) - formats.ALL_FEATURES:
-            raise InvalidRequest(f"without_features names no feature: {sorted(unknown)}")
-        if config.log_keep_bytes < 0:
-            raise InvalidRequest("log_keep_bytes is 0 or more")
+        settings = msgspec.toml.decode(data.decode("utf-8-sig"))
+        if "members" not in settings and "cluster" not in settings:
+            return _checked(msgspec.convert(settings, VoterConfig))
+        shared = msgspec.convert(settings, SharedFile)
+        shared.check()
+        _checked(shared.config_of(next(iter(shared.members))))
     except UnicodeDecodeError:
         raise InvalidRequest(f"{path} is not UTF-8; save it as UTF-8") from None
     except (msgspec.DecodeError, InvalidRequest) as error:
         raise InvalidRequest(f"{path} is not a valid voter's file: {error}") from None
+    return shared
+
+
+def _checked(config: VoterConfig) -> VoterConfig:
+    config.history.profile()
+    for setting, address in config.addresses().items():
+        with _blaming(setting):
+            check_address(address)
+    if unknown := set(config.without_features) - formats.ALL_FEATURES:
+        raise InvalidRequest(f"without_features names no feature: {sorted(unknown)}")
+    if config.log_keep_bytes < 0:
+        raise InvalidRequest("log_keep_bytes is 0 or more")
     return config
+
+
+def bracketed(host: str) -> str:
+    """A host as an address spells it. An operator may give an IPv6 one either way."""
+    try:
+        return f"[{ipaddress.IPv6Address(host)}]"
+    except ValueError:
+        return host
+
+
+def _every_interface() -> str:
+    return "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
+
+
+def _named(path: str, name: str) -> str:
+    return path.replace("{name}", name)
+
+
+def _port(address: str) -> int:
+    return split_address(address)[1]
 
 
 def check_tls_files(path: Path, config: VoterConfig) -> None:

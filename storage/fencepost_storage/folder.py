@@ -6,8 +6,10 @@ import shutil
 from contextlib import closing, suppress
 from pathlib import Path
 
+from google.protobuf.message import DecodeError
+
 from fencepost_model import formats
-from fencepost_proto.state_pb2 import Head
+from fencepost_proto.state_pb2 import Enlistment, Head
 from fencepost_storage import database, images, log, state, witness
 from fencepost_storage.database import Damaged, StorageError
 from fencepost_storage.log import LogHeader
@@ -20,6 +22,7 @@ class Folder:
         self.path = path
         self.log_path = path / "log.db"
         self.state_path = path / "state.db"
+        self._enlistment_path = path / "enlistment"
         self.replaced_path = self.image_path("replaced")
         self._descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -33,6 +36,43 @@ class Folder:
     def found(self, header: LogHeader, head: Head) -> None:
         state.create(self.state_path, head)
         log.create(self.log_path, header, head.index, head.term, head.format)
+        database.sync_path(self.path)
+
+    @property
+    def is_empty(self) -> bool:
+        """A state that has lost its log does not count as empty: it may be the last copy."""
+        is_half_filled = self._enlistment_path.exists()
+        return not self.log_path.exists() and (is_half_filled or not self.state_path.exists())
+
+    def enlistment(self) -> Enlistment:
+        """Of an empty folder. One that is damaged counts as none, which only costs its ID."""
+        with suppress(FileNotFoundError, DecodeError):
+            return Enlistment.FromString(self._enlistment_path.read_bytes())
+        return Enlistment()
+
+    def save_enlistment(self, enlistment: Enlistment) -> None:
+        with database.blame(self._enlistment_path, Damaged):
+            (new := self.image_path("enlistment")).write_bytes(enlistment.SerializeToString())
+            database.sync_path(new)
+            new.rename(self._enlistment_path)
+            database.sync_path(self.path)
+
+    def fill(self, header: LogHeader, image: Path) -> None:
+        """Make an empty folder a member's. It stays empty until the log has its name."""
+        head, new_log = images.head_of(image), self.image_path("log")
+        self.save_enlistment(self.enlistment())
+        with database.blame(self.log_path, Damaged):
+            self.install(image)
+            database.remove(self.replaced_path)
+            database.remove(self.log_path)
+            log.create(new_log, header, head.index, head.term, head.format)
+            database.sync_path(self.path)
+            new_log.rename(self.log_path)
+            database.sync_path(self.path)
+
+    def forget_enlistment(self) -> None:
+        """Must come before a filled folder's first vote, or losing its log would revive its ID."""
+        self._enlistment_path.unlink(missing_ok=True)
         database.sync_path(self.path)
 
     def format(self) -> int:

@@ -15,7 +15,7 @@ UNIT = (ROOT / "deploy/fencepost@.service").read_text()
 
 
 def setting(name):
-    return re.findall(f"^{name}=(.*)", UNIT, re.MULTILINE)
+    return re.findall(f"^{name}=(.*)", UNIT.replace("%i", "voter-1"), re.MULTILINE)
 
 
 async def is_restarted_after_failing(cluster):

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 import fencepost as fp
-from fencepost import admin
+from fencepost import admin, downloads
 from fencepost._transport import journal
 from fencepost.config import Config
 from tests.support import create, program, until
@@ -77,7 +77,7 @@ async def test_a_journal_rewritten_as_a_rival_opens_it_keeps_one_owner(
 
 async def test_a_backups_folder_is_synced_after_the_rename(shared, tmp_path, monkeypatch):
     synced = []
-    monkeypatch.setattr(admin, "sync_folder", lambda folder: synced.extend(folder.iterdir()))
+    monkeypatch.setattr(downloads, "sync_folder", lambda folder: synced.extend(folder.iterdir()))
     async with admin.connect(shared.admin_file) as operator:
         await operator.backup(tmp_path / "backup")
     assert tmp_path / "backup" in synced

@@ -20,7 +20,8 @@ class Leader:
 
     def __init__(self):
         self.now, self.unanswered = 0.0, []
-        self.dispatcher = Dispatcher(None, lanes=1, queue=4096, timeout=10)
+        config = SimpleNamespace(identity=None)
+        self.dispatcher = Dispatcher(config, lanes=1, queue=4096, timeout=10)
         self.dispatcher.pool = SimpleNamespace(leading=self, denial="", tick=lambda *_: None)
         self.dispatcher.is_open, self.dispatcher._keep_running = True, lambda: None
 

@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 import fencepost as fp
-from fencepost import admin
+from fencepost import admin, downloads
 from fencepost_bench import proxy
 from fencepost_proto.admin_pb2 import Chunk
 from fencepost_service import config
@@ -101,9 +101,11 @@ async def test_a_backup_fails_if_it_stalls_but_not_if_it_is_slow(
     source = grpc.aio.server(handlers=[service])
     address = f"127.0.0.1:{source.add_insecure_port('127.0.0.1:0')}"
     direct = [("grpc.enable_http_proxy", 0)]
-    monkeypatch.setattr(admin, "channel_to", lambda *_: grpc.aio.insecure_channel(address, direct))
-    monkeypatch.setattr(admin, "CHUNK_TIMEOUT_S", 10 * pause_s)
-    monkeypatch.setattr(admin, "SLOWEST_CHECK_BYTES_PER_S", 1e12)
+    monkeypatch.setattr(
+        downloads, "channel_to", lambda *_: grpc.aio.insecure_channel(address, direct)
+    )
+    monkeypatch.setattr(downloads, "CHUNK_TIMEOUT_S", 10 * pause_s)
+    monkeypatch.setattr(downloads, "SLOWEST_CHECK_BYTES_PER_S", 1e12)
     await source.start()
     try:
         async with admin.connect(shared.admin_file) as operator:

@@ -49,7 +49,7 @@ async def test_leaves_and_the_authority_rotate_with_no_restart(launch, tmp_path)
         cluster.folder, tmp_path / "stale", ignore=shutil.ignore_patterns("data")
     )
     async with checked_load(cluster.client_file) as load, fp.connect(stale / "client.toml") as old:
-        await cli("cert", "renew", cluster.folder, "--valid-for", "10d")
+        await cli("cert", "renew", cluster.folder, "--valid-for", "15m")  # valid from an hour ago
         await until(lambda: all("reloaded" in cluster.log(name) for name in cluster.names))
         assert len((await cli_json("status", config=cluster.client_file))["warnings"]) == 4
         await load.goes_on()

@@ -23,7 +23,7 @@ from fencepost_storage.folder import Folder
 from fencepost_storage.log import LogHeader
 from tests.forking import founded, run_here
 from tests.storage.copying import copy_state
-from tests.support import ROOT, cli, create, run, until
+from tests.support import cli, create, until
 
 
 async def fencepost(*arguments):
@@ -246,23 +246,3 @@ async def test_an_old_folder_stops_even_if_the_cluster_has_shrunk_since(launch, 
     await remove_and_restore("voter-2")
     shutil.copy(cluster.folder / "voter-3.removed", cluster.folder / "voter-3.toml")
     await stops_with_its_old_folder("voter-3", "was removed")
-
-
-@pytest.mark.skipif(not shutil.which("flock"), reason="needs util-linux")
-async def test_the_compose_init_never_swaps_a_running_voters_folder(stopped, tmp_path):
-    script = (ROOT / "deploy/found.sh").read_text().replace("chown", "true")
-    for mount in ("/authority", "/access"):
-        script = script.replace(mount, f"{tmp_path}{mount}")
-    for before in ('"', "="):
-        script = script.replace(f"{before}/$voter", f"{before}{tmp_path}/$voter")
-    folder = shutil.copytree(stopped.folder, tmp_path / "authority/cluster")
-    await run("sh", "-c", script)
-    await fencepost("restore", stopped.backup, folder)
-
-    before = contents(tmp_path)
-    with closing(Folder(data := tmp_path / "voter-2/voter-2/data")):
-        assert "voter-2 is running" in (await run("sh", "-c", script, status=1)).err
-    assert contents(tmp_path) == before
-    await run("sh", "-c", script)
-    assert images.head_of(data / "state.db").lineage
-    assert len(list(tmp_path.glob("voter-?/voter-?/data-before-*/log.db"))) == 3

@@ -13,7 +13,8 @@ import grpc
 from fencepost._process import clock
 from fencepost._transport.lane import Lane
 from fencepost.config import Config
-from fencepost_model.errors import FencepostError
+from fencepost_model.errors import FencepostError, Unavailable
+from fencepost_model.identity import Identity
 from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
 
 REOPEN_S = 0.1
@@ -44,6 +45,7 @@ class Pool:
         self.denial = ""
         """Why the cluster refuses our certificate, if it does."""
         self._config, self._size, self._traffic = config, size, traffic
+        self._identity = config.identity
         self._lanes: list[Lane] = []
         self._trusted: dict[Lane, Notice] = {}
         self._newest: Notice | None = None
@@ -54,6 +56,13 @@ class Pool:
         self._wanted = ""
         self._search_at = 0.0
         self._setup_s = SETUP_S[0]
+
+    @property
+    def identity(self) -> Identity:
+        """Who we are to the cluster. For anyone else's certificate, the first lane says so."""
+        if self._identity is None:
+            raise Unavailable("the client has not connected yet, so it does not know its tenant")
+        return self._identity
 
     @property
     def open_lanes(self) -> list[Lane]:
@@ -141,6 +150,8 @@ class Pool:
         if frame.HasField("notice"):
             if lane.notice is None:
                 self.setups += 1
+                if self._identity is None:
+                    self._identity = Identity.from_wire(frame.caller)
                 self.denial = ""
                 self._setup_s = _longer_than(clock.now() - lane.began)
             lane.notice = frame.notice

@@ -19,8 +19,8 @@ _make_record, _make_event = maker_of(Record), maker_of(Event)
 
 
 class Reader:
-    def __init__(self, dispatcher: Dispatcher, tenant: str, keyring: Keyring | None) -> None:
-        self.dispatcher, self._tenant, self._keyring = dispatcher, tenant, keyring
+    def __init__(self, dispatcher: Dispatcher, keyring: Keyring | None) -> None:
+        self.dispatcher, self._keyring = dispatcher, keyring
         self._revisions = RevisionReader(dispatcher)
 
     async def records_page(self, prefix: str, owner: str | None, after: str) -> Page:
@@ -34,7 +34,7 @@ class Reader:
     def record(self, wire: pb.Record, key: str | None = None) -> Record:
         key, payload = key or wire.key, wire.payload
         if self._keyring:
-            payload = self._keyring.open(self._tenant, key, payload)
+            payload = self._keyring.open(self.dispatcher.pool.identity.tenant, key, payload)
         time_left = wire.time_left_ms / 1000 or None
         return _make_record(
             key,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from fencepost_consensus.raft import Raft
 from fencepost_model import lifecycle
-from fencepost_model.identity import name_of
+from fencepost_model.identity import Identity, name_of
 from fencepost_proto.peer_pb2 import Frame, Hello, Refusal
 from fencepost_proto.state_pb2 import Head
 from fencepost_service.core.settings import Settings
@@ -27,7 +27,17 @@ def hello(header: LogHeader, settings: Settings, to: str) -> Hello:
         profile=settings.profile,
         supported=settings.supported,
         incarnations=header.incarnations,
+        cluster=header.cluster,
     )
+
+
+def impostor(theirs: Hello, caller: Identity, settings: Settings) -> str:
+    """Why the caller is not the voter of this cluster that it claims to be. Empty if it is."""
+    if not settings.identities.may_be_voter(caller, name_of(theirs.id)):
+        return "the voter's ID does not match its certificate"
+    if theirs.cluster not in ("", caller.cluster):
+        return f"{name_of(theirs.id)} is of the cluster {theirs.cluster}, not {caller.cluster}"
+    return ""
 
 
 class Handshakes:
@@ -38,10 +48,21 @@ class Handshakes:
     def hello(self, to: str) -> Hello:
         return hello(self._log.header, self._settings, to)
 
-    def check(self, theirs: Hello, certified_name: str) -> Refusal | None:
+    def check_caller(self, theirs: Hello, caller: Identity) -> Refusal | None:
+        if reason := impostor(theirs, caller, self._settings):
+            return Refusal(reason=reason)
+        return self._accept(theirs)
+
+    def check_dialled(self, theirs: Hello, peer: str) -> Refusal | None:
+        """Voters that share a certificate could answer in each other's place."""
+        if name_of(theirs.id) != name_of(peer):
+            return Refusal(reason=f"{name_of(theirs.id)} answers at that address")
+        return self._accept(theirs)
+
+    def _accept(self, theirs: Hello) -> Refusal | None:
         """An accepted peer tells us which data folder each voter ran with, and we pass that on."""
-        if name_of(theirs.id) != certified_name or theirs.id == self._raft.me:
-            return Refusal(reason="the voter's ID does not match its certificate")
+        if theirs.id == self._raft.me:
+            return Refusal(reason="the voter has dialled itself")
         if refusal := self._objection(theirs):
             return refusal
         known = self._log.header.incarnations
@@ -52,11 +73,16 @@ class Handshakes:
 
     def on_answer(self, peer: str, answer: Frame) -> None:
         """Raises RefusedByCluster once the refusals are enough."""
+        if answer.hello.cluster not in ("", self._log.header.cluster):
+            return
         self._answers[peer] = answer
         if answer.HasField("refusal") and (
             self._is_proof(answer) or self._leave_no_quorum() or self._most_have_another_profile()
         ):
-            raise RefusedByCluster(f"refused by {name_of(peer)}: {answer.refusal.reason}")
+            reason = f"refused by {name_of(peer)}: {answer.refusal.reason}"
+            if self._settings.listed and answer.refusal == _removal(self._log.header.name):
+                reason += "; to have it join as a new member, empty its data folder"
+            raise RefusedByCluster(reason)
 
     def on_silence(self, peer: str) -> None:
         """A peer that is gone may come back repaired, so its last answer no longer counts."""
@@ -77,13 +103,14 @@ class Handshakes:
         if theirs.lineage != header.lineage:
             is_older = theirs.lineage < header.lineage
             reason = f"{name if is_older else header.name}'s data folder is from before a restore"
-            return Refusal(reason=f"{reason}; give it its restored folder", final=is_older)
+            advice = "empty it" if self._settings.listed else "give it its restored folder"
+            return Refusal(reason=f"{reason}; {advice}", final=is_older)
         if theirs.to not in ("", header.id):
             return Refusal(reason=f"{theirs.to!r} has been replaced at this address")
         incarnation = theirs.incarnations.get(theirs.id)
         if header.incarnations.get(theirs.id, incarnation) != incarnation:
             reason = f"{name} has run before, with another copy of its data folder"
-            return Refusal(reason=f"{reason}; run `fencepost member replace {name}`", final=True)
+            return Refusal(reason=f"{reason}; {self._settings.how_to_replace(name)}", final=True)
         if differences := lifecycle.differences(self._settings.profile, theirs.profile):
             reason = f"{name}'s [history] profile differs from {header.name}'s: {differences}"
             return Refusal(reason=reason, final=bool(head.lifecycle.active.epoch))

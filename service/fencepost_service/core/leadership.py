@@ -7,10 +7,13 @@ from google.protobuf.message import Message
 from fencepost_consensus.leader import Leader
 from fencepost_consensus.raft import Raft
 from fencepost_model.errors import Failure
+from fencepost_model.identity import name_of
 from fencepost_model.methods import Route
 from fencepost_model.store import Change
-from fencepost_proto.admin_pb2 import Capabilities
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto.admin_pb2 import Capabilities, Member
 from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS, RELEASE, TAKE_TURN
+from fencepost_proto.peer_pb2 import JoinRequest
 from fencepost_service.core.calls import OVERLOADED, Call
 from fencepost_service.core.catch_up import CatchUp
 from fencepost_service.core.maintenance import Maintenance
@@ -37,11 +40,15 @@ class Leadership:
         self.leader = leader
         self.catch_up = CatchUp(leader, log, settings, now)
         self.members = MemberChanges(raft, leader)
-        self._raft, self._state, self._now = raft, state, now
+        self._raft, self._state, self._settings, self._now = raft, state, settings, now
         self._writes = Writes(raft, self.catch_up, now)
         self._reads = Reads(leader, state, watches)
         self._maintenance = Maintenance(state, self._writes.queue, settings.profile)
         self._is_handing_over = False
+
+    @property
+    def waiter_count(self) -> int:
+        return self._reads.turns.waiter_count
 
     def serves_for(self, leader: Leader | None) -> bool:
         """True while that is our term, once the state holds all that earlier leaders committed."""
@@ -54,6 +61,19 @@ class Leadership:
             self._reads.turns.take(call)
         elif not (self._writes if route is Route.LOG else self._reads).queue.offer(call):
             call.reply(OVERLOADED)
+
+    def admit_empty_voter(self, request: JoinRequest, now: float) -> str:
+        """Returns what stands in the way, if anything does."""
+        if not self._settings.listed:
+            return "its file is not a shared one, so only `fencepost member` adds members"
+        name = name_of(request.hello.id)
+        new = next((member for member in request.listed if member.name == name), Member())
+        new.id = request.hello.id
+        try:
+            self.members.rejoin(new, now)
+        except Failure as failure:
+            return "" if failure.error.code == errors.OVERLOADED else failure.error.message
+        return ""
 
     def applied(self, index: int, replies: list[bytes], events: list[Change]) -> None:
         self._writes.applied(index, replies)

@@ -1,5 +1,6 @@
 """The leader's part in changing who votes and who leads."""
 
+import math
 from collections.abc import Container
 
 from fencepost_consensus.leader import Leader
@@ -27,7 +28,7 @@ class MemberChanges:
         self.successor = ""
         self._handover_until = 0.0
         self._successor_was_told = False
-        self._leaving, self._check_round, self._checked_at = "", 0, 0.0
+        self._checks: dict[str, tuple[int, float]] = {}  # by who leaves: a round, and its time
 
     def change(self, change: MemberChange, now: float) -> MembershipReply:
         """Asks for a retry until the change has committed, so repeating a call is harmless."""
@@ -51,6 +52,29 @@ class MemberChanges:
             return MembershipReply(membership=membership)
         self._raft.propose_members(membership)
         raise _not_yet()
+
+    def rejoin(self, new: Member, now: float) -> None:
+        """Admits an empty voter as a learner, in place of the member that has its name, if any.
+
+        To Raft the old member is just one that has died, so nothing that it promised is broken.
+        """
+        if not self._raft.may_change_members or self.successor:
+            raise _not_yet()
+        membership = self._copy()
+        old = next((member for member in membership.members if member.name == new.name), None)
+        if old and old.id == new.id:
+            return
+        if old:
+            if old.id in self._leader.reachable():
+                raise fail(errors.INVALID_REQUEST, f"another {new.name} answers the leader")
+            self._check_quorum_without(old.id, now)
+            membership.members.remove(old)
+            membership.removed.append(old.id)
+        if problem := _clash(new, membership):
+            raise fail(errors.INVALID_REQUEST, problem)
+        membership.members.add().CopyFrom(new)
+        membership.members[-1].voting = False
+        self._raft.propose_members(membership)
 
     def move(self, choice: LeaderChoice, now: float) -> LeaderChoice:
         me, reachable = self._raft.me, self._leader.reachable()
@@ -96,13 +120,13 @@ class MemberChanges:
 
     def _check_quorum_without(self, leaving: str, now: float) -> None:
         """By a fresh round of heartbeats: a voter heard a moment ago may just have died."""
-        if now > self._checked_at + 2 * QUORUM_CHECK_S or leaving != self._leaving:
-            self._check_round, self._checked_at = self._leader.request_round(), now
-            self._leaving = leaving
+        round_, began = self._checks.get(leaving, (0, -math.inf))
+        if now > began + 2 * QUORUM_CHECK_S:
+            round_, began = self._checks[leaving] = self._leader.request_round(), now
         staying = set(self._raft.members.voters) - {leaving}
-        reachable = staying & self._leader.who_answered(self._check_round)
+        reachable = staying & self._leader.who_answered(round_)
         if 2 * len(reachable) <= len(staying):
-            if now < self._checked_at + QUORUM_CHECK_S:
+            if now < began + QUORUM_CHECK_S:
                 raise _not_yet()
             raise fail(
                 errors.INVALID_REQUEST,
@@ -117,19 +141,26 @@ class MemberChanges:
 
 
 def objection_to(new: Member, membership: Membership) -> str:
-    problem = ""
-    if new.id in membership.removed:
-        problem = "that voter was removed, and cannot come back; add it afresh"
-    elif len(membership.members) >= VOTERS:
-        problem = f"a cluster has at most {VOTERS} voters"
+    """To a member that an admin adds."""
+    if problem := _clash(new, membership):
+        return problem
+    for member in membership.members:
+        if not member.voting:
+            return f"one change at a time: {member.name} is still joining; start or remove it"
+    return ""
+
+
+def _clash(new: Member, membership: Membership) -> str:
     for member in membership.members:
         if member.name == new.name:
-            problem = f"{new.name} is a member already; see `fencepost member replace`"
-        elif {member.client_address, member.peer_address} & {new.client_address, new.peer_address}:
-            problem = f"{member.name} has that address already"
-        elif not member.voting:
-            problem = f"one change at a time: {member.name} is still joining; start or remove it"
-    return problem
+            return f"{new.name} is a member already; see `fencepost member replace`"
+        if {member.client_address, member.peer_address} & {new.client_address, new.peer_address}:
+            return f"{member.name} has that address already"
+    if new.id in membership.removed:
+        return "that voter was removed, and cannot come back; add it afresh"
+    if len(membership.members) >= VOTERS:
+        return f"a cluster has at most {VOTERS} voters"
+    return ""
 
 
 def _not_yet() -> Failure:

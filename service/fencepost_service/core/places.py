@@ -10,6 +10,10 @@ class Places:
         self._free = most
         self._taken: Counter[str] = Counter()
 
+    @property
+    def taken(self) -> int:
+        return self._taken.total()
+
     def take(self, tenant: str) -> bool:
         if self._taken[tenant] >= self._free:
             return False

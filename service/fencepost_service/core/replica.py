@@ -13,7 +13,7 @@ from fencepost_consensus.log import COMMANDS, MEMBERSHIP
 from fencepost_consensus.raft import Raft
 from fencepost_model import formats, lifecycle, limits, machine, methods
 from fencepost_model.errors import Failure, FencepostError, fail
-from fencepost_model.identity import name_of
+from fencepost_model.identity import Identity, Role, name_of
 from fencepost_proto.admin_pb2 import (
     Capabilities,
     CheckpointRequest,
@@ -21,10 +21,13 @@ from fencepost_proto.admin_pb2 import (
     Membership,
     VoterStatus,
 )
-from fencepost_proto.lanes_pb2 import ACTIVATE, CHECKPOINT, Notice
-from fencepost_proto.peer_pb2 import Message
+from fencepost_proto.lanes_pb2 import ACTIVATE, CHECKPOINT, REVOKE, Notice
+from fencepost_proto.peer_pb2 import JoinReply, JoinRequest, Message
 from fencepost_proto.state_pb2 import Batch, Head
+from fencepost_service.core import admin_log
 from fencepost_service.core.calls import NOT_LEADER, Call, Caller
+from fencepost_service.core.census import Census
+from fencepost_service.core.empty import NO_LEADER
 from fencepost_service.core.handshake import Handshakes
 from fencepost_service.core.lag import Lag
 from fencepost_service.core.leadership import Leadership
@@ -50,6 +53,8 @@ APPLY_PAUSE_S = 0.03
 READY_LAG_ENTRIES = 100
 STALE_S = 1.0
 """A follower that is this far behind tells its clients to watch elsewhere."""
+
+_ADMIN = Role.ADMIN
 
 
 class Sync(NamedTuple):
@@ -89,6 +94,8 @@ class Replica:
         self._flush_at = self._synced_at = self._apply_at = 0.0
         self._synced_changes = 0
         self._is_trimming = False
+        self._members_applied_at = head.index
+        self.census = Census()
         self._leader_commit = 0  # as last heard, and good only for saying how far behind we are
 
     # What it knows
@@ -115,9 +122,10 @@ class Replica:
 
     @property
     def is_ready(self) -> bool:
-        """It has a leader, has caught up, and has checked its state."""
+        """It votes, has a leader, has caught up, and has checked its state."""
+        votes = self.id in self._raft.members.voters
         is_caught_up = not (self._raft.snapshot_wanted or self.entries_behind)
-        return bool(self.leader) and is_caught_up and self._state.is_checked
+        return votes and bool(self.leader) and is_caught_up and self._state.is_checked
 
     @property
     def entries_behind(self) -> int:
@@ -138,6 +146,18 @@ class Replica:
     def saved_index(self) -> int:
         return self._state.durable_index
 
+    @property
+    def watch_count(self) -> int:
+        return self._watches.count
+
+    @property
+    def waiter_count(self) -> int:
+        return self._leadership.waiter_count if self._leadership else 0
+
+    def count_slice(self) -> bool:
+        """Takes the census a step further. True if that ends a pass."""
+        return self.census.count_slice(self._state)
+
     def notice(self) -> Notice:
         """For clients. It is the same object until something in it changes."""
         epoch, term = self.head.lifecycle.active.epoch, self._log.term
@@ -145,13 +165,14 @@ class Replica:
         sources = self.leader, is_serving, is_current, term, epoch, self._raft.members.index
         if sources != self._notice_of:
             self._notice_of = sources
+            members = self._settings.with_listed_addresses(self.members).members
             self._notice = Notice(
                 leader=name_of(self.leader),
                 leading=is_serving,
                 is_current=is_current,
                 term=term,
                 active_epoch=epoch,
-                voters={member.name: member.client_address for member in self.members.members},
+                voters={member.name: member.client_address for member in members},
                 lineage=self.head.lineage,
             )
         return self._notice
@@ -168,7 +189,7 @@ class Replica:
             applied_index=head.index,
             revision=head.revision,
             lineage=head.lineage,
-            membership=self.members,
+            membership=self._settings.with_listed_addresses(self.members),
             history=lifecycle.describe(head),
             supported=self._settings.supported,
             newest_format=formats.FORMAT,
@@ -176,6 +197,8 @@ class Replica:
             blocking_obligations=head.blocking_obligations,
             slowed_for=map(name_of, catch_up.slowed_for if catch_up else ()),
             given_up_on=map(name_of, catch_up.given_up_on if catch_up else ()),
+            grace_left_ms=max(0, head.grace_until_us - head.now_us) // 1000,
+            has_shared_file=bool(self._settings.listed),
         )
 
     # Calls and messages
@@ -187,12 +210,16 @@ class Replica:
             # Only a leader knows what is active.
             features = self._features if leadership else formats.ALL_FEATURES
             route, request, work = methods.admit(method, data, caller.identity.role, features)
+            if method == REVOKE:
+                self._settings.identities.check_revocable(request.name)
         except FencepostError as error:
             caller.reply(tag, fail(error.code, str(error)).reply())
             return limits.STEPS  # the fault may have been in the last
         if route is methods.Route.VOTER:
             self._watches.accept(Call(caller, tag, method, data, request))
         elif leadership:
+            if caller.identity.role is _ADMIN:
+                caller = admin_log.logged(caller, method, request)
             kept = None if route is methods.Route.LOG else request
             leadership.accept(route, Call(caller, tag, method, data, kept, work))
         else:
@@ -202,6 +229,23 @@ class Replica:
     def forget(self, caller: Caller) -> None:
         """Ends the subscriptions of a caller that has gone."""
         self._watches.forget(caller)
+
+    def answer_empty_voter(self, request: JoinRequest, caller: Identity, now: float) -> JoinReply:
+        """A leader also takes the next step towards admitting it. See `empty.py`."""
+        head, hello = self.head, request.hello
+        reply = JoinReply(name=name_of(self.id), lineage=head.lineage)
+        reply.is_founded = hello.cluster == head.cluster
+        reply.id_is_spent = hello.id in (*head.membership.removed, *self._log.header.incarnations)
+        hello.lineage = head.lineage  # it has none yet
+        if refusal := self.handshakes.check_caller(hello, caller):
+            reply.problem = refusal.reason
+        elif hello.id in [member.id for member in head.membership.members]:
+            reply.has_place = self.saved_index >= self._members_applied_at
+        elif self._leadership and self.is_serving and not reply.id_is_spent:
+            reply.problem = self._leadership.admit_empty_voter(request, now)
+        elif not self.leader:
+            reply.problem = NO_LEADER
+        return reply
 
     def on_linked(self, peer: str, supported: Capabilities) -> None:
         self._supported[peer] = supported
@@ -362,6 +406,8 @@ class Replica:
             head.term, body = self._log.term_at(head.index) or 0, self._log.body(head.index)
             if body[:1] == MEMBERSHIP:
                 head.membership.ParseFromString(body[1:])
+                # Saved at once, since an empty voter may be waiting for a snapshot that has it.
+                self._members_applied_at, self._wants_flush = head.index, True
             elif body[:1] == COMMANDS:
                 self._apply(Batch.FromString(body[1:]))
             size += ENTRY_OVERHEAD_BYTES + len(body)

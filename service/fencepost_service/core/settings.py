@@ -1,12 +1,14 @@
 """What the core takes from a voter's file."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from fencepost_model import formats, lifecycle
 from fencepost_model.errors import InvalidRequest
-from fencepost_proto.admin_pb2 import Capabilities
+from fencepost_proto.admin_pb2 import Capabilities, Member, Membership
 from fencepost_proto.history_pb2 import Profile
 from fencepost_proto.state_pb2 import Head
+from fencepost_service.core.identities import Identities
 
 
 @dataclass(frozen=True)
@@ -15,11 +17,31 @@ class Settings:
     supported: Capabilities
     log_keep_bytes: int
     peer_address: str = ""
+    identities: Identities = field(default_factory=Identities)
+    listed: Sequence[Member] = ()
+    """The voters in a shared file, without IDs. Their addresses win over the recorded ones."""
     flush_s: float = 4.0
     pinned_log_bytes: int = 256 * 1024 * 1024
     """The most log that a leader keeps for followers, unless its state is very large."""
     slowed_bytes_per_s: float = 24 * 1024 * 1024
     """What writers are held to when a follower has just fallen far behind. It falls from there."""
+
+    def with_listed_addresses(self, membership: Membership) -> Membership:
+        listed = {member.name: member for member in self.listed}
+        copy = Membership(members=membership.members, removed=membership.removed)
+        for member in copy.members:
+            if found := listed.get(member.name):
+                member.client_address, member.peer_address = (
+                    found.client_address,
+                    found.peer_address,
+                )
+        return copy
+
+    def how_to_replace(self, name: str) -> str:
+        """For a voter that may have forgotten what it promised."""
+        if self.listed:
+            return f"empty {name}'s data folder, and it joins as a new member"
+        return f"run `fencepost member replace {name}`"
 
     def check_format(self, format_: int) -> None:
         formats.require_format(format_, "the state")

@@ -69,6 +69,10 @@ class Turns:
         for line in self._lines:
             yield from (waiter.call for waiter in line.waiters.values() if waiter.call)
 
+    @property
+    def waiter_count(self) -> int:
+        return self._places.taken
+
     def may_take_at_once(self, request: TurnRequest) -> bool:
         """Without a read's barrier, which a waiter passed when it got its ticket."""
         is_cheap = not request.slots or request.leave

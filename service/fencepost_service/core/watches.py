@@ -58,6 +58,10 @@ class Watches:
         self._published_bytes = state.head.event_bytes
 
     @property
+    def count(self) -> int:
+        return self._places.taken
+
+    @property
     def has_subscriptions(self) -> bool:
         return bool(self._subscriptions)
 

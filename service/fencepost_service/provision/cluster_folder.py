@@ -14,11 +14,13 @@ from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import TENANT_ROLES, Identity, Role, check_label
 from fencepost_service import authority, config
 from fencepost_service.authority import KeyPair
-from fencepost_service.config import TlsFiles, VoterConfig
+from fencepost_service.config import SharedFile, TlsFiles, VoterConfig
 from fencepost_service.provision import trial_handshake
 
 AUTHORITY = "ca"
 NEXT_AUTHORITY = "ca/next"
+SHARED = "voters"
+"""The name of the file that all voters share, if they do. Their own files then count no more."""
 REVOCATIONS = "revoked.txt"
 """One name a line. A restore reads it, since the voters' data may be elsewhere, or lost."""
 
@@ -51,6 +53,14 @@ class ClusterFolder:
         """Where a voter's file goes when it leaves the cluster."""
         return self.path / f"{name}.removed"
 
+    @property
+    def is_shared(self) -> bool:
+        file = self.file_of(SHARED)
+        return file.exists() and not (self.path / SHARED).exists()  # a client may have that name
+
+    def serve_arguments(self, name: str) -> tuple[Path, str]:
+        return self.file_of(SHARED if self.is_shared else name), f"--name={name}"
+
     def has_authority(self) -> bool:
         return (self.path / AUTHORITY).is_dir()
 
@@ -65,6 +75,8 @@ class ClusterFolder:
             os.fsync(file)
 
     def voters(self) -> list[VoterConfig]:
+        if self.is_shared and isinstance(file := config.read(self.file_of(SHARED)), SharedFile):
+            return [file.config_of(name) for name in file.members]
         files = [
             self.file_of(name)
             for name, (identity, _) in self.identities().items()
@@ -82,7 +94,8 @@ class ClusterFolder:
         if role in TENANT_ROLES:
             check_label("tenant", tenant)
         identity = Identity(self.cluster, role, tenant, name)
-        if (self.path / name).exists() and self.identities().get(name, (None,))[0] != identity:
+        is_taken = (self.path / name).exists() or (name == SHARED and self.is_shared)
+        if is_taken and self.identities().get(name, (None,))[0] != identity:
             raise InvalidRequest(f"the name {name!r} is taken in {self.path}; choose another")
         self.issue(identity, (), life)
         if not self.file_of(name).exists():
@@ -95,6 +108,11 @@ class ClusterFolder:
 
     def write_voter(self, voter: VoterConfig) -> None:
         replace_file(self.file_of(voter.name), msgspec.toml.encode(voter))
+
+    def write_shared(self, file: SharedFile) -> None:
+        if (self.path / SHARED).exists():
+            raise InvalidRequest(f"the name {SHARED!r} is taken in {self.path}; rename its files")
+        replace_file(self.file_of(SHARED), msgspec.toml.encode(file))
 
     def issue(self, identity: Identity, hosts: Sequence[str], life: timedelta) -> None:
         check_life(life)

@@ -22,7 +22,15 @@ from fencepost_model.identity import (
 )
 from fencepost_proto.admin_pb2 import Membership
 from fencepost_service import authority
-from fencepost_service.config import Endpoint, HistorySettings, VoterConfig
+from fencepost_service.config import (
+    Endpoint,
+    HistorySettings,
+    ListedVoter,
+    SharedFile,
+    VoterConfig,
+    bracketed,
+)
+from fencepost_service.core.founding import check_size
 from fencepost_service.provision import trial_handshake
 from fencepost_service.provision.cluster_folder import (
     AUTHORITY,
@@ -46,7 +54,9 @@ def found(
     history: HistorySettings,
     own_authority: authority.KeyPair | None,
     life: timedelta,
+    is_shared: bool = False,
 ) -> list[VoterConfig]:
+    """Voters that share a file get no data folders: `fencepost found` fills those."""
     history.profile()
     check_size(len(hosts))
     if len(client_hosts) != len(hosts):
@@ -70,15 +80,43 @@ def found(
     folder.trust(issuer.certificate_pem())
     membership = Membership(members=[voter.member() for voter in voters])
     for voter in voters:
-        write_files(folder, name, 0, voter, membership, life)
+        if is_shared:
+            folder.issue(Identity(name, Role.VOTER, "", voter.name), hosts_of(voter), life)
+        else:
+            write_files(folder, name, 0, voter, membership, life)
+    if is_shared:
+        folder.write_shared(shared_file(name, voters))
     for caller in callers:
         folder.issue_caller(caller.name, caller.role, caller.tenant, life)
     return voters
 
 
-def check_size(voters: int) -> None:
-    if voters not in (1, 3, 5):
-        raise InvalidRequest(f"a cluster is founded with 1, 3 or 5 voters, not {voters}")
+def share(folder: ClusterFolder) -> None:
+    """Give a cluster that `init` made one file for all voters. Their data folders fit it."""
+    if not folder.is_shared:
+        folder.write_shared(shared_file(folder.cluster, folder.voters()))
+
+
+def shared_file(cluster_name: str, voters: Sequence[VoterConfig]) -> SharedFile:
+    bound = {split_address(voter.peers.listen)[0] for voter in voters}
+    is_local = len(bound) == 1 and is_loopback(min(bound))
+    return SharedFile(
+        cluster=cluster_name,
+        data="{name}/data",
+        listen_host=min(bound) if is_local else "",
+        log_keep_bytes=max(voter.log_keep_bytes for voter in voters),
+        without_features=sorted({name for voter in voters for name in voter.without_features}),
+        members={
+            voter.name: ListedVoter(
+                clients=voter.clients.advertise,
+                peers=voter.peers.advertise,
+                metrics_port=split_address(voter.metrics)[1] if voter.metrics else None,
+            )
+            for voter in voters
+        },
+        tls=tls_files("{name}"),
+        history=voters[0].history,
+    )
 
 
 def sustained_rate(history: HistorySettings) -> float:
@@ -158,14 +196,6 @@ def write_files(
 
 def hosts_of(voter: VoterConfig) -> list[str]:
     return [split_address(endpoint.advertise)[0] for endpoint in (voter.clients, voter.peers)]
-
-
-def bracketed(host: str) -> str:
-    """A host as an address spells it. An operator may give an IPv6 one either way."""
-    try:
-        return f"[{ipaddress.IPv6Address(host)}]"
-    except ValueError:
-        return host
 
 
 def _is_ipv6(host: str) -> bool:

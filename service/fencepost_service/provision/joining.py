@@ -35,7 +35,7 @@ def plan(
         client_host = None
         if before:
             old_client_host, old_host = founding.hosts_of(before)
-            host = founding.bracketed(host or old_host)
+            host = config.bracketed(host or old_host)
             port = port or split_address(before.clients.advertise)[1]
             if host == old_host:  # clients may know that host by another name
                 client_host = old_client_host
@@ -71,7 +71,7 @@ def write_files(folder: ClusterFolder, status: VoterStatus, voter: VoterConfig) 
 
 def record_members(folder: ClusterFolder, members: Sequence[Member]) -> None:
     """Set aside the files of voters that have left, so that `dev` and `restore` skip them."""
-    if not folder.has_authority():
+    if folder.is_shared or not folder.has_authority():
         return
     names = {member.name for member in members}
     for voter in folder.voters():

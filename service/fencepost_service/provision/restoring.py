@@ -1,9 +1,7 @@
 """Putting a backup in place of every voter's data."""
 
-import hashlib
-import os
+import shutil
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
@@ -11,7 +9,6 @@ from pathlib import Path
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP
 from fencepost_model import lifecycle
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.formats import BACKUP_MARK
 from fencepost_model.identity import Role, name_of
 from fencepost_proto.admin_pb2 import Member, Membership, Revocation
 from fencepost_proto.lanes_pb2 import REVOKE
@@ -19,26 +16,28 @@ from fencepost_proto.state_pb2 import Batch, Head
 from fencepost_service.config import VoterConfig
 from fencepost_service.provision import presence
 from fencepost_service.provision.cluster_folder import ClusterFolder
-from fencepost_storage import audit, images, log
+from fencepost_storage import backups, images, log
 from fencepost_storage.database import StorageError
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import LogHeader
 
 SET_ASIDE = "data-before-"
 """How the name of a replaced data folder starts."""
-LINEAGE_GAP = 1 << 40
-"""Added to a known revision if the wall clock has gone back: more than one lineage ever issues."""
-_TRAILER_BYTES = hashlib.sha256().digest_size + len(BACKUP_MARK)
 
 
 def restore(backup: Path, cluster: ClusterFolder, grace_s: float, step: Callable[[], None]) -> Head:
     """Calls `step` once the backup is checked, and after each voter. A refusal changes nothing."""
+    if cluster.is_shared:
+        raise InvalidRequest(
+            f"these voters share a file; empty all their data folders, start them, and run"
+            f" `fencepost found --from {backup}`"
+        )
     voters = cluster.voters()
     members = [voter.member() for voter in voters]
     paths = [cluster.path / voter.data for voter in voters]
     with ExitStack() as stack:
         image = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=cluster.path))) / "image"
-        head = _unpack(backup, image)
+        head = backups.unpack(shutil.copyfile(backup, image), str(backup))
         _check_profiles(head, voters)
         folders = {
             path: stack.enter_context(closing(Folder(path))) for path in paths if path.is_dir()
@@ -54,7 +53,7 @@ def restore(backup: Path, cluster: ClusterFolder, grace_s: float, step: Callable
         known += [_salvage(old) for path in paths for old in path.parent.glob(f"{SET_ASIDE}*")]
         restored = Head(
             cluster=cluster.cluster,
-            lineage=_next_lineage(known),
+            lineage=backups.next_lineage(known),
             membership=Membership(members=members, removed=sorted(removed)),
             revoked=sorted(cluster.revocations().union(*(each.revoked for each in known))),
         )
@@ -125,30 +124,3 @@ def _revoked_in(batch: Batch) -> list[str]:
         for method, request in zip(batch.methods, batch.requests, strict=True)
         if method == REVOKE
     ]
-
-
-def _next_lineage(known: list[Head]) -> int:
-    """The wall clock in microseconds, which outruns any counter, so it is above all ever issued.
-
-    The backup cannot say what was issued after it, or after an earlier restore of it.
-    """
-    now_us, highest = time.time_ns() // 1000, max(head.revision for head in known)
-    return now_us if now_us > highest else highest + LINEAGE_GAP
-
-
-def _unpack(backup: Path, image: Path) -> Head:
-    """A backup is an image, its SHA-256, and a mark."""
-    digest = hashlib.sha256()
-    with backup.open("rb") as source, image.open("wb") as target:
-        left = os.fstat(source.fileno()).st_size - _TRAILER_BYTES
-        while left > 0 and (data := source.read(min(left, 1 << 20))):
-            digest.update(data)
-            target.write(data)
-            left -= len(data)
-        trailer = source.read()
-    if not trailer.endswith(BACKUP_MARK):
-        raise InvalidRequest(f"{backup} is cut short, or is not a backup; nothing was replaced")
-    if trailer != digest.digest() + BACKUP_MARK:
-        raise InvalidRequest(f"{backup} does not match its digest; nothing was replaced")
-    audit.digest(image)
-    return images.head_of(image)

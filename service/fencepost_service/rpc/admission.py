@@ -2,13 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Container
+from collections.abc import AsyncIterator, Callable, Collection, Container
 from contextlib import asynccontextmanager
 
 import grpc
 
 from fencepost_model.identity import Role
-from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.tls import Principal, RpcContext, Tls
 
 MOST_CALLS = 4096
@@ -20,14 +19,14 @@ CALLS_PER_CERTIFICATE = 1536
 class Admission:
     """Counts open calls per certificate, so that none can take all of gRPC's places for them."""
 
-    def __init__(self, tls: Tls, replica: Replica) -> None:
-        self._tls, self._replica = tls, replica
+    def __init__(self, tls: Tls, revoked: Callable[[], Collection[str]]) -> None:
+        self._tls, self._revoked = tls, revoked
         self._calls: Counter[str] = Counter()
         self._interruptible: dict[asyncio.Timeout, Principal] = {}
 
     async def admit(self, context: RpcContext, roles: Container[Role]) -> Principal:
         """The caller, unless its call is aborted. The call counts until its last byte is sent."""
-        principal = await self._tls.admit(context, roles, self._replica.head.revoked)
+        principal = await self._tls.admit(context, roles, self._revoked())
         name = principal.identity.name
         if self._calls[name] >= CALLS_PER_CERTIFICATE:
             await context.abort(
@@ -51,11 +50,11 @@ class Admission:
         except TimeoutError:
             if not interruption.expired():
                 raise
-            why = self._tls.objection(principal, self._replica.head.revoked)
+            why = self._tls.objection(principal, self._revoked())
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, why)
 
     def review(self) -> None:
-        revoked = set(self._replica.head.revoked)
+        revoked = set(self._revoked())
         for interruption, principal in self._interruptible.items():
             if not interruption.expired() and self._tls.objection(principal, revoked):
                 interruption.reschedule(asyncio.get_running_loop().time())

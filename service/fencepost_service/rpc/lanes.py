@@ -11,8 +11,9 @@ from google.protobuf.message import DecodeError
 
 from fencepost_model.identity import Role
 from fencepost_model.limits import FRAME_BYTES, FRAME_CALLS
-from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
+from fencepost_proto.lanes_pb2 import SUBSCRIBE, Calls, Notice, Replies
 from fencepost_service.core.replica import Replica
+from fencepost_service.rpc.call_stats import CallStats
 from fencepost_service.rpc.tls import Principal, RpcContext, Tls
 
 logger = logging.getLogger(__name__)
@@ -45,7 +46,10 @@ class Lane:
         self.writing_since = 0.0
         self.backlog_bytes = 0
         self.has_room = asyncio.Event()
+        self.began: dict[int, tuple[int, float]] = {}
+        """By tag: the method of each unanswered call, and when it came."""
         self._lanes = lanes
+        self._is_new = True
         self._tags: list[int] = []
         self._replies: list[bytes] = []
         self._wants_notice = True
@@ -62,6 +66,9 @@ class Lane:
                 self._wake.set()
             self._tags.append(tag)
             self._replies.append(data)
+            if began := self.began.pop(tag, None):
+                method, came_at = began
+                self._lanes.stats.count(method, time.monotonic() - came_at, data)
             self._count(len(data) + _REPLY_OVERHEAD_BYTES)
 
     def notify(self) -> None:
@@ -90,6 +97,9 @@ class Lane:
             if self._wants_notice:
                 frame.notice.CopyFrom(self._lanes.notice)
                 self._wants_notice = False
+            if self._is_new:
+                frame.caller.CopyFrom(self.identity.to_wire())
+                self._is_new = False
             for data in self._in_parts(frame.SerializeToString()):
                 self.writing_since = time.monotonic()
                 await context.write(data)
@@ -112,7 +122,10 @@ class Lane:
 
 
 class Lanes:
-    def __init__(self, tls: Tls, replica: Replica, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, tls: Tls, replica: Replica, stats: CallStats, wake: Callable[[], None]
+    ) -> None:
+        self.stats = stats
         self.open: set[Lane] = set()
         self.setups = 0
         self.backlog_bytes = 0
@@ -171,6 +184,7 @@ class Lanes:
             if not count == len(calls.methods) == len(calls.requests) <= FRAME_CALLS:
                 why = f"a frame has three lists of equal length, at most {FRAME_CALLS}"
                 return lane.end(grpc.StatusCode.INVALID_ARGUMENT, why)
+            came_at = time.monotonic()
             if count > _LARGE_FRAME_CALLS:
                 await self._give_way()
             submit, work = self._replica.submit, 0
@@ -181,6 +195,8 @@ class Lanes:
                     self._wake()
                     await self._give_way()
                     work = 0
+                if method != SUBSCRIBE:
+                    lane.began[tag] = method, came_at
                 work += submit(lane, tag, method, request)
             if not count:
                 lane.takes_parts |= calls.takes_parts

@@ -90,7 +90,7 @@ class Links:
         principal = await self.admit(context)
         first = await anext(frames, Frame())
         peer = first.hello.id
-        refusal = self._handshakes.check(first.hello, principal.identity.name)
+        refusal = self._handshakes.check_caller(first.hello, principal.identity)
         await context.write(Frame(hello=self._handshakes.hello(peer), refusal=refusal))
         if refusal:
             return
@@ -116,7 +116,7 @@ class Links:
     def address_of(self, peer: str) -> str:
         members = self._replica.members.members
         recorded = {member.id: member.peer_address for member in members}
-        return (self._heard_at | recorded | self._config.routes).get(peer, "")
+        return self._config.route_to(peer) or (self._heard_at | recorded).get(peer, "")
 
     def _revoked(self) -> set[str]:
         """Revoked names, but no member's: revocation is for good, and must not cost the quorum."""
@@ -171,7 +171,7 @@ class Links:
             return "it hung up"
         self._handshakes.on_answer(peer, answer)
         refusal = answer.refusal if answer.HasField("refusal") else None
-        if refusal := refusal or self._handshakes.check(answer.hello, name_of(peer)):
+        if refusal := refusal or self._handshakes.check_dialled(answer.hello, peer):
             return refusal.reason
 
         logger.info("linked to %s", name_of(peer))

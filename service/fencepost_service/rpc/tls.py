@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,9 +12,11 @@ import grpc
 from cryptography import x509
 
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.identity import Identity, Role, server_name
+from fencepost_model.identity import Identity, Role, server_name, warning_time
+from fencepost_model.limits import CERTIFICATE_NAME_BYTES
 from fencepost_service import authority
-from fencepost_service.config import VoterConfig, read_file
+from fencepost_service.config import SharedConfig, VoterConfig, read_file
+from fencepost_service.core.identities import Identities
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +47,8 @@ PEER_OPTIONS = (
 @dataclass(frozen=True)
 class Principal:
     identity: Identity
-    certificate: x509.Certificate
+    chain: tuple[x509.Certificate, ...]
+    """Its certificate, and the issuers that it sent."""
 
 
 class Tls:
@@ -54,10 +57,17 @@ class Tls:
         self._paths = [base / files.authority, base / files.certificate, base / files.key]
         self._name = config.name
         self._failed: list[bytes] = []
-        self.cluster = ""
+        self.identities = Identities()
+        """Without a shared file, the cluster is the one that the first certificate names."""
+        if isinstance(config, SharedConfig):
+            self.identities = Identities(config.cluster, config.rules)
         self.generation = 0
         """Counts the reloads."""
         self._adopt([read_file(path) for path in self._paths])
+
+    @property
+    def cluster(self) -> str:
+        return self.identities.cluster
 
     def reload(self) -> None:
         """Files that are half replaced, or wrong, leave the old ones in use."""
@@ -90,13 +100,14 @@ class Tls:
 
     def channel_to(self, name: str, address: str) -> grpc.aio.Channel:
         trusted, certificate, key = self._pems
-        options = (
+        options: list[tuple[str, int | str]] = [
             *PEER_OPTIONS,
-            ("grpc.ssl_target_name_override", server_name(self.cluster, name)),
             ("grpc.use_local_subchannel_pool", 1),
             ("grpc.enable_http_proxy", 0),
             ("grpc.enable_retries", 0),
-        )
+        ]
+        if not self.identities.rules:  # under rules, it is the host that we dial that is checked
+            options.append(("grpc.ssl_target_name_override", server_name(self.cluster, name)))
         credentials = grpc.ssl_channel_credentials(trusted, key, certificate)
         return grpc.aio.secure_channel(address, credentials, options)
 
@@ -104,24 +115,26 @@ class Tls:
         self, context: RpcContext, roles: Container[Role], revoked: Container[str] = ()
     ) -> Principal:
         """The caller, unless its call is aborted."""
-        (pem,) = context.auth_context()["x509_pem_cert"]
-        principal = _principal(pem)
+        found = context.auth_context()
+        chain = _chain(b"".join([*found["x509_pem_cert"], *found.get("x509_pem_cert_chain", ())]))
         deny = partial(context.abort, grpc.StatusCode.PERMISSION_DENIED)
-        if principal is None or principal.identity.cluster != self.cluster:
-            await deny("the certificate names no role in this cluster")
-        assert principal
-        if principal.identity.role not in roles:
-            await deny(f"the {principal.identity.role} role may not call this service")
+        identity = self.identities.of(authority.names_of(chain[0]))
+        if identity is None:
+            await deny(f"the certificate names no role in this cluster: {_shown(chain[0])}")
+        assert identity
+        if identity.role not in roles:
+            await deny(f"the {identity.role} role may not call this service")
+        principal = Principal(identity, chain)
         if objection := self.objection(principal, revoked):
             await deny(objection)
         return principal
 
     def objection(self, principal: Principal, revoked: Container[str] = ()) -> str:
         """TLS checks a certificate once, and a stream can outlive what it found."""
-        issuer = self._issuer_of(principal.certificate)
-        if issuer is None:
+        path = self._path_to_trust(principal.chain)
+        if path is None:
             return "the certificate's authority is no longer trusted"
-        if _expiry(principal.certificate, issuer) < time.time():
+        if _expiry(path) < time.time():
             return "the certificate has expired"
         if principal.identity.name in revoked:
             return "the certificate is revoked"
@@ -130,35 +143,53 @@ class Tls:
     def _adopt(self, pems: list[bytes]) -> None:
         where = self._paths[1]
         try:
-            own = authority.KeyPair.from_pem(pems[1], pems[2]).chain[0]
+            chain = authority.KeyPair.from_pem(pems[1], pems[2]).chain
         except InvalidRequest as error:
             raise InvalidRequest(f"{where}: {error}") from None
         try:
             trusted = x509.load_pem_x509_certificates(pems[0])
         except ValueError:
             raise InvalidRequest(f"{self._paths[0]} holds no PEM certificate") from None
-        identity, issuer = authority.identity_of(own), authority.issuer_among(own, trusted)
-        if not identity or identity != Identity(
-            self.cluster or identity.cluster, Role.VOTER, "", self._name
-        ):
-            raise InvalidRequest(f"{where} is not a certificate for the voter {self._name!r}")
-        if issuer is None:
+        identities = self._check_is_ours(chain[0])
+        path = authority.path_to_trust(chain, trusted)
+        if path is None:
             raise InvalidRequest(f"{where} was not issued by an authority in {self._paths[0]}")
-        if _expiry(own, issuer) < time.time():
-            raise InvalidRequest(f"{where} has expired; run `fencepost cert renew`")
-        self._pems, self.cluster, self.expires = pems, identity.cluster, _expiry(own, issuer)
-        self._issuer_of = lru_cache(4096)(lambda leaf: authority.issuer_among(leaf, trusted))
+        if _expiry(path) < time.time():
+            renew = "have its issuer renew it" if identities.rules else "run `fencepost cert renew`"
+            raise InvalidRequest(f"{where} has expired; {renew}")
+        self._pems, self.identities, self.expires = pems, identities, _expiry(path)
+        self.warn_from = min(
+            warning_time(each.not_valid_before_utc, each.not_valid_after_utc) for each in path
+        )
+        self._path_to_trust = lru_cache(4096)(lambda each: authority.path_to_trust(each, trusted))
         self._server_config = grpc.ssl_server_certificate_configuration(
             [(pems[2], pems[1])], pems[0]
         )
 
+    def _check_is_ours(self, own: x509.Certificate) -> Identities:
+        identities, where = self.identities, self._paths[1]
+        if not identities.cluster and (named := authority.identity_of(own)):
+            identities = Identities(named.cluster)
+        identity = identities.of(authority.names_of(own))
+        if identity is None or not identities.may_be_voter(identity, self._name):
+            raise InvalidRequest(
+                f"{where} is not a certificate for the voter {self._name!r}: {_shown(own)}; give"
+                " it its own, or in a shared file give that name the voter role in [[identities]]"
+            )
+        if not authority.serves_and_calls(own):
+            raise InvalidRequest(f"{where} must be for both uses, serverAuth and clientAuth")
+        return identities
+
 
 @lru_cache(4096)
-def _principal(pem: bytes) -> Principal | None:
-    certificate = x509.load_pem_x509_certificate(pem)
-    identity = authority.identity_of(certificate)
-    return Principal(identity, certificate) if identity else None
+def _chain(pems: bytes) -> tuple[x509.Certificate, ...]:
+    return tuple(x509.load_pem_x509_certificates(pems))
 
 
-def _expiry(*certificates: x509.Certificate) -> int:
+def _shown(certificate: x509.Certificate) -> str:
+    names = ", ".join(map(ascii, authority.names_of(certificate)))
+    return f"it is for {names[:CERTIFICATE_NAME_BYTES]}" if names else "it has no URI or DNS name"
+
+
+def _expiry(certificates: Iterable[x509.Certificate]) -> int:
     return int(min(each.not_valid_after_utc for each in certificates).timestamp())

@@ -1,18 +1,20 @@
 """The plain form of every call, for other languages. A follower passes it on to the leader."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 
 import grpc
 
-from fencepost_model.identity import Identity
+from fencepost_model.identity import Identity, Role
 from fencepost_model.methods import METHODS, Route
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.lanes_pb2 import AWAIT_TURN, SUBSCRIBE, TAKE_TURN, WATCH, Method
 from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
 from fencepost_service.core.calls import NOT_LEADER, OUTCOME_UNKNOWN, OVERLOADED
 from fencepost_service.core.replica import Replica
+from fencepost_service.rpc.call_stats import CallStats
 from fencepost_service.rpc.lanes import TOTAL_BACKLOG_BYTES
 from fencepost_service.rpc.links import Links
 from fencepost_service.rpc.tls import RpcContext
@@ -70,16 +72,19 @@ class _OneCall:
 
 
 class Unary:
-    def __init__(self, replica: Replica, links: Links, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, replica: Replica, links: Links, stats: CallStats, wake: Callable[[], None]
+    ) -> None:
         self.calls: Counter[Identity] = Counter()
         self.unread_bytes: Counter[Identity] = Counter()
-        self._replica, self._links, self._wake = replica, links, wake
+        self._replica, self._links, self._stats, self._wake = replica, links, stats, wake
         # By whether the call may wait at the leader, so that those hold up no write.
         self._forwarding = {waits: asyncio.Semaphore(FORWARDS_IN_FLIGHT) for waits in (True, False)}
 
     async def serve(
         self, identity: Identity, method: Method, request: bytes, context: RpcContext
     ) -> bytes:
+        came_at = time.monotonic()
         caller = self._submit(identity, method, request, context)
         reply = await caller.answer if caller else OVERLOADED
         if caller and reply == NOT_LEADER:
@@ -88,6 +93,7 @@ class Unary:
             if caller.is_backlogged and METHODS[method].route is Route.READ:
                 reply = OVERLOADED
             caller.count_unread(reply)
+        self._stats.count(method, time.monotonic() - came_at, reply)
         error = errors.Done.FromString(reply).error
         if error.code in _STATUS_CODES:
             await context.abort(_STATUS_CODES[error.code], error.message)
@@ -97,6 +103,8 @@ class Unary:
         self, _follower: Identity, call: Forwarded, context: RpcContext
     ) -> ForwardedReply:
         identity = Identity.from_uri(call.identity)
+        if call.caller.role in tuple(Role):
+            identity = Identity.from_wire(call.caller)
         if identity is None or identity.name in self._replica.head.revoked:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "the caller is not admitted")
         if call.method == SUBSCRIBE:
@@ -126,7 +134,9 @@ class Unary:
                 Forwarded.SerializeToString,
                 ForwardedReply.FromString,
             )
-            call = Forwarded(identity=identity.uri, method=method, request=request)
+            call = Forwarded(
+                identity=identity.uri, caller=identity.to_wire(), method=method, request=request
+            )
             # Gathered, because a link that closes cancels its calls, and we must still answer.
             (answer,) = await asyncio.gather(
                 forward(call, timeout=FORWARD_TIMEOUT_S), return_exceptions=True

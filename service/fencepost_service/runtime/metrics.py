@@ -5,31 +5,20 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from socketserver import ThreadingMixIn
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, Histogram, Info, ProcessCollector, make_wsgi_app
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import GaugeMetricFamily, Metric
 
-from fencepost_model import lifecycle
 from fencepost_model.identity import split_address
-from fencepost_proto.admin_pb2 import VoterStatus
+from fencepost_service.rpc.call_stats import CallStats
+from fencepost_service.runtime import series
+from fencepost_service.runtime.series import Sample
 
 STALE_S = 5.0
 """The event loop publishes several times a second. If it has not for this long, it is stuck."""
-
-
-@dataclass(frozen=True)
-class Sample:
-    """What the event loop hands to the threads that answer monitors."""
-
-    status: VoterStatus
-    lanes: int
-    is_ready: bool
-    has_replayed: bool
-    """The state is no older than it was before the voter started."""
 
 
 class Metrics:
@@ -47,7 +36,9 @@ class Metrics:
         Info("fencepost_voter", "Which voter of which cluster", registry=self._registry).info(
             {"fencepost_cluster": cluster, "voter": voter}
         )
+        self.calls = CallStats()
         self._sample: Sample | None = None
+        self._waits_for = ""
         self._published_at = time.monotonic()
         self._registry.register(self)
         self._prometheus = make_wsgi_app(self._registry)
@@ -55,11 +46,17 @@ class Metrics:
     def publish(self, sample: Sample) -> None:
         self._sample, self._published_at = sample, time.monotonic()
 
+    def publish_empty(self, waits_for: str) -> None:
+        self._waits_for, self._published_at = waits_for, time.monotonic()
+
     def collect(self) -> Iterator[Metric]:
+        meaning = "1 while it has no data, and waits to be founded or to join"
+        yield GaugeMetricFamily("fencepost_is_empty", meaning, bool(self._waits_for))
         if sample := self._sample:
-            yield from _of_the_voter(sample.status, sample.lanes)
+            yield from series.of_the_voter(sample)
+            yield from series.of_the_calls(self.calls)
             if sample.has_replayed:
-                yield from _of_the_state(sample.status)
+                yield from series.of_the_state(sample)
 
     @contextmanager
     def served_at(self, address: str) -> Iterator[None]:
@@ -69,7 +66,7 @@ class Metrics:
             server = make_server(host.strip("[]"), port, self._respond, kind, _QuietHandler)
         except OSError as error:
             raise OSError(
-                f"cannot listen for metrics on {address}: {error.strerror}; change `metrics`"
+                f"cannot listen for metrics on {address}: {error.strerror}; change the voter's file"
             ) from None
         with server:
             threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
@@ -88,50 +85,8 @@ class Metrics:
         is_ok = answers.get(environ["PATH_INFO"])
         status = {True: "200 OK", False: "503 Service Unavailable", None: "404 Not Found"}[is_ok]
         start(status, [("Content-Type", "text/plain")])
-        return [f"{status}\n".encode()]
-
-
-def _of_the_voter(status: VoterStatus, lanes: int) -> Iterator[Metric]:
-    for name, meaning, value in (
-        ("is_leader", "1 on the leader", status.role == "leader"),
-        ("has_leader", "1 if this voter knows a live leader", bool(status.leader)),
-        ("term", "The Raft term", status.term),
-        ("applied_index", "The last log entry applied", status.applied_index),
-        ("writers_slowed", "1 while it slows writers for a follower", bool(status.slowed_for)),
-        ("lanes", "Open client lanes", lanes),
-        ("disk_bytes", "The size of the data folder", status.disk_bytes),
-        ("disk_free_bytes", "Free space on its disk", status.disk_free_bytes),
-        ("certificate_expiry_seconds", "Unix time of expiry", status.certificate_expires),
-    ):
-        yield GaugeMetricFamily(f"fencepost_{name}", meaning, value)
-    for name, meaning, value in (
-        ("lane_setups", "Lanes opened", status.lane_setups),
-        ("snapshots_installed", "Snapshots installed", status.snapshots_installed),
-    ):
-        yield CounterMetricFamily(f"fencepost_{name}", meaning, value)
-
-
-def _of_the_state(status: VoterStatus) -> Iterator[Metric]:
-    history = status.history
-    sustained = lifecycle.sustained_rate(history.limits)
-    for name, meaning, value in (
-        ("revision", "The cluster-wide revision", status.revision),
-        ("active_epoch", "The epoch that takes receipts", history.active_epoch),
-        ("epoch_entries", "Receipts in the active epoch", history.active_entries),
-        ("epoch_capacity", "Receipts per epoch", history.limits.epoch_capacity),
-        ("receipts", "V2 receipts stored", history.bound_entries),
-        ("history_room", "Receipts that fit before an epoch must be reclaimed", history.room),
-        ("sustained_rate", "Transitions a second that history can take for good", sustained),
-        ("v1_receipts", "V1 receipts stored", history.v1_entries),
-        ("blocking_obligations", "Obligations that block a key", status.blocking_obligations),
-    ):
-        yield GaugeMetricFamily(f"fencepost_{name}", meaning, value)
-    ever_bound = history.bound_entries + history.reclaimed_entries
-    yield CounterMetricFamily("fencepost_transitions", "V2 receipts bound", ever_bound)
-    used = GaugeMetricFamily("fencepost_fact_quota_ratio", "Quota used", labels=["tenant"])
-    for quota in status.quotas:
-        used.add_metric([quota.tenant], quota.used_bytes / max(quota.limit_bytes, 1))
-    yield used
+        why = f"It is empty, and waits for {self._waits_for}.\n" if self._waits_for else ""
+        return [f"{status}\n{why}".encode()]
 
 
 class _Server(ThreadingMixIn, WSGIServer):

@@ -20,12 +20,13 @@ from fencepost_model.errors import InvalidRequest
 from fencepost_model.formats import TooNew
 from fencepost_model.identity import name_of
 from fencepost_service import config as voter_config
-from fencepost_service.config import VoterConfig
+from fencepost_service.config import SharedConfig, VoterConfig
 from fencepost_service.core import handshake
 from fencepost_service.core.replica import Replica
 from fencepost_service.core.settings import Settings
 from fencepost_service.rpc.tls import Tls
 from fencepost_service.runtime import probes, snapshots
+from fencepost_service.runtime.joining import Joining
 from fencepost_service.runtime.voter import Stopped, Voter
 from fencepost_storage import database, images
 from fencepost_storage.database import LogDamaged, StateDamaged, StorageError
@@ -48,17 +49,27 @@ REPAIR_S = 30.0
 _REPAIR_RETRY_S = 0.5
 
 
-def serve(path: Path) -> None:
-    """Run one voter until SIGTERM or SIGINT."""
-    config = voter_config.load(path)
+def serve(path: Path, name: str | None = None) -> None:
+    """Run one voter until SIGTERM or SIGINT. `name` chooses it from a shared file."""
+    config = voter_config.load(path, name)
     for probe in probes.run():
         if probe.necessary and not probe.supported:
             raise Unusable(f"{probe.detail} lacks {probe.name}; reinstall fencepost")
     voter_config.check_tls_files(path, config)
     tls = Tls(path.parent, config)
     data = path.parent / config.data
-    replace = f"run `fencepost member replace {config.name}`"
-    if not (data.is_dir() and any(data.iterdir())):
+    settings = Settings(
+        profile=config.history.profile(),
+        supported=config.supported(),
+        log_keep_bytes=config.log_keep_bytes,
+        peer_address=config.peers.advertise,
+        identities=tls.identities,
+        listed=config.listed if isinstance(config, SharedConfig) else (),
+    )
+    replace = settings.how_to_replace(config.name)
+    if settings.listed:
+        data.mkdir(mode=0o700, parents=True, exist_ok=True)
+    elif not (data.is_dir() and any(data.iterdir())):
         raise Unusable(
             f"the data folder {data} is missing or empty, and a voter that has forgotten its votes"
             f" must not start; mount the folder, or {replace}"
@@ -66,7 +77,7 @@ def serve(path: Path) -> None:
     _prepare_process(config.name)
     try:
         with closing(Folder(data)) as folder, suppress(Stopped):
-            uvloop.run(_run(config, tls, folder))
+            uvloop.run(_run(config, tls, folder, settings))
     except (LogDamaged, Forgotten) as error:
         raise Unusable(f"{error}; {replace}") from error
     logger.info("stopped")
@@ -76,7 +87,7 @@ def _claim(log: Log, config: VoterConfig, tls: Tls) -> None:
     header = log.header
     if header.cluster != tls.cluster:
         raise Unusable("the data folder belongs to another cluster; give the voter its own")
-    if header.id != config.id:
+    if config.id != (header.name if isinstance(config, SharedConfig) else header.id):
         raise Unusable(f"the data folder is {header.id}'s, not {config.id!r}'s; use its own")
     if header.id not in header.incarnations:
         header.incarnations[header.id] = os.urandom(16)
@@ -84,18 +95,18 @@ def _claim(log: Log, config: VoterConfig, tls: Tls) -> None:
         log.sync()
 
 
-async def _run(config: VoterConfig, tls: Tls, folder: Folder) -> None:
+async def _run(config: VoterConfig, tls: Tls, folder: Folder, settings: Settings) -> None:
     stop = asyncio.Event()
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
-    settings = Settings(
-        config.history.profile(), config.supported(), config.log_keep_bytes, config.peers.advertise
-    )
+    if settings.listed and folder.is_empty:
+        await Joining(config, tls, folder, settings).run(stop)
     settings.check_format(folder.format())  # before anything is written
     while not stop.is_set():
         # Opened afresh each time, as after a crash: a sync may have been abandoned halfway.
         with closing(Log(folder.log_path)) as log:
             _claim(log, config, tls)
+            folder.forget_enlistment()
             try:
                 with closing(Replica(folder, log, settings, Random())) as replica:
                     await Voter(config, tls, folder, replica).run(stop)
@@ -106,7 +117,7 @@ async def _run(config: VoterConfig, tls: Tls, folder: Folder) -> None:
                     failure = StorageError if has_peers else Unusable  # a peer may yet come up
                     raise failure(
                         f"{damage}, and no other voter could replace it; start the others and then"
-                        " this one, or run `fencepost restore`"
+                        " this one, or restore a backup"
                     ) from damage
 
 
@@ -157,11 +168,12 @@ class _JsonLines(logging.Formatter):
         self._voter = voter
 
     def format(self, record: logging.LogRecord) -> str:
-        return json.dumps(
-            {
-                "time": round(record.created, 3),
-                "level": record.levelname.lower(),
-                "voter": self._voter,
-                "message": super().format(record),
-            }
-        )
+        line = {
+            "time": round(record.created, 3),
+            "level": record.levelname.lower(),
+            "voter": self._voter,
+            "message": super().format(record),
+        }
+        if admin := getattr(record, "admin", None):
+            line["admin"] = admin
+        return json.dumps(line)

@@ -7,7 +7,9 @@ that never send one.
 
 import re
 import socket
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Container, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -19,13 +21,15 @@ from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 
 from fencepost_model.identity import Identity, Role, split_address
 from fencepost_proto import admin_pb2, facts_pb2, peer_pb2, sessions_pb2
-from fencepost_proto.admin_pb2 import Position, StatusRequest
+from fencepost_proto.admin_pb2 import FoundReply, FoundRequest, Position, StatusRequest
 from fencepost_proto.lanes_pb2 import Method
+from fencepost_proto.peer_pb2 import JoinReply, JoinRequest
+from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.admission import MOST_CALLS, Admission
 from fencepost_service.rpc.health import Health
 from fencepost_service.rpc.lanes import CALLER_ROLES, Lanes
 from fencepost_service.rpc.links import Links
-from fencepost_service.rpc.tls import CLIENT_OPTIONS, PEER_OPTIONS, RpcContext, Tls
+from fencepost_service.rpc.tls import CLIENT_OPTIONS, PEER_OPTIONS, Principal, RpcContext, Tls
 from fencepost_service.rpc.unary import Unary
 from fencepost_service.runtime.status import Reporter
 from fencepost_service.runtime.transfers import Transfers
@@ -71,14 +75,10 @@ def for_clients(
         # Not interrupted from here on, or a write could be refused and yet run.
         return await unary.serve(principal.identity, method, request, context)
 
-    def for_roles(roles: Container[Role], serve: Serve, kind: type[Message]) -> Any:
-        async def serve_admitted(_requests: Requests, context: RpcContext) -> Any:
-            principal = await admission.admit(context, roles)
-            await context.send_initial_metadata(())  # or an interrupted write loses the status
-            async with admission.while_trusted(principal, context):
-                return await serve(principal.identity, await _read_message(kind, context), context)
+    async def serve_found(_admin: Identity, _first: Message, _context: RpcContext) -> FoundReply:
+        return FoundReply(was_founded=True)
 
-        return serve_admitted
+    for_roles = partial(_for_roles, admission)
 
     async def serve_reflection(requests: Requests, context: RpcContext) -> None:
         principal = await admission.admit(context, _ANY_ROLE)
@@ -99,11 +99,9 @@ def for_clients(
         "Status": _one_reply(for_roles(CALLER_ROLES, reporter.serve, StatusRequest)),
         "Digest": _one_reply(for_roles(_ADMINS, transfers.serve_digest, Position)),
         "Backup": _many_replies(for_roles(_ADMINS, transfers.serve_backup, Position)),
+        "Found": _one_reply(for_roles(_ADMINS, serve_found, FoundRequest)),
     }
-    services["grpc.health.v1.Health"] = {
-        "Check": _one_reply(for_roles(_ANY_ROLE, health.check, HealthCheckRequest)),
-        "Watch": _many_replies(for_roles(_ANY_ROLE, health.watch, HealthCheckRequest)),
-    }
+    services |= _health_service(admission, health)
     reflector: Any = reflection.aio.ReflectionServicer(list(services))
     services[reflection.SERVICE_NAME] = {
         "ServerReflectionInfo": _many_replies(serve_reflection, ServerReflectionRequest.FromString)
@@ -111,23 +109,98 @@ def for_clients(
     return _server(services, CLIENT_OPTIONS)
 
 
-def for_peers(links: Links, unary: Unary, transfers: Transfers) -> grpc.aio.Server:
-    def for_voters(serve: Serve, kind: type[Message]) -> Any:
-        async def serve_admitted(_requests: Requests, context: RpcContext) -> Any:
-            principal = await links.admit(context)
-            return await serve(principal.identity, await _read_message(kind, context), context)
+def for_peers(
+    replica: Replica, links: Links, unary: Unary, transfers: Transfers
+) -> grpc.aio.Server:
+    async def serve_join(peer: Identity, request: JoinRequest, _context: RpcContext) -> JoinReply:
+        return replica.answer_empty_voter(request, peer, time.monotonic())
 
-        return serve_admitted
-
+    for_voters = partial(_for_voters, links.admit)
     handlers = {
         "Link": _many_replies(links.serve, _frame),
         "Snapshot": _many_replies(for_voters(transfers.serve_snapshot, peer_pb2.Hello)),
         "Forward": _one_reply(for_voters(unary.serve_forwarded, peer_pb2.Forwarded)),
+        "Join": _one_reply(for_voters(serve_join, JoinRequest)),
     }
     return _server({"fencepost.peer.Peer": handlers}, PEER_OPTIONS)
 
 
-def listen(server: grpc.aio.Server, address: str, tls: Tls) -> None:
+def for_empty_voter(
+    tls: Tls, admission: Admission, waits_for: Callable[[], str], found: Serve, join: Serve
+) -> tuple[grpc.aio.Server, grpc.aio.Server]:
+    """For its clients and for its peers. Calls that need a cluster are told why there is none."""
+
+    async def refuse(code: grpc.StatusCode, _requests: Requests, context: RpcContext) -> None:
+        await admission.admit(context, _ANY_ROLE)
+        await context.abort(code, f"it is empty, and waits for {waits_for()}")
+
+    async def refuse_peer(_requests: Requests, context: RpcContext) -> None:
+        await context.abort(grpc.StatusCode.UNAVAILABLE, "it is empty")
+
+    unavailable = _many_replies(partial(refuse, grpc.StatusCode.UNAVAILABLE))
+    services = {
+        service.full_name: {rpc.name: unavailable for rpc in service.methods}
+        for service in _UNARY_SERVICES
+    }
+    services["fencepost.Lanes"] = {"Open": unavailable}
+    services["fencepost.Voter"] = {
+        "Status": _many_replies(partial(refuse, grpc.StatusCode.FAILED_PRECONDITION)),
+        "Digest": unavailable,
+        "Backup": unavailable,
+        "Found": _one_reply(_for_roles(admission, _ADMINS, found, FoundRequest)),
+    }
+    services |= _health_service(admission, Health())
+    peer = dict.fromkeys(("Link", "Snapshot", "Forward"), _many_replies(refuse_peer))
+    admit = partial(tls.admit, roles={Role.VOTER})
+    peer["Join"] = _one_reply(_for_voters(admit, join, JoinRequest))
+    return _server(services, CLIENT_OPTIONS), _server({"fencepost.peer.Peer": peer}, PEER_OPTIONS)
+
+
+@asynccontextmanager
+async def running(
+    server: grpc.aio.Server, address: str, tls: Tls, grace_s: float | None = None
+) -> AsyncIterator[None]:
+    _listen(server, address, tls)
+    await server.start()
+    try:
+        yield
+    finally:
+        await server.stop(grace_s)
+
+
+def _for_roles(
+    admission: Admission, roles: Container[Role], serve: Serve, kind: type[Message]
+) -> Any:
+    async def serve_admitted(_requests: Requests, context: RpcContext) -> Any:
+        principal = await admission.admit(context, roles)
+        await context.send_initial_metadata(())  # or an interrupted write loses the status
+        async with admission.while_trusted(principal, context):
+            return await serve(principal.identity, await _read_message(kind, context), context)
+
+    return serve_admitted
+
+
+def _for_voters(
+    admit: Callable[[RpcContext], Awaitable[Principal]], serve: Serve, kind: type[Message]
+) -> Any:
+    async def serve_admitted(_requests: Requests, context: RpcContext) -> Any:
+        principal = await admit(context)
+        return await serve(principal.identity, await _read_message(kind, context), context)
+
+    return serve_admitted
+
+
+def _health_service(admission: Admission, health: Health) -> dict[str, dict[str, Any]]:
+    for_anyone = partial(_for_roles, admission, _ANY_ROLE)
+    return {
+        "grpc.health.v1.Health": {
+            "Check": _one_reply(for_anyone(health.check, HealthCheckRequest)),
+            "Watch": _many_replies(for_anyone(health.watch, HealthCheckRequest)),
+        }
+    }
+
+
+def _listen(server: grpc.aio.Server, address: str, tls: Tls) -> None:
     host, port = split_address(address)
     try:  # first by hand, because gRPC does not say why it failed
         family, *_, found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
@@ -135,7 +208,7 @@ def listen(server: grpc.aio.Server, address: str, tls: Tls) -> None:
         server.add_secure_port(address, tls.server_credentials())
     except (OSError, RuntimeError) as error:
         raise OSError(
-            f"cannot listen on {address}: {error}; free the port or change `listen`"
+            f"cannot listen on {address}: {error}; free the port or change the voter's file"
         ) from None
 
 

@@ -45,6 +45,7 @@ class Reporter:
         status.disk_bytes = self._folder.size_bytes()
         status.disk_free_bytes = shutil.disk_usage(self._folder.path).free
         status.certificate_expires = self._tls.expires
+        status.certificate_warning = self._tls.warn_from
         status.lane_setups = self._lanes.setups
         status.snapshots_installed = self._transfers.installed
         status.activity = self._activity()
@@ -52,6 +53,9 @@ class Reporter:
         for tenant in sorted({*head.fact_bytes, *head.fact_quotas}):
             if only_tenant in (None, tenant):
                 status.quotas.append(facts.quota_of(head, tenant))
+        for usage in head.usages:
+            if only_tenant in (None, usage.quota.tenant) and usage.quota.is_counted:
+                status.tenant_quotas.append(usage.quota)
         return status
 
     def _activity(self) -> str:

@@ -96,7 +96,7 @@ class Transfers:
         await self._send(context, is_urgent=False)
 
     async def serve_snapshot(self, peer: Identity, hello: Hello, context: RpcContext) -> None:
-        if refusal := self._replica.handshakes.check(hello, peer.name):
+        if refusal := self._replica.handshakes.check_caller(hello, peer):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal.reason)
         await self._send(context, is_urgent=True)
 

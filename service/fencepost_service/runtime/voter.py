@@ -21,7 +21,8 @@ from fencepost_service.rpc.unary import Unary
 from fencepost_service.runtime import servers
 from fencepost_service.runtime.catch_up_log import CatchUpLog
 from fencepost_service.runtime.full_history import FullHistoryLog
-from fencepost_service.runtime.metrics import Metrics, Sample
+from fencepost_service.runtime.metrics import Metrics
+from fencepost_service.runtime.series import Sample
 from fencepost_service.runtime.status import Reporter
 from fencepost_service.runtime.transfers import Transfers
 from fencepost_storage.folder import Folder
@@ -33,6 +34,7 @@ FOLLOWER_TICK_S = 0.04
 QUICK_SYNC_S = 0.003
 """While the log syncs faster than this, it does so on the event loop: a thread would cost more."""
 REVIEW_S = 0.5
+CENSUS_SLICE_S, CENSUS_REST_S = 0.1, 5.0
 
 
 class Stopped(Exception):
@@ -49,35 +51,34 @@ class Voter:
         self._last_sync_s = 0.0
         self._metrics = Metrics(tls.cluster, config.name)
         self._health = Health()
-        self._admission = Admission(tls, replica)
+        self._admission = Admission(tls, lambda: replica.head.revoked)
         self._full_history = FullHistoryLog()
         self._catch_up_log = CatchUpLog()
         self._links = Links(config, tls, replica, self._tasks, self._deliver)
-        self._lanes = Lanes(tls, replica, self._wake.set)
+        self._lanes = Lanes(tls, replica, self._metrics.calls, self._wake.set)
         self._transfers = Transfers(tls, folder, replica, self._links, self._stop_with)
         self._reporter = Reporter(tls, folder, replica, self._lanes, self._transfers)
 
     async def run(self, stop: asyncio.Event) -> NoReturn:
         """Raises Stopped, or whatever went wrong. Nothing is acknowledged after a failure."""
         config = self._config
-        unary = Unary(self._replica, self._links, self._wake.set)
+        unary = Unary(self._replica, self._links, self._metrics.calls, self._wake.set)
         clients = servers.for_clients(
             self._admission, self._lanes, unary, self._reporter, self._transfers, self._health
         )
-        peers = servers.for_peers(self._links, unary, self._transfers)
+        peers = servers.for_peers(self._replica, self._links, unary, self._transfers)
         async with AsyncExitStack() as stack:
             stack.enter_context(self._disk)
             if config.metrics:
                 stack.enter_context(self._metrics.served_at(config.metrics))
             for server, endpoint in ((peers, config.peers), (clients, config.clients)):
-                servers.listen(server, endpoint.listen, self._tls)
-                await server.start()
-                stack.push_async_callback(server.stop, None)
+                await stack.enter_async_context(servers.running(server, endpoint.listen, self._tls))
             logger.info("serving clients on %s", config.clients.listen)
             try:
                 async with self._tasks as tasks:
-                    for job in (self._drive, self._tick, self._review, self._transfers.catch_up):
+                    for job in (self._drive, self._tick, self._review, self._take_census):
                         tasks.create_task(job())
+                    tasks.create_task(self._transfers.catch_up())
                     tasks.create_task(self._transfers.check_rest())
                     await stop.wait()
                     await self._hand_over()
@@ -167,14 +168,27 @@ class Voter:
             self._lanes.review()
             self._admission.review()
             self._reporter.sample()
-            status, lanes = self._reporter.status(), len(self._lanes.open)
-            is_ready = self._reporter.is_ready
-            self._metrics.publish(Sample(status, lanes, is_ready, replica.has_replayed))
+            status, is_ready = self._reporter.status(), self._reporter.is_ready
+            sample = Sample(
+                status=status,
+                is_ready=is_ready,
+                has_replayed=replica.has_replayed,
+                lanes=len(self._lanes.open),
+                watches=replica.watch_count,
+                waiters=replica.waiter_count,
+                counts=replica.census.counts,
+            )
+            self._metrics.publish(sample)
             self._health.set(is_ready)
             self._catch_up_log.review(status, time.monotonic())
             if replica.has_replayed:
                 self._full_history.review(replica.head)
             await asyncio.sleep(REVIEW_S)
+
+    async def _take_census(self) -> None:
+        while True:
+            is_done = self._replica.is_ready and self._replica.count_slice()
+            await asyncio.sleep(CENSUS_REST_S if is_done else CENSUS_SLICE_S)
 
     async def _hand_over(self) -> None:
         """Spare the clients an election's wait."""

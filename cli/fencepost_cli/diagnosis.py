@@ -1,0 +1,128 @@
+"""What is wrong with a cluster, and what to do about it, in plain words."""
+
+import time
+from math import ceil
+
+import fencepost as fp
+from fencepost.config import Config
+from fencepost.status import ClusterStatus, Voter, VoterStatus
+
+WARN_AT_QUOTA = 0.8
+WARN_BEFORE_EXPIRY_S = 30 * 86400
+"""For a voter of release 0.1.0, which names no time."""
+
+
+def problems(found: ClusterStatus) -> list[str]:
+    """What is amiss now, as sentences."""
+    newest = found.newest
+    sentences = [problem for voter in found.voters if (problem := _of_voter(voter, newest))]
+    if newest and newest.grace_left_ms:
+        sentences.append(
+            f"The cluster was restored, and grants no lease for another"
+            f" {ceil(newest.grace_left_ms / 1000):,} s, so that old holders notice. Wait."
+        )
+    return sentences
+
+
+def why_it_cannot_commit(found: ClusterStatus) -> str:
+    answering = [voter for voter in found.voters if voter.status]
+    if all(voter.is_empty for voter in found.voters):
+        return "every voter is empty; run `fencepost found`, with --from if you have a backup"
+    if 2 * len(answering) > len(found.voters):
+        return (
+            "the cluster cannot commit, though most of its voters answer; if that lasts, their logs"
+            " say why they do not reach each other"
+        )
+    if any(voter.is_empty for voter in found.voters):
+        return "the cluster cannot commit; see what its empty voters wait for"
+    return "the cluster cannot commit; start a majority of its voters"
+
+
+def warnings(found: ClusterStatus, config: Config) -> list[str]:
+    """What will be amiss unless someone acts."""
+    texts = _of_certificates(found, config)
+    if newest := found.newest:
+        texts += _of_quotas(newest)
+        texts += [
+            f"{name} does not catch up even with writers slowed; check its disk and link"
+            for name in newest.given_up_on
+        ]
+    return texts
+
+
+def is_full(history: fp.History) -> bool:
+    """Under manual maintenance, nothing moves on from a full epoch to a free slot."""
+    if not history.active_epoch:
+        return False
+    if (
+        history.limits.maintenance == "manual"
+        and history.active_entries >= history.limits.epoch_capacity
+    ):
+        return True
+    return history.room == 0
+
+
+def advice_when_full(history: fp.History) -> str:
+    add_slots = (
+        f"add slots with `fencepost history resize --epochs {history.limits.epochs + 1}` or more"
+    )
+    if history.limits.maintenance == "manual":
+        return f"run `fencepost history advance`, and if no step is due, {add_slots}"
+    return f"wait for the oldest epoch's retention to pass, or {add_slots}"
+
+
+def _of_voter(voter: Voter, newest: VoterStatus | None) -> str:
+    name, reason = voter.name, voter.problem.removeprefix(f"{voter.name}: ")
+    if voter.is_empty:
+        return f"{name} {reason.removeprefix('it ')}."
+    if voter.status is None:
+        replace = f"run `fencepost member replace {name}`"
+        if newest is None:
+            return f"{name} does not answer ({reason}). Start it."
+        if newest.has_shared_file:
+            replace = "give it an empty one"
+        return f"{name} does not answer ({reason}). Start it. If its disk is lost, {replace}."
+    if voter.status.activity:
+        return f"{name} is {voter.status.activity}."
+    if voter.status.role == "learner":
+        return f"{name} is joining, and votes once it has caught up."
+    return ""
+
+
+def _of_certificates(found: ClusterStatus, config: Config) -> list[str]:
+    times = {
+        voter.name: (status.certificate_warning, status.certificate_expires)
+        for voter in found.voters
+        if (status := voter.status)
+    }
+    caller, renew = "the caller", "have its issuer renew it"
+    if config.identity:
+        caller = config.identity.name
+        renew = "run `fencepost cert renew`, or for the authority `fencepost cert rotate-ca`"
+    times[caller] = config.warn_from, int(config.expires.timestamp())
+    now = time.time()
+    return [
+        f"{name}'s certificate or its authority expires in {(end - now) / 86400:.1f} days; {renew}"
+        for name, (warn_from, end) in times.items()
+        if now > (warn_from or end - WARN_BEFORE_EXPIRY_S)
+    ]
+
+
+def _of_quotas(status: VoterStatus) -> list[str]:
+    texts = [
+        f"tenant {quota.tenant}'s facts use {quota.used_bytes:,} of their quota of"
+        f" {quota.limit_bytes:,} bytes; see `fencepost fact quota`"
+        for quota in status.quotas
+        if quota.used_bytes >= WARN_AT_QUOTA * quota.limit_bytes
+    ]
+    for quota in status.tenant_quotas:
+        for unit, used, limit in (
+            ("keys", quota.keys, "most_keys"),
+            ("bytes of records", quota.record_bytes, "most_record_bytes"),
+        ):
+            if quota.HasField(limit) and used >= WARN_AT_QUOTA * (most := getattr(quota, limit)):
+                texts.append(
+                    f"tenant {quota.tenant} uses {used:,} of its {most:,} {unit};"
+                    " see `fencepost quota`"
+                )
+    return texts

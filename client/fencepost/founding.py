@@ -1,0 +1,96 @@
+"""Asking empty voters to found a cluster. `fencepost.admin.found` is the public name."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import ExitStack
+from typing import BinaryIO
+
+import grpc
+
+from fencepost._process import clock
+from fencepost.arguments import Duration, build, path_of, seconds
+from fencepost.config import Config
+from fencepost.status import channel_to, cluster_status
+from fencepost_model.errors import InvalidRequest, Unavailable
+from fencepost_proto.admin_pb2 import FoundReply, FoundRequest
+
+RESTORE_GRACE_S = 60.0
+CHUNK_BYTES = 512 * 1024
+_RETRY_S = 0.3
+
+
+async def found(
+    config: str | os.PathLike[str],
+    backup: str | os.PathLike[str] | None = None,
+    *,
+    grace: Duration | None = None,
+    revoked: Iterable[str] = (),
+    timeout: Duration = 30,
+) -> bool:
+    """Found a cluster, new or from a backup, once all its voters answer and are empty.
+
+    False if it was founded already; then nothing has changed. No lease is granted during `grace`,
+    which is 60 s with a backup and otherwise none. `revoked` adds to the backup's revoked names.
+    """
+    settings, deadline = Config(config), clock.now() + seconds(timeout, "timeout")
+    if grace is None:
+        grace = 0 if backup is None else RESTORE_GRACE_S
+    request = build(
+        FoundRequest,
+        from_backup=backup is not None,
+        grace_ms=round(seconds(grace, "grace") * 1000),
+        revoked=list(revoked),
+    )
+    with ExitStack() as stack:
+        file = None
+        if backup is not None:
+            file = stack.enter_context(path_of(backup, "a backup").open("rb"))
+        while True:
+            try:
+                return await _attempt(settings, request, file)
+            except Unavailable as error:
+                if clock.now() >= deadline:
+                    raise Unavailable(f"{error}; start every voter, and run this again") from None
+            await asyncio.sleep(_RETRY_S)
+
+
+async def _attempt(config: Config, request: FoundRequest, backup: BinaryIO | None) -> bool:
+    voters = (await cluster_status(config)).voters
+    # One with data is asked too, so that a caller who is no admin is always told so.
+    first = max(voters, key=lambda voter: (bool(voter.status), voter.is_empty))
+    if not (first.status or first.is_empty):
+        raise Unavailable(f"no voter answers: {first.problem}")
+    reply = await _ask(config, first.name, first.address, request, backup)
+    if reply.HasField("founder"):
+        name = reply.founder.name
+        address = config.voters.get(name, reply.founder.client_address)
+        reply = await _ask(config, name, address, request, backup)
+    if reply.HasField("founder"):
+        raise InvalidRequest("the voters' files, or this one, disagree on the members; mend that")
+    return not reply.was_founded
+
+
+async def _ask(
+    config: Config, name: str, address: str, request: FoundRequest, backup: BinaryIO | None
+) -> FoundReply:
+    async def messages() -> AsyncIterator[FoundRequest]:
+        yield request
+        sent = 0
+        while backup and (data := os.pread(backup.fileno(), CHUNK_BYTES, sent)):
+            sent += len(data)
+            yield FoundRequest(backup=data)
+
+    async with channel_to(config, name, address) as channel:
+        call = channel.stream_unary(
+            "/fencepost.Voter/Found", FoundRequest.SerializeToString, FoundReply.FromString
+        )
+        try:
+            reply: FoundReply = await call(messages())
+        except grpc.aio.AioRpcError as error:
+            if error.code() is grpc.StatusCode.INVALID_ARGUMENT:
+                raise InvalidRequest(error.details()) from None
+            if error.code() is grpc.StatusCode.UNIMPLEMENTED:  # release 0.1.0 is never empty
+                return FoundReply(was_founded=True)
+            raise
+    return reply

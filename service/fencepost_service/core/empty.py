@@ -1,0 +1,135 @@
+"""A voter whose data folder is empty. It takes no part in Raft, since it may have forgotten votes.
+
+It can only become a member that has never existed, under a random ID. It asks every listed voter,
+again and again, for a place, and starts from the snapshot of one whose members include that ID.
+A running cluster's leader makes such a place when asked, and `founding.py` makes the first ones.
+"""
+
+from pathlib import Path
+from random import Random
+
+from fencepost_model import lifecycle
+from fencepost_model.identity import Identity, name_of
+from fencepost_proto.admin_pb2 import Member
+from fencepost_proto.peer_pb2 import Hello, JoinReply, JoinRequest
+from fencepost_proto.state_pb2 import Enlistment
+from fencepost_service.core import handshake
+from fencepost_service.core.settings import Settings
+from fencepost_storage import images
+from fencepost_storage.folder import Folder
+from fencepost_storage.log import LogHeader
+
+NO_LEADER = "it has no leader"
+
+
+class EmptyVoter:
+    def __init__(self, name: str, folder: Folder, settings: Settings, random: Random) -> None:
+        self.name, self.settings = name, settings
+        self.is_filled = False
+        """The folder is a member's now, and this object has no more to say."""
+        self._folder, self._random = folder, random
+        # Only a founder's ID is kept on the disk: the others may have counted on it already.
+        self._enlistment = folder.enlistment()
+        self.id = self._enlistment.id or self._new_id()
+        self._answers: dict[str, JoinReply] = {}
+        self._silences: dict[str, str] = {}
+
+    @property
+    def peers(self) -> list[Member]:
+        return [member for member in self.settings.listed if member.name != self.name]
+
+    @property
+    def ballot(self) -> int:
+        return self._enlistment.ballot
+
+    def hello(self, lineage: int = 0) -> Hello:
+        return handshake.hello(self._header(lineage), self.settings, to="")
+
+    def request(self, ballot: int = 0) -> JoinRequest:
+        return JoinRequest(hello=self.hello(), listed=self.settings.listed, ballot=ballot)
+
+    def answer(self, request: JoinRequest, caller: Identity) -> JoinReply:
+        """To another empty voter."""
+        if self.is_filled:
+            return JoinReply(name=self.name, is_founded=True, problem=NO_LEADER)
+        problem = self._objection(request, caller)
+        if problem or request.ballot <= self.ballot:
+            return JoinReply(name=self.name, problem=problem, ballot=self.ballot)
+        self.enlist(request.ballot)
+        return JoinReply(name=self.name, ballot=self.ballot, id=self.id)
+
+    def enlist(self, ballot: int) -> None:
+        """Takes a fresh ID, so that no earlier founding can ever count on this voter."""
+        self.id = self._new_id()
+        self._enlistment = Enlistment(ballot=ballot, id=self.id)
+        self._folder.save_enlistment(self._enlistment)
+
+    def on_answer(self, peer: str, request: JoinRequest, reply: JoinReply) -> bool:
+        """True if that peer's snapshot is worth fetching."""
+        if reply.name != peer:
+            self.on_silence(peer, f"{reply.name} answers at its address")
+            return False
+        self._answers[peer] = reply
+        self._silences.pop(peer, None)
+        if request.hello.id != self.id:
+            return False
+        if reply.id_is_spent:
+            self.id = self._new_id()
+        return reply.has_place and not reply.id_is_spent
+
+    def on_silence(self, peer: str, why: str) -> None:
+        self._answers.pop(peer, None)
+        self._silences[peer] = why
+
+    def fill(self, image: Path) -> bool:
+        """Become a member, if the state in this checked image has a place for our ID."""
+        head = images.head_of(image)
+        if self.is_filled or self.id not in [member.id for member in head.membership.members]:
+            return False
+        self.settings.check_fits(head)
+        self._folder.fill(self._header(head.lineage), image)
+        self.is_filled = True
+        return True
+
+    def waits_for(self) -> str:
+        """In words for an operator, to follow "it waits for"."""
+        founded = {name: reply for name, reply in self._answers.items() if reply.is_founded}
+        empty = sorted({self.name, *self._answers} - founded.keys())
+        obstacles = [f"{name} does not answer ({why})" for name, why in self._silences.items()]
+        obstacles += [
+            f"{name} says: {reply.problem}"
+            for name, reply in self._answers.items()
+            if reply.problem not in ("", NO_LEADER)
+        ]
+        if not founded and not obstacles:
+            return "`fencepost found`"
+        if not founded:
+            return f"a cluster to join, or `fencepost found`; {'; '.join(sorted(obstacles))}"
+        if any(reply.has_place for reply in founded.values()):
+            return "; ".join(["a snapshot to start from", *sorted(obstacles)])
+        if any(reply.problem != NO_LEADER for reply in founded.values()):
+            return "; ".join(["the leader to admit it", *sorted(obstacles)])
+        if 2 * len(empty) < len(self.settings.listed):
+            return "; ".join(["the other voters to have a quorum without it", *sorted(obstacles)])
+        return (
+            f"a quorum, which needs the data that {' and '.join(empty)} have lost. Bring back their"
+            f" disks if you can. If not, run `fencepost backup FILE --voter {min(founded)}`, empty"
+            " every data folder, and run `fencepost found --from FILE`"
+        )
+
+    def _objection(self, request: JoinRequest, caller: Identity) -> str:
+        if reason := handshake.impostor(request.hello, caller, self.settings):
+            return reason
+        name, names = name_of(request.hello.id), {member.name for member in self.settings.listed}
+        if {member.name for member in request.listed} != names:
+            return f"{name}'s file lists other members than {self.name}'s"
+        if differences := lifecycle.differences(self.settings.profile, request.hello.profile):
+            return f"{name}'s [history] differs from {self.name}'s: {differences}"
+        return ""
+
+    def _header(self, lineage: int) -> LogHeader:
+        cluster = self.settings.identities.cluster
+        return LogHeader(cluster=cluster, lineage=lineage, id=self.id, name=self.name)
+
+    def _new_id(self) -> str:
+        return f"{self.name}#{self._random.randbytes(8).hex()}"
