@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from itertools import count
 
 import fencepost as fp
@@ -49,7 +50,7 @@ class Program:
 class Application(Program):
     def __init__(self, world, name, tenant, lanes=None):
         super().__init__(world, Identity("sim", Role.RECONCILER, tenant, name), lanes)
-        self.client = fp.Client(self.network, self.dispatcher, None, None)
+        self.client = fp.Client(self.dispatcher, None, None)
         self.tenant, self.name = tenant, name
         self.completed = 0
         self.guards, self.generations, self.successors = {}, {}, {}
@@ -331,12 +332,17 @@ class Operator(Program):
 
     async def add(self):
         world, head = self.world, self.oracle.state.head
-        if len(head.membership.members) < 5 and len(world.voters) < 7:
-            new, start = member(f"v{len(world.voters) + 1}"), Head()
-            start.CopyFrom(world.founding_head)
-            start.membership.CopyFrom(head.membership)
-            world.voters[new.id] = Voter(world, new.id, start)
-            await self.admin.add_member(new)
+        if len(head.membership.members) >= 5 or len(world.voters) >= 7:
+            return
+        new, start = member(f"v{len(world.voters) + 1}"), Head()
+        if listed := world.settings.listed:  # each other voter reads the new file at its next start
+            world.settings = replace(world.settings, listed=[*listed, new])
+            world.voters[new.name] = Voter(world, new.name)
+            return
+        start.CopyFrom(world.founding_head)
+        start.membership.CopyFrom(head.membership)
+        world.voters[new.name] = Voter(world, new.name, start)
+        await self.admin.add_member(new)
 
     async def remove(self):
         members = self.oracle.state.head.membership.members

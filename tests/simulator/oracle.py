@@ -33,8 +33,10 @@ class Moment(NamedTuple):
 
 class Oracle:
     def __init__(self, world, head):
-        self.world = world
-        state.create(path := world.folder / "oracle.db", head)
+        self.world, self.lineage = world, head.lineage
+        state.create(
+            path := world.folder / f"oracle-{world.tally['foundings']}-{head.lineage}.db", head
+        )
         self.state = state.State(path)
         self.entries = {}
         self.leaders = {}
@@ -52,6 +54,9 @@ class Oracle:
 
     def observe(self, voter):
         raft, log, head = voter.replica._raft, voter.log, voter.replica.head
+        if head.lineage != self.lineage:
+            assert not raft.as_leader, "two clusters were founded"
+            return
         if raft.as_leader:
             assert self.leaders.setdefault(log.term, voter.id) == voter.id, "two leaders in a term"
         for index in range(max(voter.checked, log.first_index) + 1, raft.commit + 1):

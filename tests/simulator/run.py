@@ -11,7 +11,9 @@ from random import Random
 from fencepost_model import cluster, formats
 from fencepost_proto.admin_pb2 import Capabilities, Membership
 from fencepost_proto.history_pb2 import Profile
+from fencepost_service.core.identities import Identities
 from fencepost_service.core.settings import Settings
+from tests.simulator import disks
 from tests.simulator.clients import Application, Operator
 from tests.simulator.loop import simulated_clocks
 from tests.simulator.world import World, member
@@ -24,11 +26,13 @@ ONLY_CRASHES = 2
 """In another only leaders crash, and no waiter is ever away for long enough to lose its place."""
 HELD_BACK = 4
 """In one seed of five the cluster switches to format 2 in the middle of the faults."""
+START_EMPTY = 2
+"""In one seed of three the voters share a file, are founded in a storm, and lose disks."""
 MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
 
 
 @contextmanager
-def founded(seed, voters):
+def founded(seed, voters, start_empty=False):
     random = Random(seed)
     profile = Profile(
         epoch_capacity=random.randint(4, 10),
@@ -38,8 +42,15 @@ def founded(seed, voters):
         tenant_share=random.choice((70, 100)),
     )
     supported = Capabilities(formats=range(1, formats.FORMAT + 1), features=formats.FEATURES)
-    settings = Settings(profile, supported, log_keep_bytes=random.choice((0, 500)), flush_s=0.5)
     members = Membership(members=[member(f"v{number + 1}") for number in range(voters)])
+    settings = Settings(
+        profile,
+        supported,
+        log_keep_bytes=random.choice((0, 500)),
+        identities=Identities("sim"),
+        listed=members.members if start_empty else (),
+        flush_s=0.5,
+    )
     with (
         simulated_clocks(random),
         tempfile.TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder,
@@ -51,12 +62,15 @@ def founded(seed, voters):
 
 
 def run(seed):
-    with founded(seed, voters=5 if seed % 4 == 3 else 3) as world:
+    start_empty = seed % 3 == START_EMPTY
+    with founded(seed, 5 if seed % 4 == 3 else 3, start_empty) as world:
+        if start_empty:
+            _found_in_a_storm(world)
         if seed % 5 == HELD_BACK:
             world.held_back = "v1"
             world.after(world.random.uniform(1, STORM_S), setattr, world, "held_back", None)
         history = world.oracle.state.head.lifecycle
-        assert world.run(RECOVERY_S, lambda: history.active.epoch), "V2 never started"
+        assert _recovers(world, lambda: history.active.epoch), "V2 never started"
         world.oracle.lines.are_kept = seed % 8 == ONLY_CRASHES
         clients = [Application(world, f"pod-{n}", tenant) for n, tenant in enumerate("xxy")]
         operator = Operator(world) if seed % 2 else None
@@ -69,7 +83,7 @@ def run(seed):
             if seed % 8 == CALM_VOTERS or world.random.random() < 0.25:
                 _strike_client(world, world.random.choice(clients))
             if seed % 8 != CALM_VOTERS:
-                _strike(world)
+                _strike(world, may_found=not operator)
 
         world.is_stormy = False
         world.blocked.clear()
@@ -81,13 +95,13 @@ def run(seed):
             served = all(c.completed > n for c, n in zip(clients, before, strict=True))
             return served and history.reclaimed and world.oracle.state.head.format > 1
 
-        assert world.run(RECOVERY_S, all_have_progressed), "no progress once the faults stopped"
+        assert _recovers(world, all_have_progressed), "no progress once the faults stopped"
         for client in clients:
             client.is_running = False
-        assert world.run(
-            RECOVERY_S, lambda: not any(client.watcher.expected() for client in clients)
-        ), "a watch never caught up"
-        assert world.run(RECOVERY_S, lambda: _have_converged(world)), "a voter never caught up"
+        assert _recovers(world, lambda: not any(client.watcher.expected() for client in clients)), (
+            "a watch never caught up"
+        )
+        assert _recovers(world, lambda: _have_converged(world)), "a voter never caught up"
         assert not world.unhandled, world.unhandled
         world.fingerprint = world.oracle.check_end(_members(world))
         world.tally.update(elections=len(world.oracle.leaders), reclaims=history.retired_through)
@@ -99,6 +113,28 @@ def attempt(seed):
         return seed, run(seed).tally, None
     except Exception:
         return seed, Counter(), traceback.format_exc()
+
+
+def _found_in_a_storm(world):
+    world.is_stormy = True
+    for _ in range(world.random.randint(1, 8)):
+        world.run(0.1)
+        world.after(world.random.uniform(0, 0.1), disks.found, world)
+        world.after(world.random.uniform(0, 0.2), _strike, world, True)
+    world.run(0.2)
+    world.is_stormy = False
+    world.run(1.6)  # the longest fault
+    disks.finish_founding(world)
+
+
+def _recovers(world, until):
+    if not world.settings.listed:
+        return world.run(RECOVERY_S, until)
+    for _ in range(round(RECOVERY_S)):
+        if world.run(1, until):
+            return True
+        disks.mend(world)
+    return False
 
 
 def _crash_leader(world):
@@ -116,7 +152,7 @@ def _strike_client(world, client):
         client.network.silent_until = world.now + seconds
 
 
-def _strike(world):
+def _strike(world, may_found):
     random, everyone = world.random, list(world.voters.values())
     victim = random.choice((world.leader(), None)) or random.choice(everyone)
     links, seconds = list(permutations(world.voters, 2)), random.uniform(0.2, 1.6)
@@ -125,6 +161,9 @@ def _strike(world):
     )
     world.tally["faults"] += 1
     cut = []
+    if world.settings.listed and random.random() < 0.4:
+        disks.strike(world, victim, may_found)
+        return
     if kind == "crash":
         victim.crash(restart_after=seconds)
     elif kind == "power":
@@ -133,10 +172,10 @@ def _strike(world):
     elif kind == "pause":
         victim.pause(seconds)
     elif kind == "isolation":
-        cut = [link for link in links if victim.id in link]
+        cut = [link for link in links if victim.name in link]
     elif kind == "one-way":
         side = random.randrange(2)
-        cut = [link for link in links if link[side] == victim.id]
+        cut = [link for link in links if link[side] == victim.name]
     elif kind == "split":
         cut = [link for link in links if random.random() < 0.4]
     for link in links if kind == "reset" else cut:
@@ -147,11 +186,13 @@ def _strike(world):
 
 
 def _members(world):
-    return [world.voters[member.id] for member in world.oracle.state.head.membership.members]
+    return [world.voters[member.name] for member in world.oracle.state.head.membership.members]
 
 
 def _have_converged(world):
     head = world.oracle.state.head
+    if world.settings.listed and not disks.are_all_members(world):
+        return False
     return all(member.voting for member in head.membership.members) and all(
         voter.replica and voter.replica.head.index == head.index and voter.replica.may_install
         for voter in _members(world)

@@ -1,56 +1,98 @@
-"""One simulated voter: what `fencepost_service.voter` does with sockets and threads."""
+"""One simulated voter: what `fencepost_service.runtime` does with sockets and threads."""
 
+from contextlib import closing
+from dataclasses import dataclass
 from itertools import count
+from pathlib import Path
 from random import Random
 
+from fencepost_model.identity import Identity, Role, name_of
 from fencepost_proto.lanes_pb2 import SUBSCRIBE
+from fencepost_proto.peer_pb2 import Frame
+from fencepost_service.core.handshake import RefusedByCluster
 from fencepost_service.core.replica import Replica
 from fencepost_storage.database import StateDamaged
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import Log, LogHeader
+from tests.simulator.empty import Joining
 from tests.storage.copying import copy_state
 
 TICK_S = 0.1
-_images = count()
+_serials = count()
+
+
+@dataclass
+class Disk:
+    name: str
+    path: Path
+    id: str = ""
+    """Of the member whose data it has, if any."""
+    lineage: int = 0
+    lost_state: bool = False
+    is_refused: bool = False
 
 
 class Voter:
-    def __init__(self, world, id_, head):
-        self.world, self.id = world, id_
-        self.path = world.folder / id_
-        self.path.mkdir()
-        folder = Folder(self.path)
-        folder.found(LogHeader(cluster=head.cluster, id=id_), head)
-        folder.close()
+    """A name and a host. Without a `head` it starts empty."""
+
+    def __init__(self, world, name, head=None):
+        self.world, self.name = world, name
+        self.identity = Identity("sim", Role.VOTER, "", name)
+        self.disk = self.new_disk()
+        if head:
+            self.disk.id = name
+            with closing(Folder(self.disk.path)) as folder:
+                folder.found(LogHeader(cluster=head.cluster, id=name), head)
         self.rate = world.clock_rate()
-        self.replica = None
+        self.replica = self.joining = None
         self.life = 0
-        self.lost_state = False
         self.paused_until = 0.0
         self.held = []
         self.lanes = {}  # as a set, but in order
         world.after(0, self.start)
 
+    @property
+    def id(self):
+        return self.disk.id
+
+    @property
+    def now(self):
+        return self.offset + self.world.now * self.rate
+
+    def new_disk(self):
+        (path := self.world.folder / f"{self.name}-{next(_serials)}").mkdir()
+        self.world.disks.append(disk := Disk(self.name, path))
+        return disk
+
     def start(self):
-        if self.replica:
+        if self.replica or self.joining or self.disk.is_refused:
             return
         world = self.world
-        folder = Folder(self.path)
+        folder = Folder(self.disk.path)
+        if folder.is_empty:
+            self.joining = Joining(self, folder)
+            return
         log = Log(folder.log_path)
+        if world.settings.listed:
+            self._claim(folder, log)
         try:
             self.replica = Replica(folder, log, world.settings, Random(world.random.random()))
         except StateDamaged:
-            assert self.lost_state, "a crash damaged the state"
+            assert self.disk.lost_state, "a crash damaged the state"
             self._repair(folder, log)
             return
         self.folder, self.log, self.notice = folder, log, self.replica.notice()
-        self.lost_state = self.is_fetching = False
+        self.disk.lost_state = self.is_fetching = False
         self.offset = world.random.uniform(0, 1e6)
         self.checked = self.applied = self.replica.head.index
+        self._links = {}  # by peer, the life in which it accepted our handshake
         self._tick()
 
     def crash(self, restart_after):
         """Disk work that has not finished is lost, as in a power cut."""
+        if self.joining:
+            self.joining.close()
+            self.joining = None
         if self.replica:
             for part in (self.replica, self.log, self.folder):
                 part.close()
@@ -62,6 +104,20 @@ class Voter:
         if restart_after is not None:
             self.world.after(restart_after, self.start)
 
+    def swap_disk(self, disk, restart_after):
+        self.crash(restart_after)
+        self.disk = disk
+
+    def answer_empty_voter(self, request, caller):
+        """None if it does not run."""
+        if self.joining:
+            return self.joining.voter.answer(request, caller)
+        if self.replica and not self.paused_until:
+            reply = self.replica.answer_empty_voter(request, caller, self.now)
+            self._later(0, self._nothing)
+            return reply
+        return None
+
     def pause(self, seconds):
         self.paused_until = self.world.now + seconds
         self.world.after(seconds, self.wake)
@@ -71,8 +127,9 @@ class Voter:
         for action, arguments in held:
             self._run(self.life, action, arguments)
 
-    def receive(self, peer, message):
-        self._run(self.life, self._receive, (peer, message))
+    def receive(self, peer, to, message):
+        if to == self.id:
+            self._run(self.life, self._receive, (peer, message))
 
     def submit(self, caller, tag, method, data):
         self._run(self.life, lambda: self.replica.submit(caller, tag, method, data), ())
@@ -120,16 +177,55 @@ class Voter:
 
     def _tick(self):
         self._later(TICK_S, self._tick)
+        if self.world.settings.listed:
+            self._keep_linked()
+
+    def _nothing(self):
+        """A step follows every action."""
+
+    def _claim(self, folder, log):
+        if self.id not in log.header.incarnations:
+            log.header.incarnations[self.id] = self.world.random.randbytes(16)
+            log.save_header()
+            log.sync()
+        folder.forget_enlistment()
+
+    def _keep_linked(self):
+        members = [member.id for member in self.replica.members.members]
+        try:
+            for peer in sorted({*members, *self._links} - {self.id}):
+                self._shake_hands(peer)
+        except RefusedByCluster:
+            self.crash(restart_after=None)
+            self.disk.is_refused = True
+            self.world.tally["refused voters"] += 1
+
+    def _shake_hands(self, peer):
+        other, ours = self.world.voters[name_of(peer)], self.replica.handshakes
+        if not other.replica or other.paused_until or not self.world.connects(self, other):
+            ours.on_silence(peer)
+        elif not self._is_linked(peer):
+            theirs = other.replica.handshakes
+            refusal = theirs.check_caller(ours.hello(peer), self.identity)
+            ours.on_answer(peer, answer := Frame(hello=theirs.hello(self.id), refusal=refusal))
+            if not (refusal or ours.check_dialled(answer.hello, peer)):
+                self._links[peer] = other.life
+
+    def _is_linked(self, peer):
+        other = self.world.voters[name_of(peer)]
+        is_open = self._links.setdefault(peer, None) == other.life and other.replica
+        return is_open and self.id not in other.replica.head.membership.removed
 
     def _step(self):
         world, replica = self.world, self.replica
-        now = self.offset + world.now * self.rate
+        now = self.now
         while replica.advance(now):
             pass
         world.oracle.observe(self)
         # Sorted, because the engine goes through its peers in the order of their hashes.
         for peer, message in sorted(replica.take_messages(), key=lambda sent: sent[0]):
-            world.send(self.id, peer, message)
+            if not world.settings.listed or self._is_linked(peer):
+                world.send(self.id, peer, message)
         if (notice := replica.notice()) is not self.notice:
             self.notice = notice
             for lane in self.lanes:
@@ -139,7 +235,7 @@ class Voter:
         if flush := replica.begin_flush(now):
             self._later(world.delay(), self._finish, flush.write, replica.end_flush, 0.02)
         if replica.wants_snapshot and not self.is_fetching:
-            self._fetch(world.voters.get(replica.leader))
+            self._fetch(world.voters.get(name_of(replica.leader)))
 
     def _finish(self, write, end, crash_chance):
         write()
@@ -149,9 +245,10 @@ class Voter:
             end()
 
     def _fetch(self, source):
-        if source and source.replica and (source.id, self.id) not in self.world.blocked:
+        is_leader = source and source.id == self.replica.leader and source.replica
+        if is_leader and (source.name, self.name) not in self.world.blocked:
             self.is_fetching = True
-            image = self.folder.image_path(f"incoming-{next(_images)}")
+            image = self.folder.image_path(f"incoming-{next(_serials)}")
             copy_state(source.folder.state_path, image)
             self._later(self.world.random.uniform(0, 0.3), self._install, image)
 
@@ -161,10 +258,10 @@ class Voter:
             self._later(0.01, self._install, image)
             return
         self.is_fetching = False
-        if world.chance(0.05) and not any(voter.lost_state for voter in world.voters.values()):
+        if world.chance(0.05) and not any(disk.lost_state for disk in world.disks):
             self.crash(0.1)  # halfway through the installation
-            self.lost_state = True
-            folder = Folder(self.path)
+            self.disk.lost_state = True
+            folder = Folder(self.disk.path)
             folder.discard_state()
             folder.close()
         elif replica.install(image):
@@ -175,7 +272,8 @@ class Voter:
     def _repair(self, folder, log):
         image = folder.image_path("repair")
         for source in self.world.voters.values():
-            if source.replica and source.replica.saved_index >= log.first_index:
+            is_ours = source.replica and source.disk.lineage == self.disk.lineage
+            if is_ours and source.replica.saved_index >= log.first_index:
                 copy_state(source.folder.state_path, image)
                 folder.install(image)
                 self.world.tally["repairs"] += 1

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import count
 from random import Random
 
+from fencepost_model.identity import name_of
 from fencepost_proto.admin_pb2 import Capabilities, Member
 from tests.simulator.oracle import Oracle
 from tests.simulator.voter import Voter
@@ -24,9 +25,19 @@ class World:
         self._events, self._order = [], count()
         self._link_free_at, self._link_resets = Counter(), Counter()
         self.oracle = Oracle(self, head)
-        self.voters = {
-            member.id: Voter(self, member.id, head) for member in head.membership.members
-        }
+        self.disks = []
+        """Those that are lost too."""
+        start = None if settings.listed else head
+        self.voters = {each.name: Voter(self, each.name, start) for each in head.membership.members}
+
+    def on_founded(self, head):
+        """Of what was lost before, only the founder's disk may come back: never a majority."""
+        assert not self.oracle.leaders, "two clusters were founded"
+        self.oracle.state.close()
+        self.oracle = Oracle(self, head)
+        in_use = [voter.disk for voter in self.voters.values()]
+        self.disks = [disk for disk in self.disks if disk in in_use or disk.name == "v1"]
+        self.tally["foundings"] += 1
 
     def after(self, delay, action, *arguments):
         heapq.heappush(self._events, (self.now + delay, next(self._order), action, arguments))
@@ -56,18 +67,21 @@ class World:
         return self.random.uniform(0, 0.4 if self.chance(0.02) else 0.005)
 
     def send(self, source, target, message):
-        link = source, target
-        if link not in self.blocked and target in self.voters:
+        link = name_of(source), name_of(target)
+        if link not in self.blocked and link[1] in self.voters:
             self._link_free_at[link] = max(self._link_free_at[link], self.now + self.delay()) + 1e-9
             wait = self._link_free_at[link] - self.now
-            self.after(wait, self._deliver, link, self._link_resets[link], message)
+            self.after(wait, self._deliver, link, self._link_resets[link], source, target, message)
+
+    def connects(self, one, other):
+        return self.blocked.isdisjoint([(one.name, other.name), (other.name, one.name)])
 
     def reset_link(self, source, target):
         self._link_resets[source, target] += 1
 
     def supported_by(self, voter):
         supported = self.settings.supported
-        if voter == self.held_back:
+        if name_of(voter) == self.held_back:
             return Capabilities(formats=[1], features=supported.features)
         return supported
 
@@ -83,9 +97,9 @@ class World:
             voter.crash(restart_after=None)
         self.oracle.state.close()
 
-    def _deliver(self, link, resets, message):
+    def _deliver(self, link, resets, source, target, message):
         if resets == self._link_resets[link]:
-            self.voters[link[1]].receive(link[0], message)
+            self.voters[link[1]].receive(source, target, message)
 
 
 def member(id_):

@@ -1,0 +1,72 @@
+"""For voters that share a file: founding, disks that are lost or come back, and the way out."""
+
+PATIENCE_S = 4.0
+"""For a leader, once the faults have stopped, before an operator steps in."""
+
+
+def found(world, cut_off_after=None):
+    if founder := world.voters["v1"].joining:
+        founder.found(cut_off_after)
+
+
+def strike(world, victim, may_found):
+    """The last disk with data is lost only if its cluster has no other member yet, since to found
+    a cluster on nothing but empty disks is to give the old one up."""
+    random = world.random
+    kind = random.choice(("loss", "loss", "return", "found"))
+    spare = [disk for disk in _lost(world) if disk.name == victim.name]
+    is_founding = any(voter.joining and voter.joining.foundings for voter in world.voters.values())
+    if kind == "found" and may_found:
+        for _ in range(random.randint(1, 2)):
+            found(world, random.choice((None, random.uniform(0, 0.05))))
+    elif not _is_last_copy(world, victim.disk):
+        is_return = kind == "return" and spare and not is_founding
+        world.tally["returned disks" if is_return else "lost disks"] += 1
+        disk = random.choice(spare) if is_return else victim.new_disk()
+        victim.swap_disk(disk, restart_after=random.uniform(0, 0.5))
+
+
+def mend(world):
+    """As the manual says. One lost disk at a time needs none of it, but to empty a refused one."""
+    if not world.run(PATIENCE_S, world.leader):
+        assert world.tally["lost disks"] + world.tally["member changes"] > 1, "one loss stopped it"
+        world.tally["waits for old disks"] += 1
+        members = world.oracle.state.head.membership.members
+        for disk in _lost(world):
+            if disk.id in [member.id for member in members if member.voting]:
+                world.voters[disk.name].swap_disk(disk, restart_after=0)
+    for voter in world.voters.values():
+        if voter.disk.is_refused or (voter.id and voter.disk.lineage != world.oracle.lineage):
+            voter.swap_disk(voter.new_disk(), restart_after=0)
+
+
+def finish_founding(world):
+    """Nothing is committed yet, so a founding that lost too many disks can be given up."""
+    for _ in range(4):
+        found(world)
+        if world.run(PATIENCE_S, world.leader):
+            return
+        if world.oracle.leaders:
+            mend(world)
+        elif any(voter.id for voter in world.voters.values()):
+            assert world.tally["lost disks"], "a founding got stuck by itself"
+            world.tally["foundings given up"] += 1
+            for voter in world.voters.values():
+                voter.swap_disk(voter.new_disk(), restart_after=0)
+            world.run(0.1)
+    raise AssertionError("the cluster was never founded")
+
+
+def are_all_members(world):
+    members = {member.id for member in world.oracle.state.head.membership.members}
+    return members == {voter.id for voter in world.voters.values()}
+
+
+def _lost(world):
+    return [disk for disk in world.disks if disk is not world.voters[disk.name].disk]
+
+
+def _is_last_copy(world, disk):
+    copies = [each for each in world.disks if each.id and each.lineage == world.oracle.lineage]
+    in_use = [each for each in copies if each is world.voters[each.name].disk]
+    return len(copies) > 1 and in_use == [disk]

@@ -1,0 +1,105 @@
+"""A voter's process while its folder is empty: `runtime.joining` and `runtime.founder`."""
+
+import asyncio
+from contextlib import suppress
+from itertools import count
+
+from fencepost_model import cluster
+from fencepost_model.errors import Unavailable
+from fencepost_service.core import founding
+from fencepost_service.core.empty import EmptyVoter
+from fencepost_service.runtime.joining import ASK_EVERY_S
+from fencepost_storage import state
+from tests.simulator.loop import Loop
+from tests.storage.copying import copy_state
+
+
+class Joining:
+    def __init__(self, host, folder):
+        self._host, self._world, self._folder = host, host.world, folder
+        self.voter = EmptyVoter(host.name, folder, self._world.settings, self._world.random)
+        self.foundings = 0
+        """Under way."""
+        self._loop, self._images = Loop(self._world, host.rate), count()
+        for peer in self.voter.peers:
+            self._loop.start(self._keep_asking(peer))
+
+    def found(self, cut_off_after=None):
+        """Unlike the real founder it lets attempts overlap, which must be safe too."""
+        self._loop.start(self._found(cut_off_after))
+
+    def close(self):
+        self._loop.kill()
+        self._folder.close()
+
+    async def _found(self, cut_off_after):
+        world, voter = self._world, self.voter
+        self.foundings += 1
+        try:
+            async with asyncio.timeout(cut_off_after):
+                members = await founding.enlist_all(voter, self._ask, least_ballot=1)
+                head = cluster.founding_head("sim", members)
+                head.lineage = voter.ballot
+                await asyncio.sleep(world.delay())
+        except (founding.AlreadyFounded, Unavailable, TimeoutError) as error:
+            world.tally[f"founds that ended in {type(error).__name__}"] += 1
+        else:
+            state.create(image := self._new_image(), head)
+            if self._fill(image, head.lineage):
+                world.on_founded(head)
+        finally:
+            self.foundings -= 1
+
+    async def _keep_asking(self, peer):
+        while True:
+            request = self.voter.request()
+            try:
+                reply = await self._ask(peer, request)
+            except Unavailable as error:
+                self.voter.on_silence(peer.name, str(error))
+            else:
+                if self.voter.on_answer(peer.name, request, reply):
+                    with suppress(Unavailable):
+                        await self._fetch(peer, reply.lineage)
+            await asyncio.sleep(ASK_EVERY_S)
+
+    async def _ask(self, peer, request):
+        other, there, back = self._world.voters[peer.name], asyncio.Future(), asyncio.Future()
+
+        def arrive():
+            """Whether or not the asker still waits."""
+            if self._world.connects(self._host, other):
+                copy = type(request).FromString(request.SerializeToString())
+                back.set_result(other.answer_empty_voter(copy, self._host.identity))
+            if not there.done():
+                there.set_result(None)
+
+        self._world.after(self._world.delay(), arrive)
+        await there
+        await asyncio.sleep(self._world.delay())
+        if not back.done() or back.result() is None or self._world.chance(0.02):
+            raise Unavailable("no answer")
+        return back.result()
+
+    async def _fetch(self, peer, lineage):
+        source = self._world.voters[peer.name]
+        if not source.replica or source.disk.lineage != lineage:
+            raise Unavailable("it has gone")
+        copy_state(source.folder.state_path, image := self._new_image())
+        await asyncio.sleep(self._world.random.uniform(0, 0.3))
+        if self._fill(image, lineage):
+            self._world.tally["joins"] += 1
+
+    def _fill(self, image, lineage):
+        if not self.voter.fill(image):
+            return False
+        self._host.disk.id, self._host.disk.lineage = self.voter.id, lineage
+        self._world.after(self._world.delay(), self._make_way)
+        return True
+
+    def _make_way(self):
+        if self._host.joining is self:
+            self._host.crash(restart_after=0)
+
+    def _new_image(self):
+        return self._folder.image_path(f"incoming-{next(self._images)}")
