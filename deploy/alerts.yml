@@ -8,6 +8,11 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations: {summary: "A voter is down. Start or replace it."}
+      - alert: FencepostVoterNotVoting
+        expr: fencepost_is_empty == 1 or fencepost_is_voting == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A voter is empty or still joining. `status` says what it waits for."}
       - alert: FencepostNoLeader
         # Each cluster that has a voter, up or down, unless one of them leads or a leader's cluster
         # is unknown. The last line covers voters that have not been heard from for a day.
@@ -69,13 +74,26 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Syncing the log is slow, and every write waits for it."}
       - alert: FencepostCertificateExpiring
-        expr: fencepost_certificate_expiry_seconds - time() < 30 * 86400
+        # Voters of release 0.1.0 name no time to warn from.
+        expr: >-
+          time() > (
+            fencepost_certificate_warning_seconds
+            or fencepost_certificate_expiry_seconds - 30 * 86400
+          )
         labels: {severity: warning}
-        annotations: {summary: "A voter's certificate or its CA expires within 30 days."}
+        annotations: {summary: "A voter's certificate or its CA should have been renewed by now."}
       - alert: FencepostFactQuota
         expr: fencepost_fact_quota_ratio > 0.8
         labels: {severity: warning}
         annotations: {summary: "A tenant's facts are near their quota."}
+      - alert: FencepostKeyQuota
+        expr: fencepost_key_quota_ratio > 0.8
+        labels: {severity: warning}
+        annotations: {summary: "A tenant's keys are near their quota."}
+      - alert: FencepostRecordQuota
+        expr: fencepost_record_quota_ratio > 0.8
+        labels: {severity: warning}
+        annotations: {summary: "A tenant's records are near their quota."}
       - alert: FencepostObligationsNeverDrain
         expr: min_over_time(fencepost_blocking_obligations[30m]) > 0
         labels: {severity: info}

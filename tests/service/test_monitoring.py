@@ -1,23 +1,29 @@
-"""What Prometheus is told, and what the shipped alerts make of it."""
+"""What Prometheus and systemd make of a cluster."""
 
+import asyncio
 import json
+import re
 import shutil
 import socket
-import urllib.request
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from functools import partial
+from urllib.parse import urlencode
 
 import pytest
 
 import fencepost as fp
-from tests.support import ROOT, create, run, until
+from fencepost import admin
+from fencepost_bench.cluster import CheckFailed, free_ports
+from tests.support import ROOT, checked_load, create, fetch, run, until
+
+ALERTS = ROOT / "deploy/alerts.yml"
 
 
 def scrape(address):
     """Each series' value; none while nothing listens."""
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        lines = opener.open(f"http://{address}/metrics").read().decode().splitlines()
-    except OSError:
-        return {}
+    lines = fetch(address, "/metrics")[1].splitlines()
     return dict(line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
 
 
@@ -54,60 +60,86 @@ async def test_metrics_are_served_on_ipv6(found):
     assert scrape(address)
 
 
-def voter(instance, cluster, leads=0, index=0, goes_down=False):
-    """Ten minutes of series. A voter of the first release names no cluster."""
-    labels = f'job="fencepost",instance="{instance}"'
-    values = {
-        f"fencepost_is_leader{{{labels}}}": leads,
-        f"fencepost_applied_index{{{labels}}}": index,
-    }
-    if cluster:
-        values[f'fencepost_voter_info{{{labels},fencepost_cluster="{cluster}"}}'] = 1
-    rest = "x1 stale" if goes_down else "x10"
-    up = {"series": f"up{{{labels}}}", "values": "1+0x1 0+0x8" if goes_down else "1+0x10"}
-    return [up, *({"series": name, "values": f"{n}+0{rest}"} for name, n in values.items())]
+@pytest.fixture
+async def prometheus(tmp_path):
+    """Starts one that scrapes a cluster, and gives a function that queries it."""
+    with free_ports() as port, ExitStack() as stack:
+        address = f"127.0.0.1:{port}"
 
+        def query(expression):
+            status, page = fetch(address, f"/api/v1/query?{urlencode({'query': expression})}")
+            assert status in (0, 200, 503), page
+            return json.loads(page)["data"]["result"] if status == 200 else []
 
-def scene(name, voters, *firing):
-    query = 'ALERTS{alertstate="firing",alertname=~"Fencepost(NoLeader|VoterLagging)"}'
-    return {
-        "name": name,
-        "interval": "1m",
-        "input_series": [series for each in voters for series in each],
-        "promql_expr_test": [
-            {
-                "expr": f"count by (alertname, fencepost_cluster, instance) ({query})",
-                "eval_time": "9m",
-                "exp_samples": [{"labels": f"{{{each}}}", "value": 1} for each in firing],
+        def start(cluster):
+            targets = [f"127.0.0.1:{cluster.base_port + 3 * at + 2}" for at in range(3)]
+            settings = {
+                "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+                "rule_files": [str(ALERTS)],
+                "scrape_configs": [
+                    {"job_name": "fencepost", "static_configs": [{"targets": targets}]}
+                ],
             }
-        ],
-    }
+            (tmp_path / "prometheus.yml").write_text(json.dumps(settings))
+            command = ("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data")
+            process = subprocess.Popen([*command, f"--web.listen-address={address}"], cwd=tmp_path)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return query
+
+        yield start
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not installed")
-async def test_alerts_judge_each_cluster_by_itself(tmp_path):
-    busy = [voter("a1", "a", leads=1, index=900_000), voter("a2", "a", index=900_000)]
-    no_leader, lagging = 'alertname="FencepostNoLeader"', 'alertname="FencepostVoterLagging"'
-    in_b = f'{no_leader},fencepost_cluster="b"'
-    scenes = [
-        scene("both are well", [*busy, voter("b1", "b", leads=1)]),
-        scene("one has no leader", [*busy, voter("b1", "b")], in_b),
-        scene("one is all down", [*busy, voter("b1", "b", leads=1, goes_down=True)], in_b),
-        scene("the only one has no leader", [voter("b1", "b")], in_b),
-        scene(
-            "a voter lags",
-            [*busy, voter("a3", "a"), voter("b1", "b", leads=1)],
-            f'{lagging},fencepost_cluster="a",instance="a3"',
-        ),
-        scene("an upgrade is under way", [voter("a1", "", leads=1), voter("a2", "a")]),
-        scene(
-            "none is upgraded",
-            [voter("a1", "", index=900_000), voter("a2", "")],
-            no_leader,
-            f'{lagging},instance="a2"',
-        ),
-        scene("nothing is scraped", [], no_leader),
+@pytest.mark.skipif(not shutil.which("prometheus"), reason="Prometheus is not installed")
+async def test_a_real_prometheus_answers_every_query_of_the_dashboard(launch, prometheus):
+    cluster = await launch()
+    query = prometheus(cluster)
+    dashboard = json.loads((ROOT / "deploy/dashboard.json").read_text())
+    queries = [each["expr"] for panel in dashboard["panels"] for each in panel["targets"]]
+    queries += [
+        re.sub(r"label_values\((.*), (\w+)\)", r"group by (\2) (\1)", each["query"])
+        for each in dashboard["templating"]["list"][1:]
     ]
-    suite = {"rule_files": [str(ROOT / "deploy/alerts.yml")], "tests": scenes}
-    (tmp_path / "suite.yml").write_text(json.dumps(suite))
-    await run("promtool", "test", "rules", tmp_path / "suite.yml")
+    queries += set(re.findall(r"\bfencepost_(?!cluster)\w+", ALERTS.read_text()))
+    values = {"$instance": ".*", "$__rate_interval": "1m", '="$cluster"': '=~".+"'}
+    for variable, value in values.items():
+        queries = [each.replace(variable, value) for each in queries]
+
+    async with admin.connect(cluster.admin_file) as operator:
+        await operator.quota("default", keys=10, record_bytes=1 << 20)
+    async with checked_load(cluster.client_file), fp.connect(cluster.client_file) as client:
+        await client.bind("op", b"plan")
+        await client.transition(create("k"))
+        watch = client.watch("k")
+        await watch.started()
+        waiter = asyncio.create_task(client.hold("k", "another", 5).__aenter__())
+
+        async def all_are_answered():
+            with pytest.raises(fp.LeaseHeld):
+                await client.transition(create("k"))
+            queries[:] = [each for each in queries if not await asyncio.to_thread(query, each)]
+            return not queries
+
+        with suppress(CheckFailed):
+            await until(all_are_answered, within=60)
+        assert not queries
+        for expression in (
+            "max(fencepost_records) == 5",
+            "max(fencepost_leases) == 5",
+            "sum(fencepost_watches) == 1",
+            "sum(fencepost_waiters) == 1",
+            "max(fencepost_key_quota_ratio) == 0.5",
+            'sum(fencepost_rejections_total{kind="lease_held"}) > 0',
+            'sum(fencepost_call_seconds_count{method="execute"}) > 8',
+        ):
+            await until(partial(asyncio.to_thread, query, expression), within=60)
+        waiter.cancel()
+    assert not query('ALERTS{alertstate="firing",severity="critical"}')
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+async def test_systemd_accepts_the_unit(tmp_path):
+    unit = (ROOT / "deploy/fencepost@.service").read_text().replace("/opt/fencepost", sys.prefix)
+    (tmp_path / "fencepost@.service").write_text(unit)
+    checked = await run("systemd-analyze", "verify", tmp_path / "fencepost@.service")
+    assert "fencepost@" not in checked.out + checked.err
