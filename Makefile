@@ -22,10 +22,11 @@ api_reference = $(BIN)/python tools/api_reference.py | $(BIN)/ruff format --stdi
 # The tests start hundreds of processes, and each would compile every module afresh.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test lint proto docs simulate test-lowest test-upgrade test-install test-compose
+.PHONY: help demo test lint proto docs simulate test-lowest test-upgrade test-install test-containers \
+	test-compose test-chart
 
 help: ## List these targets
-	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 14
+	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 17
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
@@ -77,5 +78,11 @@ test-upgrade: $(VENV)/installed ## Test a rolling upgrade from the last release
 test-install: $(VENV)/installed ## Test the wheel and a git install in empty environments
 	$(BIN)/pytest tests/shipping/test_install.py
 
-test-compose: $(VENV)/installed ## Test the compose cluster (needs Docker, debootstrap and root)
+test-containers: $(VENV)/installed ## Test compose and the chart's pods (needs Docker, debootstrap, helm, root)
+	$(BIN)/pytest tests/shipping/test_compose.py tests/shipping/test_chart_pods.py
+
+test-compose: $(VENV)/installed ## Test compose alone
 	$(BIN)/pytest tests/shipping/test_compose.py
+
+test-chart: $(VENV)/installed ## Install the chart into a kube-apiserver (needs that, etcd, helm, kubectl)
+	$(BIN)/pytest tests/shipping/test_chart_objects.py

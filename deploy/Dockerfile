@@ -12,7 +12,7 @@ RUN python3 -m venv /opt/fencepost \
 FROM ${BASE}
 RUN useradd --uid 10001 --no-create-home fencepost
 COPY --from=build /opt/fencepost /opt/fencepost
-COPY deploy/found.sh /opt/fencepost/found.sh
+COPY deploy/hand-out.sh /opt/fencepost/hand-out.sh
 ENV PATH=/opt/fencepost/bin:$PATH
 USER 10001
 ENTRYPOINT ["fencepost"]

@@ -10,6 +10,7 @@ x-image: &image
 
 x-voter: &voter
   <<: *image
+  command: [serve, /voter/voters.toml]
   restart: unless-stopped
   read_only: true
   cap_drop: [ALL]
@@ -21,12 +22,20 @@ x-voter: &voter
     interval: 5s
     start_period: 30s
 
+x-admin: &admin
+  <<: *image
+  user: root
+  network_mode: host
+  working_dir: /authority
+  environment: {FENCEPOST_CONFIG: cluster/admin.toml}
+  volumes: [authority:/authority]
+
 services:
   init:
     <<: *image
     user: root  # to hand each volume to its owner
     network_mode: none
-    entrypoint: [sh, /opt/fencepost/found.sh]
+    entrypoint: [sh, /opt/fencepost/hand-out.sh]
     command: []  # flags for `fencepost init`, such as [--rate, "5000"]
     volumes:
       - authority:/authority
@@ -35,33 +44,31 @@ services:
       - voter-3:/voter-3
       - ${FENCEPOST_ACCESS:-./access}:/access
 
+  found:  # only once, so that losing every voter's volume cannot become a new, empty cluster
+    <<: *admin
+    depends_on: [voter-1, voter-2, voter-3]
+    entrypoint: [sh, -ec]
+    command: ["if [ -e cluster/unfounded ]; then fencepost found --timeout 5m; rm cluster/unfounded; fi"]
+
   admin:  # an operator's commands: docker compose run --rm admin status
-    <<: *image
+    <<: *admin
     profiles: [admin]
-    user: root
-    network_mode: host
-    working_dir: /authority
-    environment: {FENCEPOST_CONFIG: cluster/admin.toml, FENCEPOST_DEPLOYMENT: compose}
-    volumes: [authority:/authority]
 
   voter-1:
     <<: *voter
-    command: [serve, /voter/voter-1.toml]
-    environment: {METRICS_PORT: 7402}
+    environment: {FENCEPOST_NAME: voter-1, METRICS_PORT: 7402}
     ports: ["127.0.0.1:7400:7400"]
     volumes: [voter-1:/voter]
 
   voter-2:
     <<: *voter
-    command: [serve, /voter/voter-2.toml]
-    environment: {METRICS_PORT: 7405}
+    environment: {FENCEPOST_NAME: voter-2, METRICS_PORT: 7405}
     ports: ["127.0.0.1:7403:7403"]
     volumes: [voter-2:/voter]
 
   voter-3:
     <<: *voter
-    command: [serve, /voter/voter-3.toml]
-    environment: {METRICS_PORT: 7408}
+    environment: {FENCEPOST_NAME: voter-3, METRICS_PORT: 7408}
     ports: ["127.0.0.1:7406:7406"]
     volumes: [voter-3:/voter]
 

@@ -19,6 +19,7 @@ import fencepost as fp
 from fencepost import admin
 from fencepost_bench.cluster import founded
 from tests.shipping.either_client import KEYRING
+from tests.shipping.loads import APPLICATION, load_in
 from tests.support import (
     ROOT,
     assert_equal_states,
@@ -31,8 +32,6 @@ from tests.support import (
     until,
 )
 
-RELEASE = "2b21176"
-APPLICATION = Path(__file__).with_name("either_client.py")
 HOLD = ["format-2"]
 
 pytestmark = pytest.mark.timeout(900)
@@ -62,33 +61,8 @@ class Release:
 
     @asynccontextmanager
     async def checked_load(self, config):
-        """Gives a function that returns once the load has got further."""
-        process = await asyncio.create_subprocess_exec(
-            *self.application, "load", config, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-
-        async def goes_on():
-            process.stdin.write(b"\n")
-            assert await asyncio.wait_for(process.stdout.readline(), 90) == b"going on\n"
-
-        try:
-            await goes_on()
+        async with load_in(*self.application, "load", config) as goes_on:
             yield goes_on
-            await goes_on()
-            process.stdin.close()
-            assert await process.wait() == 0
-        finally:
-            if process.returncode is None:
-                process.kill()
-                await process.wait()
-
-
-@pytest.fixture(scope="module")
-def released_source(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("source")
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    return folder
 
 
 @pytest.fixture(scope="module")

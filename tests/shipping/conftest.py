@@ -1,0 +1,67 @@
+"""The release's source, and images on a base that is built here, so that nothing is pulled."""
+
+import shutil
+import subprocess
+import sys
+import uuid
+from functools import partial
+
+import pytest
+
+from tests.support import ROOT
+
+RELEASE = "2b21176"
+
+call = partial(subprocess.run, check=True)
+
+
+@pytest.fixture(scope="session")
+def released_source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+    call(["tar", "-x", "-C", folder], input=archive)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def base_image(tmp_path_factory):
+    """Debian with Python. Making it needs root."""
+    folder, name = tmp_path_factory.mktemp("base"), f"fencepost-base-{uuid.uuid4().hex[:8]}"
+    packages = "--include=python3,python3-venv"
+    call(["debootstrap", "--variant=minbase", packages, "bookworm", folder / "system"])
+    call(["tar", "-C", folder / "system", "-cf", folder / "base.tar", "."])
+    call(["docker", "import", folder / "base.tar", name])
+    shutil.rmtree(folder)
+    yield name
+    subprocess.run(["docker", "rmi", name])
+
+
+def with_wheels(source):
+    pip, wheels = (sys.executable, "-m", "pip", "--quiet"), source / "deploy/wheels"
+    pinned = ("--constraint", source / "constraints.txt")
+    call([*pip, "wheel", *pinned, "--no-deps", "--wheel-dir", wheels, "pysyncobj"])  # has none
+    for_base = ("--python-version", "3.11", "--only-binary", ":all:", "--find-links", wheels)
+    call([*pip, "download", *pinned, *for_base, "--dest", wheels, "hatchling", source])
+    return source
+
+
+@pytest.fixture(scope="session")
+def context(tmp_path_factory):
+    """A copy of this checkout that builds without an index."""
+    source = tmp_path_factory.mktemp("context") / "source"
+    ignored = shutil.ignore_patterns(".venv*", ".git", ".*_cache", "target")
+    return with_wheels(shutil.copytree(ROOT, source, ignore=ignored))
+
+
+@pytest.fixture(scope="session")
+def released_context(released_source, tmp_path_factory):
+    return with_wheels(shutil.copytree(released_source, tmp_path_factory.mktemp("old") / "source"))
+
+
+@pytest.fixture(scope="session")
+def image(base_image, context):
+    name = f"fencepost-{uuid.uuid4().hex[:8]}"
+    arguments = ("--build-arg", f"BASE={base_image}", "--build-arg", "PIP_NO_INDEX=1")
+    call(["docker", "build", "-f", "deploy/Dockerfile", *arguments, "-t", name, "."], cwd=context)
+    yield name
+    subprocess.run(["docker", "rmi", name])
