@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import fencepost as fp
+from fencepost_bench.cluster import Cluster, free_ports
 from fencepost_model import request_id
 from tests.support import ROOT, cli, run, until
 
@@ -24,10 +25,10 @@ def blocks(page, language):
     return found
 
 
-async def shell(script, cluster, status=0):
+async def shell(script, folder, status=0):
     environment = os.environ | WITH_OUR_PROGRAMS
     command = ("bash", "-euo", "pipefail", "-c", script)
-    return await run(*command, cwd=cluster.folder.parent, env=environment, status=status)
+    return await run(*command, cwd=folder, env=environment, status=status)
 
 
 @pytest.mark.parametrize(
@@ -61,16 +62,18 @@ def test_the_guide_says_what_to_do_about_every_error():
 
 def test_every_link_leads_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        for path, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / path).exists(), (page, path)
-            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower()
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / path if path else page).exists(), (page, path)
+            text = target.read_text().lower().replace("'", "") if anchor else ""
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text, (page, anchor)
 
 
 async def test_the_shell_session_runs(launch):
     sessions, quotas = blocks("docs/command-line.md", "sh")
-    done = await shell(sessions, cluster := await launch("--voters", 1))
+    beside = (await launch("--voters", 1)).folder.parent
+    done = await shell(sessions, beside)
     assert '"payload": "any bytes"' in done.out and done.out.splitlines()[-1].isdigit()
-    assert "with no limit" in (await shell(quotas, cluster)).out
+    assert "with no limit" in (await shell(quotas, beside)).out
 
 
 def test_the_request_id_vectors_are_right():
@@ -89,7 +92,7 @@ def test_the_request_id_vectors_are_right():
 async def test_grpcurl_commits_a_transition_and_replays_it(launch):
     cluster = await launch()
     script = blocks("docs/protocol.md", "sh")[0].replace(":7400", f":{cluster.base_port}")
-    output = (await shell(script, cluster)).out
+    output = (await shell(script, cluster.folder.parent)).out
     assert output.count('"revision": "1"') == 2 and "error" not in output
     async with fp.connect(cluster.client_file) as client:
         assert (await client.get("ue/1")).payload == b"v1"
@@ -100,15 +103,42 @@ def reloads(cluster):
     return [cluster.log(name).count("reloaded") for name in cluster.processes]
 
 
-async def test_every_task_and_mend_on_the_operations_page_works(launch):
+async def test_the_page_for_three_hosts_leads_to_a_first_write(tmp_path):
+    """Here the hosts are this one, on ports of their own."""
+    with free_ports() as port:
+        cluster = Cluster(tmp_path, port)
+
+        def here(text):
+            for position, host in enumerate("abc"):
+                text = text.replace(f"{host}.example.net:7400", f"localhost:{port + 2 * position}")
+                text = text.replace(
+                    f"{host}.example.net:7401", f"localhost:{port + 2 * position + 1}"
+                )
+            return text.replace("c.example.net", "localhost").replace(", metrics_port = 7402", "")
+
+        issue, found = map(here, blocks("docs/hosts.md", "sh"))
+        voters, client = map(here, blocks("docs/hosts.md", "toml"))
+        cluster.shared_file.write_text(f'listen_host = "127.0.0.1"\n{voters}')
+        cluster.client_file.write_text(client)
+        cluster.admin_file.write_text(client.replace('"client.', '"admin.'))
+        await shell(issue, tmp_path)
+        try:
+            cluster.start()
+            assert (await shell(found, tmp_path)).out.endswith("world")
+        finally:
+            cluster.kill()
+
+
+@pytest.mark.parametrize("page", ["operations", "certificates", "failures"])
+async def test_every_task_and_mend_for_an_operator_works(launch, page):
     """The test stands in for systemd."""
-    cluster, exports = await launch(), ""
+    cluster, export = await launch(), blocks("docs/operations.md", "sh")[0]
+    beside = cluster.folder.parent
     await cli("put", "k", "kept", config=cluster.client_file)
-    for line in "".join(blocks("docs/operations.md", "sh")).splitlines():
+    await cli("backup", beside / "fencepost.backup", config=cluster.admin_file)
+    for line in "".join(blocks(f"docs/{page}.md", "sh")).splitlines():
         program, verb, *rest = line.split()
-        if program == "export":
-            exports += f"{line}\n"
-        elif program == "systemctl":
+        if program == "systemctl":
             names = [unit.partition("@")[2] for unit in rest]
             for name in names if verb in ("stop", "restart") else ():
                 assert await cluster.stop(name) == 0
@@ -117,7 +147,7 @@ async def test_every_task_and_mend_on_the_operations_page_works(launch):
                 await cluster.settled()
         else:
             before = reloads(cluster)
-            await shell(exports + line, cluster, status=int(line.endswith("# exits 1")))
+            await shell(export + line, beside, status=int(line.endswith("# exits 1")))
             if "--step" in line or line.endswith("renew cluster"):
                 await until(lambda old=before: all(map(operator.gt, reloads(cluster), old)))
     assert (await cli("get", "k", config=cluster.client_file)).out == "kept"
