@@ -159,7 +159,7 @@ def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
 
 def test_without_the_margin_for_clocks_a_seed_fails(monkeypatch):
     monkeypatch.setattr(renewer, "TRUSTED_SHARE", 1.0)
-    assert_fails(470, "a lease ended before `lost`", range(CALM_VOTERS, 4000, 8))
+    assert_fails(1622, "a lease ended before `lost`", range(CALM_VOTERS, 4000, 8))
 
 
 def test_without_its_resume_point_a_watch_fails_a_seed(monkeypatch):
@@ -193,7 +193,7 @@ def test_with_watches_that_start_from_what_a_follower_has_a_seed_fails(monkeypat
 
 def test_with_watches_that_skip_what_a_snapshot_holds_a_seed_fails(monkeypatch):
     monkeypatch.setattr(Watches, "adopt", lambda watches, state: setattr(watches, "_state", state))
-    assert_fails(117, "a watch has a gap")
+    assert_fails(71, "a watch has a gap")
 
 
 def a_watch_outlives_its_followers(trouble):
@@ -234,7 +234,7 @@ def test_a_watch_is_stuck_at_a_follower_that_does_not_say_that_it_is_stale(troub
 
 def test_with_children_that_keep_their_fence_in_a_transfer_a_seed_fails(monkeypatch):
     monkeypatch.setattr(leases, "fence_of", lambda session, _source: session.fence)
-    assert_fails(15, "a lease was listed after its end")
+    assert_fails(90, "a lease was listed after its end")
 
 
 def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):

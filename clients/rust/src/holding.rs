@@ -1,0 +1,269 @@
+//! Waiting for leases, keeping them alive, and giving them back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::Message;
+use tokio::task::AbortHandle;
+use tokio::time::{Instant, sleep};
+
+use crate::lost::{self, Lost};
+use crate::proto::{Done, KeepAliveRequest, LeaseReply, Method, Turn, TurnRequest};
+use crate::request::new_nonce;
+use crate::step::ttl_ms;
+use crate::transport::{Doubt, decode};
+use crate::{Client, Error, Guard, Lease, Reason, Receipt, Result, Step};
+
+/// Of a TTL, counted from when its request was first sent. Clocks may run 1% apart.
+const TRUSTED_SHARE: f64 = 0.98;
+/// How long the leader may sit on a patient call for a turn.
+const PATIENT_POLL: Duration = Duration::from_secs(30);
+
+/// A lease that the client keeps alive. Write with its guard, and stop once it is lost.
+///
+/// Dropping it releases the lease in the background. A program that is about to end should await
+/// [`release`](Held::release), or the lease may stay until its TTL runs out.
+#[derive(Debug)]
+#[must_use = "dropping it releases the lease"]
+pub struct Held {
+    client: Client,
+    guard: Guard,
+    parent: Option<Guard>,
+    lost: Arc<Lost>,
+    renewer: Option<AbortHandle>,
+    releases_on_drop: bool,
+}
+
+/// Leases.
+impl Client {
+    /// Waits in line for the key, through any outage, and then keeps its lease alive.
+    ///
+    /// To wait for less long, drop the future, as `tokio::time::timeout` does. That gives up its
+    /// place, and any lease that it was just being granted.
+    pub async fn hold(&self, key: &str, owner: &str, ttl: Duration) -> Result<Held> {
+        ttl_ms(ttl)?;
+        let (key, owner) = (key.to_owned(), owner.to_owned());
+        let acquire = Step::acquire(&key, &owner, ttl);
+        let request = TurnRequest { key, owner, patient: true, ..Default::default() };
+        let mut place = Place { client: self, request };
+        loop {
+            place.wait_for_turn().await?;
+            // In a task, which outlives this future: a `Held` that nobody takes is released.
+            let acquiring = self.shared.runtime.spawn(self.clone().acquire(acquire.clone(), ttl));
+            let stopped = |_| Error::Unavailable("the client's runtime has stopped".into());
+            if let Some(held) = acquiring.await.map_err(stopped)?? {
+                place.request.ticket = 0; // the grant has ended our wait
+                return Ok(held);
+            }
+        }
+    }
+
+    /// Keeps alive a lease that is already won, as by a transfer, and releases it as `hold` does.
+    pub async fn keep(&self, guard: &Guard, ttl: Duration) -> Result<Held> {
+        let mut held = Held::new(self, guard);
+        let renewed_at = held.renew_until_fresh(ttl).await?;
+        held.start(ttl, renewed_at)
+    }
+
+    /// Extends the guard's lease once, or its parent's. Safe to repeat; uses no history.
+    pub async fn keep_alive(&self, guard: &Guard, ttl: Duration) -> Result<Lease> {
+        let request = KeepAliveRequest { guard: Some(guard.clone()), ttl_ms: ttl_ms(ttl)? };
+        let reply: LeaseReply = self.ask(Method::KeepAlive, &request).await?;
+        Ok(LeaseReply { key: guard.key.clone(), ..reply }.into())
+    }
+
+    /// Ends the guard's lease if it still lives. Safe to repeat; uses no history.
+    pub async fn release(&self, guard: &Guard) -> Result<()> {
+        let (id, doubt) = (Bytes::copy_from_slice(&new_nonce()), Doubt::default());
+        let (transport, request) = (&self.shared.transport, guard.encode_to_vec().into());
+        self.shared.holdings.before_release(guard, &id);
+        let reply = transport.call(Method::Release, request, self.deadline(), &doubt).await;
+        let result = reply.and_then(decode::<Done>).map(drop);
+        if result.is_ok() || !doubt.is_set() {
+            self.shared.holdings.after_release(guard, &id);
+        }
+        result
+    }
+
+    /// None if the caller should go on waiting.
+    async fn acquire(self, step: Step, ttl: Duration) -> Result<Option<Held>> {
+        let sent_at = lost::now();
+        let mut result = self.transition([step]).await;
+        // The doubt is ours to settle: the caller could only take it for one about a write.
+        if let Err(Error::Unknown { request, .. }) = &result {
+            match self.void(request).await {
+                Ok(Receipt::Ran(outcome)) => result = outcome,
+                _ => return Ok(None), // if it was granted, it runs out
+            }
+        }
+        let mut held = match result {
+            Ok(outcome) => Held::new(&self, outcome.guard()),
+            Err(Error::NotSent(_) | Error::Forgotten) => return Ok(None),
+            Err(Error::Rejected {
+                reason: Reason::LeaseHeld { .. } | Reason::Blocked(_), ..
+            }) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(error),
+        };
+        held.releases_on_drop = true;
+        if is_fresh(sent_at, ttl) {
+            return held.start(ttl, sent_at).map(Some);
+        }
+        match held.renew_until_fresh(ttl).await {
+            Ok(renewed_at) => held.start(ttl, renewed_at).map(Some),
+            Err(Error::Rejected { .. }) => Err(ttl_too_short()), // it ran out on its way here
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn renew_until_lost(
+        self,
+        guard: Guard,
+        ttl: Duration,
+        mut at: Duration,
+        lost: Arc<Lost>,
+    ) {
+        loop {
+            sleep((at + ttl / 3).saturating_sub(lost::now())).await;
+            let time_left = lost.time_left();
+            at = lost::now();
+            if time_left.is_zero()
+                || self.with_timeout(time_left).keep_alive(&guard, ttl).await.is_err()
+            {
+                return lost.set();
+            }
+            lost.set_at(at + ttl.mul_f64(TRUSTED_SHARE));
+        }
+    }
+}
+
+impl Held {
+    /// The proof of this lease. Give its fence to any outside resource that can check it.
+    pub fn guard(&self) -> &Guard {
+        &self.guard
+    }
+
+    /// Whether the lease may be lost. It reads the clock, so it is right after a freeze too.
+    ///
+    /// It turns true, for good, before the cluster could grant the key to anyone else. That includes
+    /// just before this client sends a release or transfer of the lease or of its parent.
+    pub fn is_lost(&self) -> bool {
+        self.time_left().is_zero()
+    }
+
+    /// Until it is lost, unless a renewal comes first.
+    pub fn time_left(&self) -> Duration {
+        self.lost.time_left()
+    }
+
+    /// Waits until it is lost.
+    pub async fn lost(&self) {
+        self.lost.wait().await;
+    }
+
+    /// Ends the lease, and waits for the cluster's answer.
+    pub async fn release(mut self) -> Result<()> {
+        let result = self.client.release(&self.guard).await;
+        self.releases_on_drop = false;
+        result
+    }
+
+    /// The flag is tied before the first renewal, which says nothing of a release that it overtakes.
+    fn new(client: &Client, guard: &Guard) -> Held {
+        let (client, guard, lost) = (client.clone(), guard.clone(), Lost::new());
+        client.shared.holdings.tie(&guard, &lost);
+        Held { client, guard, parent: None, lost, renewer: None, releases_on_drop: false }
+    }
+
+    /// Returns when the renewal that now counts was first sent.
+    async fn renew_until_fresh(&mut self, ttl: Duration) -> Result<Duration> {
+        let mut give_up_at = None;
+        while give_up_at.is_none_or(|deadline| Instant::now() < deadline) {
+            let sent_at = lost::now();
+            let lease = self.client.keep_alive(&self.guard, ttl).await?;
+            match lease.parent {
+                // Its parent may have been released before we knew of it, so renew once more.
+                Some(parent) if self.parent.is_none() => {
+                    self.client.shared.holdings.tie(&parent, &self.lost);
+                    self.parent = Some(parent);
+                }
+                _ if is_fresh(sent_at, ttl) => return Ok(sent_at),
+                _ => _ = give_up_at.get_or_insert(self.client.deadline()),
+            }
+        }
+        Err(ttl_too_short())
+    }
+
+    fn start(mut self, ttl: Duration, renewed_at: Duration) -> Result<Held> {
+        if self.is_lost() {
+            return Err(Error::given_up());
+        }
+        self.lost.set_at(renewed_at + ttl.mul_f64(TRUSTED_SHARE));
+        let (client, guard, lost) = (self.client.clone(), self.guard.clone(), self.lost.clone());
+        let renewing = client.renew_until_lost(guard, ttl, renewed_at, lost);
+        self.renewer = Some(self.client.shared.runtime.spawn(renewing).abort_handle());
+        self.releases_on_drop = true;
+        Ok(self)
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if let Some(renewer) = &self.renewer {
+            renewer.abort();
+        }
+        for guard in self.parent.iter().chain([&self.guard]) {
+            self.client.shared.holdings.untie(guard, &self.lost);
+        }
+        if self.releases_on_drop {
+            let (client, guard) = (self.client.clone(), self.guard.clone());
+            self.client.shared.runtime.spawn(async move { client.release(&guard).await });
+        }
+    }
+}
+
+/// One caller's place in the leader's line for a key. Dropping it gives the place up.
+struct Place<'a> {
+    client: &'a Client,
+    request: TurnRequest,
+}
+
+impl Place<'_> {
+    async fn wait_for_turn(&mut self) -> Result<()> {
+        let patient = self.client.with_timeout(self.client.timeout + PATIENT_POLL);
+        loop {
+            match patient.ask(Method::TakeTurn, &self.request).await {
+                Ok(Turn { ticket, granted, .. }) => {
+                    self.request.ticket = ticket;
+                    if granted {
+                        return Ok(());
+                    }
+                }
+                Err(Error::Unavailable(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        if self.request.ticket > 0 {
+            let client = self.client.clone();
+            let request = TurnRequest { leave: true, ..self.request.clone() };
+            let leaving = async move { client.ask::<Turn>(Method::TakeTurn, &request).await };
+            self.client.shared.runtime.spawn(leaving);
+        }
+    }
+}
+
+/// Whether half of the TTL is surely left.
+fn is_fresh(sent_at: Duration, ttl: Duration) -> bool {
+    lost::now().saturating_sub(sent_at) <= ttl / 2
+}
+
+fn ttl_too_short() -> Error {
+    Error::Unavailable("the cluster takes longer to answer than this TTL allows".into())
+}

@@ -1,0 +1,36 @@
+#![doc = include_str!("../README.md")]
+#![warn(missing_docs)]
+// Nothing that a voter sends may cause a panic.
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used))]
+#![cfg_attr(not(test), deny(clippy::indexing_slicing, clippy::panic))]
+
+mod client;
+mod config;
+mod error;
+mod execution;
+mod holding;
+mod lost;
+mod reading;
+mod request;
+mod sealing;
+mod step;
+mod transport;
+mod watch;
+
+pub use client::{Client, Options};
+pub use error::{Bar, Error, Reason, Result};
+pub use execution::{Abandoned, Receipt};
+pub use holding::Held;
+pub use proto::Guard;
+pub use reading::{Lease, LeaseFilter, Listing, Record};
+pub use request::{Outcome, Request, StepOutcome};
+pub use sealing::Keyring;
+pub use step::Step;
+pub use watch::{Change, Event, Watch, WatchOptions};
+
+/// The generated messages and stubs. With [`Client::channel`], they reach facts, obligations and
+/// an admin's calls.
+#[allow(missing_docs, clippy::all, clippy::indexing_slicing)]
+pub mod proto {
+    tonic::include_proto!("fencepost");
+}

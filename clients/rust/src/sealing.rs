@@ -1,0 +1,89 @@
+//! Payloads that voters cannot read: AES-256-GCM-SIV, bound to the tenant and the key.
+
+use std::collections::HashMap;
+
+use aes_gcm_siv::aead::{Aead, Payload};
+use aes_gcm_siv::{Aes256GcmSiv, KeyInit};
+
+use crate::{Error, Result};
+
+const MARK: &[u8] = b"fp\x01";
+const NONCE_BYTES: usize = 12;
+
+/// Seals with its active key, and opens with any. To rotate, add a key and make it active.
+#[derive(Clone)]
+pub struct Keyring {
+    /// By the header that each key's payloads start with.
+    ciphers: HashMap<Vec<u8>, Aes256GcmSiv>,
+    active: Vec<u8>,
+}
+
+impl Keyring {
+    /// Takes each key with its ID, which is 1 to 255 bytes, and the ID of the one to seal with.
+    pub fn new<'a>(
+        keys: impl IntoIterator<Item = (&'a str, [u8; 32])>,
+        active: &str,
+    ) -> Result<Keyring> {
+        let mut ciphers = HashMap::new();
+        for (id, key) in keys {
+            if ciphers.insert(header(id)?, Aes256GcmSiv::new(&key.into())).is_some() {
+                return Err(Error::Invalid("two keys of the keyring have one ID".into()));
+            }
+        }
+        let keyring = Keyring { ciphers, active: header(active)? };
+        keyring.active_cipher()?;
+        Ok(keyring)
+    }
+
+    /// Encrypts a payload with the active key, so that it opens only for this tenant and key.
+    pub fn seal(&self, tenant: &str, key: &str, payload: &[u8]) -> Result<Vec<u8>> {
+        let nonce: [u8; NONCE_BYTES] = rand::random();
+        let (msg, aad) = (&[&[0], payload].concat(), &bound_to(&self.active, tenant, key));
+        let sealed = self.active_cipher()?.encrypt(&nonce.into(), Payload { msg, aad });
+        let sealed = sealed.map_err(|_| Error::Invalid("the payload is too long".into()))?;
+        Ok([&self.active[..], &nonce, &sealed].concat())
+    }
+
+    /// Decrypts what `seal` made, here or in Python.
+    pub fn open(&self, tenant: &str, key: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+        let (header, nonce, msg) = split(sealed).ok_or(Error::BrokenSeal("is not sealed"))?;
+        let Some(cipher) = self.ciphers.get(header) else {
+            return Err(Error::BrokenSeal("is sealed with a key that is not in the keyring"));
+        };
+        let aad = &bound_to(header, tenant, key);
+        match cipher.decrypt(&nonce.into(), Payload { msg, aad }).as_deref() {
+            Ok([_, payload @ ..]) => Ok(payload.into()),
+            _ => Err(Error::BrokenSeal("was changed, or sealed for another key or tenant")),
+        }
+    }
+
+    fn active_cipher(&self) -> Result<&Aes256GcmSiv> {
+        let missing = || Error::Invalid("the active key's ID is not in the keyring".into());
+        self.ciphers.get(&self.active).ok_or_else(missing)
+    }
+}
+
+impl std::fmt::Debug for Keyring {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "Keyring of {} keys", self.ciphers.len())
+    }
+}
+
+fn header(id: &str) -> Result<Vec<u8>> {
+    match u8::try_from(id.len()) {
+        Ok(length @ 1..) => Ok([MARK, &[length], id.as_bytes()].concat()),
+        _ => Err(Error::Invalid("a key ID is 1 to 255 bytes of text".into())),
+    }
+}
+
+/// Into its header, nonce and ciphertext.
+fn split(sealed: &[u8]) -> Option<(&[u8], [u8; NONCE_BYTES], &[u8])> {
+    let id_length = usize::from(*sealed.strip_prefix(MARK)?.first()?);
+    let (header, rest) = sealed.split_at_checked(MARK.len() + 1 + id_length)?;
+    let (nonce, ciphertext) = rest.split_first_chunk()?;
+    Some((header, *nonce, ciphertext))
+}
+
+fn bound_to(header: &[u8], tenant: &str, key: &str) -> Vec<u8> {
+    [header, tenant.as_bytes(), b"/", key.as_bytes()].concat()
+}

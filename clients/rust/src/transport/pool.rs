@@ -1,0 +1,262 @@
+//! A warm lane to each voter, and which of them to use.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rand::seq::IndexedRandom;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use super::lane::{Lane, Reader};
+use crate::config::Config;
+use crate::proto::Notice;
+use crate::{Error, Result};
+
+const REOPEN_PAUSE: Duration = Duration::from_millis(100);
+/// The time for a lane to open doubles after each that ran out, as a name lookup may be slow.
+const SHORTEST_SETUP: Duration = Duration::from_secs(2);
+const LONGEST_SETUP: Duration = Duration::from_secs(12);
+/// More names than this in a notice are not a cluster's.
+const MOST_VOTERS: usize = 16;
+
+/// Dropping it closes its lanes.
+pub struct Pool(Arc<Shared>);
+
+struct Shared {
+    config: Config,
+    tenant: OnceLock<String>,
+    voters: Mutex<Voters>,
+    view: watch::Sender<View>,
+}
+
+#[derive(Default)]
+struct Voters {
+    /// Each that has a task, with what its last lane came to.
+    links: BTreeMap<String, Link>,
+    /// The addresses in the newest notice.
+    learned: BTreeMap<String, String>,
+    /// None once the pool is dropped.
+    tasks: Option<JoinSet<()>>,
+}
+
+enum Link {
+    Opening,
+    Open(Lane, Notice),
+    Failed(Error),
+}
+
+/// What the notices add up to.
+#[derive(Default, PartialEq)]
+struct View {
+    leader: Option<Lane>,
+    active_epoch: u64,
+    /// The lanes whose voters would serve a subscription that is up to date.
+    current: Vec<Lane>,
+    /// Why our certificate is refused, if it is and no lane is open.
+    denial: Option<Error>,
+}
+
+impl Pool {
+    pub fn open(config: Config) -> Pool {
+        let voters = Mutex::new(Voters { tasks: Some(JoinSet::new()), ..Default::default() });
+        let (tenant, view) = Default::default();
+        let shared = Arc::new(Shared { config, tenant, voters, view });
+        shared.review(&mut shared.voters.lock());
+        Pool(shared)
+    }
+
+    /// Who the cluster takes us to be. It is known once a lane has opened.
+    pub fn tenant(&self) -> Result<&str> {
+        let too_old = || Error::Unsupported("sealing needs voters of release 0.2.0".into());
+        self.0.tenant.get().map(String::as_str).ok_or_else(too_old)
+    }
+
+    /// The epoch to prepare a request in.
+    pub fn active_epoch(&self) -> u64 {
+        self.0.view.borrow().active_epoch.max(1)
+    }
+
+    pub async fn leader(&self) -> Result<Lane> {
+        self.wait_for(|view| view.leader.clone().map(Ok).or(view.denial.clone().map(Err))).await
+    }
+
+    pub async fn leader_is_not(&self, lane: &Lane) {
+        self.wait_for(|view| (view.leader.as_ref() != Some(lane)).then_some(())).await;
+    }
+
+    pub async fn epoch_after(&self, epoch: u64) -> u64 {
+        self.wait_for(|view| Some(view.active_epoch).filter(|active| *active > epoch)).await
+    }
+
+    /// A lane to subscribe on: a follower's if one is current, to spare the leader.
+    pub async fn current_lane(&self) -> Lane {
+        self.wait_for(|view| {
+            let mut followers = view.current.clone();
+            followers.retain(|lane| Some(lane) != view.leader.as_ref());
+            followers.choose(&mut rand::rng()).or(view.current.first()).cloned()
+        })
+        .await
+    }
+
+    pub async fn is_no_longer_current(&self, lane: &Lane) {
+        self.wait_for(|view| (!view.current.contains(lane)).then_some(())).await;
+    }
+
+    /// None if there is a leader.
+    pub fn why_no_leader(&self) -> Option<String> {
+        if self.0.view.borrow().leader.is_some() {
+            return None;
+        }
+        let voters = self.0.voters.lock();
+        let problems = voters.links.iter().map(|(name, link)| match link {
+            Link::Opening => format!("{name}: no answer yet"),
+            Link::Open(_, notice) if voters.trusts(notice) => format!("{name}: it does not lead"),
+            Link::Open(..) => format!("{name}: it is of another restore; see `fencepost status`"),
+            Link::Failed(Error::Unavailable(cause)) => format!("{name}: {cause}"),
+            Link::Failed(error) => format!("{name}: {error}"),
+        });
+        Some(problems.collect::<Vec<_>>().join("; "))
+    }
+
+    async fn wait_for<T>(&self, look: impl Fn(&View) -> Option<T>) -> T {
+        let mut views = self.0.view.subscribe();
+        loop {
+            if let Some(found) = look(&views.borrow_and_update()) {
+                return found;
+            }
+            let _ = views.changed().await; // it cannot fail, since we hold the sender
+        }
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        let tasks = self.0.voters.lock().tasks.take();
+        drop(tasks); // which ends them
+    }
+}
+
+impl Shared {
+    /// Reopens a voter's lane for as long as the file or the cluster names it.
+    async fn keep_open(self: Arc<Self>, voter: String) {
+        let (mut setup, mut turn) = (SHORTEST_SETUP, 0);
+        while let Some(address) = self.address_or_forget(&voter, turn) {
+            let Err(error) = self.run_lane(&voter, &address, &mut setup).await;
+            tracing::debug!(voter, address, %error, "a lane has ended");
+            self.set(&voter, Link::Failed(error));
+            turn += 1;
+            sleep(REOPEN_PAUSE).await;
+        }
+    }
+
+    /// The file's address and the cluster's own take turns, since either may be out of date.
+    fn address_or_forget(&self, voter: &str, turn: usize) -> Option<String> {
+        let mut voters = self.voters.lock();
+        let (filed, learned) = (self.config.voters.get(voter), voters.learned.get(voter));
+        let address = if turn.is_multiple_of(2) { filed.or(learned) } else { learned.or(filed) };
+        let address = address.cloned();
+        if address.is_none() {
+            voters.links.remove(voter);
+        }
+        address
+    }
+
+    async fn run_lane(
+        self: &Arc<Self>,
+        voter: &str,
+        address: &str,
+        setup: &mut Duration,
+    ) -> Result<Infallible> {
+        let opening = Reader::open(self.config.endpoint(voter, address)?);
+        let Ok(opened) = timeout(*setup, opening).await else {
+            *setup = LONGEST_SETUP.min(*setup * 2);
+            return Err(Error::Unavailable("it does not answer".into()));
+        };
+        *setup = SHORTEST_SETUP;
+        let (mut reader, first) = opened?;
+        if let Some(caller) = first.caller {
+            self.tenant.get_or_init(|| caller.tenant);
+        }
+        let lane = reader.lane.clone();
+        let on_notice = |notice| self.set(voter, Link::Open(lane.clone(), notice));
+        on_notice(first.notice.unwrap_or_default());
+        reader.run(on_notice).await
+    }
+
+    fn set(self: &Arc<Self>, voter: &str, link: Link) {
+        let mut voters = self.voters.lock();
+        voters.links.insert(voter.into(), link);
+        self.review(&mut voters);
+    }
+
+    /// Works out the view afresh, and opens a lane to any voter that has none.
+    fn review(self: &Arc<Self>, voters: &mut Voters) {
+        let newest =
+            voters.trusted().map(|(_, notice)| notice).max_by_key(|notice| recency(notice));
+        if let Some(notice) = newest {
+            voters.learned = notice.voters.clone().into_iter().take(MOST_VOTERS).collect();
+        }
+        self.view.send_if_modified(|view| {
+            let next = voters.view(view.active_epoch);
+            let has_changed = next != *view;
+            *view = next;
+            has_changed
+        });
+        let Some(tasks) = &mut voters.tasks else { return };
+        while tasks.try_join_next().is_some() {}
+        for name in self.config.voters.keys().chain(voters.learned.keys()) {
+            if !voters.links.contains_key(name) {
+                voters.links.insert(name.clone(), Link::Opening);
+                tasks.spawn(self.clone().keep_open(name.clone()));
+            }
+        }
+    }
+}
+
+impl Voters {
+    fn open(&self) -> impl Iterator<Item = (&String, &Lane, &Notice)> {
+        self.links.iter().filter_map(|(name, link)| match link {
+            Link::Open(lane, notice) => Some((name, lane, notice)),
+            _ => None,
+        })
+    }
+
+    /// Not a voter that was restored apart from another that we hear. But a cluster that counts
+    /// that other among its voters has outvoted it, and is still trusted.
+    fn trusts(&self, notice: &Notice) -> bool {
+        self.open().all(|(name, _, other)| {
+            let is_apart = notice.lineage.zip(other.lineage).is_some_and(|(a, b)| a != b);
+            !is_apart || notice.voters.contains_key(name)
+        })
+    }
+
+    fn trusted(&self) -> impl Iterator<Item = (&Lane, &Notice)> {
+        self.open()
+            .map(|(_, lane, notice)| (lane, notice))
+            .filter(|(_, notice)| self.trusts(notice))
+    }
+
+    fn view(&self, last_epoch: u64) -> View {
+        let leading = self.trusted().filter(|(_, notice)| notice.leading);
+        let leader = leading.max_by_key(|(_, notice)| notice.term);
+        let current = self.trusted().filter(|(_, notice)| notice.is_current());
+        let denial = self.links.values().find_map(|link| match link {
+            Link::Failed(denial @ Error::PermissionDenied(_)) => Some(denial.clone()),
+            _ => None,
+        });
+        View {
+            leader: leader.map(|(lane, _)| lane.clone()),
+            active_epoch: leader.map_or(last_epoch, |(_, notice)| notice.active_epoch),
+            current: current.map(|(lane, _)| lane.clone()).collect(),
+            denial: denial.filter(|_| self.open().next().is_none()),
+        }
+    }
+}
+
+fn recency(notice: &Notice) -> (u64, bool, bool) {
+    (notice.term, notice.leading, !notice.leader.is_empty())
+}
