@@ -63,7 +63,8 @@ def test_the_guide_says_what_to_do_about_every_error():
 def test_every_link_leads_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / path if path else page).exists(), (page, path)
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
             text = target.read_text().lower().replace("'", "") if anchor else ""
             assert not anchor or f"# {anchor.replace('-', ' ')}\n" in text, (page, anchor)
 

@@ -39,7 +39,8 @@ def base_image(tmp_path_factory):
 def with_wheels(source):
     pip, wheels = (sys.executable, "-m", "pip", "--quiet"), source / "deploy/wheels"
     pinned = ("--constraint", source / "constraints.txt")
-    call([*pip, "wheel", *pinned, "--no-deps", "--wheel-dir", wheels, "pysyncobj"])  # has none
+    has_no_wheel = ("--use-pep517", "--no-deps", "pysyncobj")
+    call([*pip, "wheel", *pinned, "--wheel-dir", wheels, *has_no_wheel])
     for_base = ("--python-version", "3.11", "--only-binary", ":all:", "--find-links", wheels)
     call([*pip, "download", *pinned, *for_base, "--dest", wheels, "hatchling", source])
     return source

@@ -272,7 +272,7 @@ def test_with_a_leader_that_does_not_wait_for_tickets_a_seed_fails(monkeypatch):
 
 def test_without_the_quota_check_a_seed_fails(monkeypatch):
     monkeypatch.setattr(quotas, "check", lambda *_: None)
-    assert_fails(1, "a tenant passed its quota")
+    assert_fails(3, "a tenant passed its quota")
 
 
 def test_a_leader_whose_disk_hangs_gives_up_the_lead():
