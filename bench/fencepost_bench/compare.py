@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import cycle
 from pathlib import Path
@@ -27,18 +27,23 @@ LOADERS = 8
 
 
 async def run(scale: float, parent: Path | None, etcd_program: Path) -> Counts:
-    rounds = range(ROUNDS if scale == 1 else 1)
-    order = [name for number in rounds for name in sorted(STORES, reverse=bool(number % 2))]
     samples: dict[str, dict[str, list[Counts]]] = {
         job: {name: [] for name in STORES} for job in JOBS
     }
     counts: Counts = {"samples": samples}
-    for name in track(order, "Comparing", console=Console(stderr=True), auto_refresh=False):
+    for name in turns(scale):
         async with fresh(name, etcd_program, parent) as contender:
             counts |= contender.description
             for job in JOBS:
                 samples[job][name].append(await contender.measure(JOBS[job], SECONDS * scale))
     return counts
+
+
+def turns(scale: float) -> Iterable[str]:
+    """The stores' names, round after round. They take it in turn to go first."""
+    rounds = range(ROUNDS if scale == 1 else 1)
+    order = [name for number in rounds for name in sorted(STORES, reverse=bool(number % 2))]
+    return track(order, "Comparing", console=Console(stderr=True), auto_refresh=False)
 
 
 async def sample(
@@ -77,14 +82,14 @@ class Contender:
             await watchers.receive_everything()
 
             events_before, events_per_write = watchers.events, watchers.watches_of(sessions[0])
-            before = _clocks(store, leader)
+            before = clocks(store, leader, driver := psutil.Process())
             latencies = await self._call(clients, job, seconds)
             operations = latencies.count * job.sessions_per_call
             await watchers.receive(events_before + operations * events_per_write)
-            spent = {name: now - before[name] for name, now in _clocks(store, leader).items()}
+            ended = clocks(store, leader, driver)
             await watchers.receive_everything()
         return {
-            **spent,
+            **{name: ended[name] - before[name] for name in ended},
             "operations": operations,
             "events": watchers.events - events_before,
             "median_ms": percentile_ms(latencies.histogram(), 0.5),
@@ -110,18 +115,26 @@ class Contender:
 
 @asynccontextmanager
 async def fresh(name: str, etcd_program: Path, parent: Path | None) -> AsyncIterator[Contender]:
-    """A new cluster of the named store, with its sessions written. The other store does not run."""
-    async with AsyncExitStack() as stack:
-        cluster = stack.enter_context(founded("--epochs", 64, parent=parent))
+    """A new cluster of the named store, with its sessions written."""
+    async with started(name, etcd_program, parent) as (store, description):
+        contender = Contender(store, description)
+        await contender.load()
+        yield contender
+
+
+@asynccontextmanager
+async def started(
+    name: str, etcd_program: Path, parent: Path | None
+) -> AsyncIterator[tuple[Store, Counts]]:
+    """An empty cluster of the named store, and what a report says of it. The other does not run."""
+    with founded("--epochs", 64, parent=parent) as cluster:
         if name == "etcd":
-            members = await stack.enter_async_context(etcd.running(etcd_program, cluster))
-            contender = Contender(members, {"etcd_version": members.version})
+            async with etcd.running(etcd_program, cluster) as members:
+                yield members, {"etcd_version": members.version}
         else:
             cluster.start()
             await cluster.settled()
-            contender = Contender(Fencepost(cluster), {"settings": cluster.settings()})
-        await contender.load()
-        yield contender
+            yield Fencepost(cluster), {"settings": cluster.settings()}
 
 
 async def _write_in_bulk(client: Client, sessions: Sequence[Session]) -> None:
@@ -136,12 +149,12 @@ def _batches(sessions: Sequence[Session], size: int) -> list[Sequence[Session]]:
     return [sessions[at : at + size] for at in range(0, len(sessions), size)]
 
 
-def _clocks(store: Store, leader: int) -> dict[str, float]:
+def clocks(store: Store, leader: int, driver: psutil.Process) -> dict[str, float]:
     times = {pid: psutil.Process(pid).cpu_times() for pid in store.pids}
     cpu_seconds = {pid: each.user + each.system for pid, each in times.items()}
     return {
         "seconds": time.monotonic(),
-        "driver_cpu_seconds": time.process_time(),
+        "driver_cpu_seconds": driver.cpu_times().user + driver.cpu_times().system,
         "store_cpu_seconds": sum(cpu_seconds.values()),
         "leader_cpu_seconds": cpu_seconds[leader],
     }

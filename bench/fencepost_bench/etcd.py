@@ -128,6 +128,7 @@ class Etcd:
 
     def __init__(self, pids_by_port: dict[int, int], certificates: Path) -> None:
         self.version, self.pids = "", list(pids_by_port.values())
+        self._certificates = certificates
         pems = [certificates / f"{part}.pem" for part in ("ca", "key", "cert")]
         self._credentials = grpc.ssl_channel_credentials(*(pem.read_bytes() for pem in pems))
         self._pids_by_port, self._watched_ports = pids_by_port, cycle(pids_by_port)
@@ -150,6 +151,10 @@ class Etcd:
             if (revision := await client.revision()) > self._compacted:
                 await client.compact(revision)
                 self._compacted = revision
+
+    def for_native_driver(self) -> object:
+        leader = f"https://127.0.0.1:{self._leader_port}"
+        return {"etcd": {"leader": leader, "certificates": str(self._certificates)}}
 
     async def _find_leader(self) -> int | None:
         found = None

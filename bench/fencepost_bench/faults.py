@@ -13,7 +13,7 @@ from random import Random
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench import proxy
+from fencepost_bench import native, proxy
 from fencepost_bench.cluster import Cluster, expect, founded
 from fencepost_bench.invariants import Calls
 from fencepost_bench.measuring import Latencies, showing
@@ -23,6 +23,8 @@ from fencepost_bench.report import Counts
 from fencepost_bench.witnesses import RECONNECT_S, Witnesses
 
 SECONDS, CLIENT_COUNT, CALLERS_PER_CLIENT = 600, 3, 3
+RUST_CLIENT_COUNT = 2
+"""These join the others, and also watch, if the run is given the Rust caller."""
 KINDS = (
     *("kill leader", "freeze leader") * 2,
     *("kill follower", "freeze follower", "kill all", "partition", "one-way partition"),
@@ -35,7 +37,9 @@ SLOW_FAILOVER_S, LEAD_UP_S = 2.0, 5.0
 _PROFILE = ("--epoch-capacity", 1000, "--epochs", 4, "--reclaim-batch", 100, "--retention", "5s")
 
 
-async def run(scale: float, parent: Path | None, seed: int) -> Counts:
+async def run(
+    scale: float, parent: Path | None, seed: int, rust_caller: Path | None = None
+) -> Counts:
     random, recorder = Random(seed), Recorder()
     with founded("--shared", *_PROFILE, parent=parent) as cluster:
         with cluster.editing("voters") as voters:
@@ -49,10 +53,16 @@ async def run(scale: float, parent: Path | None, seed: int) -> Counts:
                 for _ in range(1 + CLIENT_COUNT)
             ]
             witnesses = await Witnesses.connected(cluster, stack, Random(random.random()))
+            in_rust = []
+            if rust_caller:
+                for _ in range(RUST_CLIENT_COUNT):
+                    connecting = native.connect(rust_caller, cluster.client_file)
+                    in_rust.append(await stack.enter_async_context(connecting))
+                    witnesses.watches.add(in_rust[-1])
             callers = asyncio.gather(
                 *(
                     recorder.contend(client, Random(random.random()))
-                    for client in clients * CALLERS_PER_CLIENT
+                    for client in (clients + in_rust) * CALLERS_PER_CLIENT
                 )
             )
             saboteur = _Saboteur(cluster, network, prober, random, recorder.latencies.began)
@@ -86,6 +96,7 @@ async def run(scale: float, parent: Path | None, seed: int) -> Counts:
         "faults": saboteur.faults,
         "failover_seconds": saboteur.failovers,
         "calls": len(calls),
+        "rust_calls": sum(client.answered for client in in_rust),
         "unknown": sum(call.returned == math.inf for call in calls),
         "epochs": epoch,
         "timeline": recorder.latencies.timeline(),

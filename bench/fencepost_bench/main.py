@@ -32,6 +32,7 @@ from fencepost_bench import (
     heavy,
     leases,
     locks,
+    native_compare,
     release,
     report,
     verdicts,
@@ -58,6 +59,14 @@ Data = Annotated[
     typer.Option(exists=True, help="A folder on the disk to test.  [default: the temporary one]"),
 ]
 Etcd = Annotated[Path, typer.Option(exists=True, dir_okay=False, help="The etcd program.")]
+Driver = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="The `driver` that `make native` builds."),
+]
+Caller = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="The `caller` that `make native` builds."),
+]
 REPORTS = Path("reports")
 
 
@@ -78,8 +87,14 @@ for _module in (capacity, release, attach, growth, leases, fleet, heavy, disks):
 
 
 @app.command("compare", help=compare.__doc__)
-def run_compare(etcd: Etcd, scale: Scale = 1, out: Out = REPORTS, data: Data = None) -> None:
-    _perform("compare", partial(compare.run, etcd_program=etcd.absolute()), scale, out, data)
+def run_compare(
+    etcd: Etcd, scale: Scale = 1, out: Out = REPORTS, data: Data = None, native: Driver = None
+) -> None:
+    if native:
+        run = partial(native_compare.run, etcd_program=etcd.absolute(), program=native.absolute())
+        _perform("compare-native", run, scale, out, data)
+    else:
+        _perform("compare", partial(compare.run, etcd_program=etcd.absolute()), scale, out, data)
 
 
 @app.command("locks", help=locks.__doc__)
@@ -93,8 +108,10 @@ def run_faults(
     scale: Scale = 1,
     out: Out = REPORTS,
     data: Data = None,
+    native: Caller = None,
 ) -> None:
-    _perform("faults", partial(faults.run, seed=seed), scale, out, data)
+    run = partial(faults.run, seed=seed, rust_caller=native and native.absolute())
+    _perform("faults", run, scale, out, data)
 
 
 @app.command()

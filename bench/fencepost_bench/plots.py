@@ -15,6 +15,7 @@ def draw(report: Report, path: Path) -> None:
     figure.suptitle(f"fencepost-bench {report.run}")
     special = {
         "compare": _comparison,
+        "compare-native": _comparison,
         "growth": _growth,
         "leases": _takeover,
         "fleet": _phases,

@@ -15,6 +15,7 @@ from fencepost_bench.cluster import CheckFailed, expect
 from fencepost_bench.contract import READS, Action, Contract
 from fencepost_bench.linearizability import Operation, Verdict
 from fencepost_bench.measuring import Latencies
+from fencepost_bench.native import RustClient
 
 GROUP_S = 5.0
 """Callers move to fresh keys this often, which keeps each history small enough to check."""
@@ -32,7 +33,7 @@ class Recorder:
         self.is_running = True
         self._serials = count()
 
-    async def contend(self, client: fp.Client, random: Random) -> None:
+    async def contend(self, client: fp.Client | RustClient, random: Random) -> None:
         chooser = Chooser(random, self._serials)
         guards = chooser.guards
         while self.is_running:
@@ -80,7 +81,12 @@ class Recorder:
                 raise CheckFailed(f"{calls}\nthe history above is {verdict.value}")
 
     async def _transition(
-        self, client: fp.Client, group: str, steps: list[fp.Step], timeout: float, random: Random
+        self,
+        client: fp.Client | RustClient,
+        group: str,
+        steps: list[fp.Step],
+        timeout: float,
+        random: Random,
     ) -> object:
         if random.random() < 0.7:
             call = client.transition(*steps, timeout=timeout)

@@ -41,6 +41,9 @@ class Store(Protocol):
     async def compact(self) -> None:
         """Does the maintenance that the store leaves to its operator."""
 
+    def for_native_driver(self) -> object:
+        """Where the driver in Rust finds it."""
+
 
 class FencepostClient:
     def __init__(self, client: fp.Client) -> None:
@@ -89,3 +92,6 @@ class Fencepost:
 
     async def compact(self) -> None:
         """The voters trim their own logs and events, while they are measured."""
+
+    def for_native_driver(self) -> object:
+        return {"fencepost": {"config": str(self._cluster.client_file)}}

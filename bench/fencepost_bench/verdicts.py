@@ -128,13 +128,7 @@ def _attach(counts: Counts) -> Iterator[Figure]:
 
 
 def _compare(counts: Counts) -> Iterator[Figure]:
-    jobs = counts["samples"]
-    for job, stores in jobs.items():
-        for store, samples in stores.items():
-            yield from _turns(f"{job}, {store}", samples)
-    series = [samples for stores in jobs.values() for samples in stores.values()]
-    yield Figure("rounds", min(map(len, series)), least=5)
-    yield Figure("shortest turn, s", min(s["seconds"] for each in series for s in each), least=3)
+    yield from _each_job(jobs := counts["samples"])
 
     def rate(job: str, store: str, of: str = "operations") -> float:
         return median(_rate(sample, of) for sample in jobs[job][store])
@@ -162,6 +156,26 @@ def _compare(counts: Counts) -> Iterator[Figure]:
     yield Figure(
         "a lone caller's median over etcd's", latency_ratio("write-1", "median_ms"), most=1
     )
+
+
+def _compare_native(counts: Counts) -> Iterator[Figure]:
+    yield from _each_job(jobs := counts["samples"])
+    targets = {"write-1": -math.inf, "write-64": 1, "write-1024": 2, "clients-200": 1}
+    for job, least in targets.items():
+        ours, theirs = (
+            median(_rate(sample, "operations") for sample in jobs[job][store])
+            for store in ("fencepost", "etcd")
+        )
+        yield Figure(f"{job} over etcd's", ours / theirs, least=least)
+
+
+def _each_job(jobs: Counts) -> Iterator[Figure]:
+    for job, stores in jobs.items():
+        for store, samples in stores.items():
+            yield from _turns(f"{job}, {store}", samples)
+    series = [samples for stores in jobs.values() for samples in stores.values()]
+    yield Figure("rounds", min(map(len, series)), least=5)
+    yield Figure("shortest turn, s", min(s["seconds"] for each in series for s in each), least=3)
 
 
 def _turns(name: str, samples: list[Counts]) -> Iterator[Figure]:
@@ -274,6 +288,7 @@ def _faults(counts: Counts) -> Iterator[Figure]:
     yield Figure("of which lost disks", lost_disks, least=1)
     yield Figure("calls checked", counts["calls"], least=1)
     yield Figure("with an unknown outcome", counts["unknown"])
+    yield Figure("made through the Rust client", counts.get("rust_calls", 0))
     for kind in ("AcquireUnder", "Transfer", "no lease", "Put", "Remove"):
         yield Figure(f"successful steps with {kind}", counts["steps"].get(kind, 0), least=1)
     for name, count in (
@@ -342,6 +357,7 @@ _FIGURES: dict[str, Callable[[Counts], Iterator[Figure]]] = {
     "release": _release,
     "attach": _attach,
     "compare": _compare,
+    "compare-native": _compare_native,
     "growth": _growth,
     "leases": _leases,
     "fleet": _fleet,

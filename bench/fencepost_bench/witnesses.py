@@ -14,6 +14,7 @@ from fencepost import admin
 from fencepost_bench import invariants, watch_invariants
 from fencepost_bench.cluster import PROGRAM, Cluster
 from fencepost_bench.invariants import Calls, Seen, Span, View, Wait
+from fencepost_bench.native import RustClient
 from fencepost_bench.recording import PREFIXES
 from fencepost_bench.report import Counts
 from fencepost_bench.watch_invariants import Start
@@ -39,7 +40,7 @@ class EventLog:
     """Every event of one watch. By default, all of a tenant's."""
 
     def __init__(
-        self, client: fp.Client, after: int, prefix: str = "", leases: bool = True
+        self, client: fp.Client | RustClient, after: int, prefix: str = "", leases: bool = True
     ) -> None:
         self.seen: list[Seen] = []
         self.after = self._caught_up_to = after
@@ -138,6 +139,10 @@ class Watches:
             for client, prefix in zip(clients, PREFIXES, strict=True)
         ]
         self._new = NewWatches(watcher=defaults[0], writer=single_lane)
+
+    def add(self, client: RustClient) -> None:
+        """One more watch of everything. Call it before `follow`."""
+        self._logs.append(EventLog(client, self._whole.after))
 
     async def follow(self) -> None:
         await asyncio.gather(self._new.follow(), *(log.follow() for log in self._logs))
@@ -264,7 +269,7 @@ class Witnesses:
         random: Random,
     ) -> None:
         self._log, self._limited_log = logs
-        self._watches = watches
+        self.watches = watches
         self._mirrors = [Mirrors(client, prefix) for prefix in PREFIXES]
         self._short_mirrors = Mirrors(limited, "", SHORT_MIRROR_S)
         self._lock, self._semaphore = Waiters(client, 1), Waiters(client, SLOTS)
@@ -296,7 +301,7 @@ class Witnesses:
 
     @asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
-        work = [each.follow() for each in (self._log, self._limited_log, self._watches)]
+        work = [each.follow() for each in (self._log, self._limited_log, self.watches)]
         work += [each.follow() for each in (*self._mirrors, self._short_mirrors)]
         work += [self._lock.follow(), self._semaphore.follow(), self._tenant.follow()]
         tasks = [asyncio.create_task(each) for each in work]
@@ -310,7 +315,7 @@ class Witnesses:
                     await task
 
     async def catch_up(self) -> None:
-        await self._watches.catch_up()
+        await self.watches.catch_up()
         await self._log.catch_up()
         await self._limited_log.catch_up()
 
@@ -321,7 +326,7 @@ class Witnesses:
         invariants.check_fences_rise(calls, seen)
         views = sum(mirrors.check(self._log) for mirrors in self._mirrors)
         return {
-            **self._watches.check(calls),
+            **self.watches.check(calls),
             "events": len(seen),
             "dependents_read": invariants.check_nothing_outlives_its_parent(calls, seen),
             "mirror_views": views + self._short_mirrors.check(self._limited_log),

@@ -87,3 +87,37 @@ fn split(sealed: &[u8]) -> Option<(&[u8], [u8; NONCE_BYTES], &[u8])> {
 fn bound_to(header: &[u8], tenant: &str, key: &str) -> Vec<u8> {
     [header, tenant.as_bytes(), b"/", key.as_bytes()].concat()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// From the protocol page.
+    const SEALED: &str =
+        "667001026b31a0a1a2a3a4a5a6a7a8a9aaab4a8a86d35965f55b70ddf811c17bcdb3989c358f1ec907c878";
+
+    fn keyring() -> Keyring {
+        Keyring::new([("k1", std::array::from_fn(|at| at as u8))], "k1").unwrap()
+    }
+
+    #[test]
+    fn the_vector_opens_only_for_its_tenant_and_key() {
+        let sealed = hex::decode(SEALED).unwrap();
+        assert_eq!(keyring().open("default", "ue/1", &sealed).unwrap(), b"attached");
+        assert!(keyring().open("other", "ue/1", &sealed).is_err());
+        assert!(keyring().open("default", "ue/2", &sealed).is_err());
+    }
+
+    #[test]
+    fn a_payload_that_is_cut_short_or_changed_anywhere_is_broken() {
+        let sealed = hex::decode(SEALED).unwrap();
+        for at in 0..sealed.len() {
+            let mut changed = sealed.clone();
+            changed[at] ^= 0xff;
+            for broken in [&changed[..], &sealed[..at]] {
+                let opened = keyring().open("default", "ue/1", broken);
+                assert!(matches!(opened, Err(Error::BrokenSeal(_))));
+            }
+        }
+    }
+}

@@ -78,11 +78,10 @@ impl Transport {
         check_size(&request)?;
         let mut last_refusal = None;
         let attempts = async {
-            let priority = Priority::of(method);
-            let _room = self.wait_for_room(priority, request.len()).await;
+            let _room = self.wait_for_room(Priority::of(method), request.len()).await;
             loop {
                 let lane = self.pool.leader().await?;
-                let mut attempt = lane.traffic.submit(method, request.clone(), priority, doubt);
+                let mut attempt = lane.traffic.submit(method, request.clone(), doubt);
                 let reply = tokio::select! {
                     biased;
                     Some(reply) = attempt.reply() => reply,

@@ -94,18 +94,12 @@ pub struct Subscription {
 }
 
 impl Traffic {
-    pub fn submit<'a>(
-        &'a self,
-        method: Method,
-        request: Bytes,
-        priority: Priority,
-        doubt: &'a Doubt,
-    ) -> Attempt<'a> {
+    pub fn submit<'a>(&'a self, method: Method, request: Bytes, doubt: &'a Doubt) -> Attempt<'a> {
         let (sender, reply) = oneshot::channel();
         let tag = self.change(|state| {
             let tag = state.new_tag();
             state.calls.insert(tag, Call { method, request, is_sent: false, reply: sender });
-            match priority {
+            match Priority::of(method) {
                 Priority::Urgent => state.urgent.push_back(tag),
                 _ => state.waiting.push_back(tag),
             }
@@ -327,3 +321,6 @@ impl Drop for Subscription {
         self.end();
     }
 }
+
+#[cfg(test)]
+mod tests;

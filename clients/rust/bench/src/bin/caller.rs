@@ -1,1 +1,223 @@
-fn main() {}
+//! `caller CLIENT_TOML` makes the calls of a fault run through the Rust client.
+//!
+//! Each line of input is a call, in JSON. Calls run at once, and each line of output answers one,
+//! under its ID. A watch is answered with each of its events. See `fencepost_bench/native.py`.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use fencepost::{
+    Change, Client, Error, Event, Guard, Lease, Outcome, Record, Request, Step, WatchOptions,
+};
+use futures_util::{StreamExt, TryStreamExt};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader, stdin};
+
+#[derive(Deserialize)]
+struct Line {
+    id: u64,
+    timeout: f64,
+    call: Call,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Call {
+    Get { key: String },
+    Lease { key: String },
+    Leases { prefix: String },
+    KeepAlive { guard: GivenGuard, ttl: f64 },
+    Release { guard: GivenGuard },
+    Transition { steps: Vec<GivenStep> },
+    Execute { saved: Vec<u8> },
+    Watch { prefix: String, after: u64, leases: bool },
+}
+
+#[derive(Deserialize)]
+struct GivenGuard {
+    key: String,
+    owner: String,
+    fence: u64,
+}
+
+#[derive(Deserialize)]
+struct GivenStep {
+    key: String,
+    lease: Option<LeaseAction>,
+    mutation: Option<Mutation>,
+    release: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "kind")]
+enum LeaseAction {
+    Acquire { owner: String, ttl: f64 },
+    AcquireUnder { parent: GivenGuard },
+    Guard(GivenGuard),
+    Renew { guard: GivenGuard, ttl: f64 },
+    Transfer { guard: GivenGuard, to: String, ttl: f64 },
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "kind")]
+enum Mutation {
+    Create { payload: String, ephemeral: bool },
+    Update { payload: String, expected_generation: u64 },
+    Put { payload: String, if_revision: Option<u64>, ephemeral: bool },
+    Delete { expected_generation: u64 },
+    Remove { if_revision: Option<u64> },
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let config = std::env::args().nth(1).context("usage: caller CLIENT_TOML")?;
+    let client = Client::connect(config).await?;
+    let mut lines = BufReader::new(stdin()).lines();
+    while let Some(line) = lines.next_line().await? {
+        let Line { id, timeout, call } = serde_json::from_str(&line)?;
+        let client = client.with_timeout(seconds(timeout));
+        tokio::spawn(async move { answer(id, make(&client, id, call).await) });
+    }
+    Ok(())
+}
+
+async fn make(client: &Client, id: u64, call: Call) -> Result<Value, Error> {
+    Ok(match call {
+        Call::Get { key } => json!(client.get(&key).await?.map(record)),
+        Call::Lease { key } => json!(client.lease(&key).await?.map(lease)),
+        Call::Leases { prefix } => {
+            let listing = client.leases(&prefix, Default::default()).await?;
+            Value::Array(listing.map_ok(lease).try_collect().await?)
+        }
+        Call::KeepAlive { guard, ttl } => {
+            lease(client.keep_alive(&guard.into(), seconds(ttl)).await?)
+        }
+        Call::Release { guard } => json!(client.release(&guard.into()).await?),
+        Call::Transition { steps } => {
+            outcome(client.transition(steps.into_iter().map(step)).await?)
+        }
+        Call::Execute { saved } => outcome(client.execute(&Request::from_bytes(saved)?).await?),
+        Call::Watch { prefix, after, leases } => {
+            let options = WatchOptions { after: Some(after), leases };
+            let mut watch = client.watch(&prefix, options).await?;
+            while let Some(next) = watch.next().await {
+                answer(id, next.map(event));
+            }
+            Value::Null
+        }
+    })
+}
+
+fn answer(id: u64, result: Result<Value, Error>) {
+    let line = match result {
+        Ok(value) => json!({"id": id, "value": value}),
+        Err(error) => json!({"id": id, "error": name_of(&error), "message": error.to_string()}),
+    };
+    println!("{line}");
+}
+
+/// The name of its variant, or of its reason if it is a rejection.
+fn name_of(error: &Error) -> String {
+    let described = error.reason().map_or(format!("{error:?}"), |reason| format!("{reason:?}"));
+    described.chars().take_while(char::is_ascii_alphabetic).collect()
+}
+
+fn step(given: GivenStep) -> Step {
+    let step = match given.lease {
+        None => Step::unleased(given.key),
+        Some(LeaseAction::Acquire { owner, ttl }) => Step::acquire(given.key, owner, seconds(ttl)),
+        Some(LeaseAction::AcquireUnder { parent }) => {
+            Step::acquire_under(given.key, &parent.into())
+        }
+        Some(LeaseAction::Guard(guard)) => Step::guarded(&guard.into()),
+        Some(LeaseAction::Renew { guard, ttl }) => Step::renew(&guard.into(), seconds(ttl)),
+        Some(LeaseAction::Transfer { guard, to, ttl }) => {
+            Step::transfer(&guard.into(), to, seconds(ttl))
+        }
+    };
+    let (mut step, revision, is_ephemeral) = match given.mutation {
+        None => (step, None, false),
+        Some(Mutation::Create { payload, ephemeral }) => (step.create(payload), None, ephemeral),
+        Some(Mutation::Update { payload, expected_generation }) => {
+            (step.update(payload, expected_generation), None, false)
+        }
+        Some(Mutation::Put { payload, if_revision, ephemeral }) => {
+            (step.put(payload), if_revision, ephemeral)
+        }
+        Some(Mutation::Delete { expected_generation }) => {
+            (step.delete(expected_generation), None, false)
+        }
+        Some(Mutation::Remove { if_revision }) => (step.remove(), if_revision, false),
+    };
+    if let Some(revision) = revision {
+        step = step.if_revision(revision);
+    }
+    if is_ephemeral {
+        step = step.ephemeral();
+    }
+    if given.release { step.release() } else { step }
+}
+
+impl From<GivenGuard> for Guard {
+    fn from(GivenGuard { key, owner, fence }: GivenGuard) -> Guard {
+        Guard { key, owner, fence }
+    }
+}
+
+fn seconds(count: f64) -> Duration {
+    Duration::from_secs_f64(count)
+}
+
+// Results have the fields of the Python client's.
+
+fn outcome(outcome: Outcome) -> Value {
+    let steps = outcome.steps().iter().map(|step| {
+        let Guard { key, owner, fence } = &step.guard;
+        let guard = json!({"key": key, "owner": owner, "fence": fence});
+        json!({"guard": guard, "generation": step.generation})
+    });
+    json!({"revision": outcome.revision, "steps": steps.collect::<Value>()})
+}
+
+fn record(record: Record) -> Value {
+    json!({
+        "key": record.key,
+        "payload": String::from_utf8_lossy(&record.payload),
+        "generation": record.generation,
+        "fence": record.fence,
+        "owner": record.owner,
+        "revision": record.revision,
+        "ephemeral": record.ephemeral,
+    })
+}
+
+fn lease(lease: Lease) -> Value {
+    json!({
+        "key": lease.guard.key,
+        "owner": lease.guard.owner,
+        "fence": lease.guard.fence,
+        "time_left": lease.time_left.as_secs_f64(),
+        "parent": lease.parent.map(|parent| parent.key),
+    })
+}
+
+fn event(event: Event) -> Value {
+    let (kind, put, granted) = match event.change {
+        Change::Put(put) => ("PUT", Some(record(put)), None),
+        Change::Delete => ("DELETE", None, None),
+        Change::Expire => ("EXPIRE", None, None),
+        Change::LeaseEnded => ("LEASE_ENDED", None, None),
+        Change::LeaseGranted(guard) => ("LEASE_GRANTED", None, Some(guard)),
+        _ => ("of another kind", None, None),
+    };
+    json!({
+        "kind": kind,
+        "key": event.key,
+        "record": put,
+        "revision": event.revision,
+        "last_in_revision": event.is_last,
+        "owner": granted.as_ref().map(|guard| &guard.owner),
+        "fence": granted.as_ref().map(|guard| guard.fence),
+    })
+}

@@ -1,0 +1,9 @@
+//! The client against real voters. `make test-rust` runs these.
+
+mod connecting;
+mod doubts;
+mod holding;
+mod python;
+mod support;
+mod transitions;
+mod watching;
