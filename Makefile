@@ -23,7 +23,7 @@ api_reference = $(BIN)/python tools/api_reference.py | $(BIN)/ruff format --stdi
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint proto docs simulate test-lowest test-upgrade test-install test-containers \
-	test-compose test-chart
+	test-compose test-chart test-rust native
 
 help: ## List these targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 17
@@ -48,7 +48,7 @@ demo: $(VENV)/installed ## Start three voters and show what they promise
 	@$(BIN)/fencepost-bench demo
 
 test: $(VENV)/installed ## Run the tests
-	$(BIN)/pytest $(PYTEST_FLAGS) --ignore tests/shipping
+	$(BIN)/pytest $(PYTEST_FLAGS) --ignore tests/shipping --ignore tests/rust
 
 lint: $(VENV)/installed .venv-protoc/installed ## Check style, types, imports and generated files
 	$(BIN)/ruff check
@@ -68,6 +68,17 @@ docs: $(VENV)/installed ## Regenerate docs/api.md from the docstrings
 
 simulate: $(VENV)/installed ## Run the simulator: make simulate SEEDS=10000 FIRST=0
 	$(BIN)/python -m tests.simulator --first $(or $(FIRST),0) --seeds $(or $(SEEDS),10000)
+
+test-rust: $(VENV)/installed ## Check and test the Rust client (needs cargo)
+	cd clients/rust && cargo fmt --all --check
+	cd clients/rust && cargo clippy --workspace --all-targets -- --deny warnings
+	cd clients/rust && PATH="$(abspath $(BIN)):$$PATH" cargo test
+	cd clients/rust && cargo package --allow-dirty
+	$(BIN)/pytest tests/rust
+
+native: ## Build the benchmarks' Rust programs (needs cargo, and protoc for etcd's client)
+	cd clients/rust/bench && cargo clippy --all-features -- --deny warnings
+	cd clients/rust/bench && cargo build --release --all-features
 
 test-lowest: .venv-lowest/installed ## Test with the lowest declared version of each dependency
 	.venv-lowest/bin/pytest $(PYTEST_FLAGS) $(LOWEST_TESTS)

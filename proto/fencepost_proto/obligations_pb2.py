@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fencepost_proto/obligations.proto\x12\tfencepost\"Q\n\x0cObligationId\x12\x11\n\toperation\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\x0c\x12\x0b\n\x03key\x18\x04 \x01(\t\"\x92\x02\n\nObligation\x12#\n\x02id\x18\x01 \x01(\x0b\x32\x17.fencepost.ObligationId\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.fencepost.ObligationState\x12\x0f\n\x07version\x18\x03 \x01(\x04\x12\r\n\x05\x66\x65nce\x18\x04 \x01(\x04\x12\x14\n\x0cobservations\x18\x05 \x01(\x04\x12\x10\n\x08\x65vidence\x18\x06 \x01(\x0c\x12+\n\nsupersedes\x18\x07 \x01(\x0b\x32\x17.fencepost.ObligationId\x12*\n\tsuccessor\x18\x08 \x01(\x0b\x32\x17.fencepost.ObligationId\x12\x13\n\x0b\x64\x65\x63lared_us\x18\t \x01(\x04*\x83\x01\n\x0fObligationState\x12 \n\x1cOBLIGATION_STATE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bOUTSTANDING\x10\x01\x12\x0f\n\x0bQUARANTINED\x10\x02\x12\x0b\n\x07\x41PPLIED\x10\x03\x12\x0f\n\x0bNOT_APPLIED\x10\x04\x12\x0e\n\nSUPERSEDED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fencepost_proto/obligations.proto\x12\tfencepost\"Q\n\x0cObligationId\x12\x11\n\toperation\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\t\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\x0c\x12\x0b\n\x03key\x18\x04 \x01(\t\"\x92\x02\n\nObligation\x12#\n\x02id\x18\x01 \x01(\x0b\x32\x17.fencepost.ObligationId\x12)\n\x05state\x18\x02 \x01(\x0e\x32\x1a.fencepost.ObligationState\x12\x0f\n\x07version\x18\x03 \x01(\x04\x12\r\n\x05\x66\x65nce\x18\x04 \x01(\x04\x12\x14\n\x0cobservations\x18\x05 \x01(\x04\x12\x10\n\x08\x65vidence\x18\x06 \x01(\x0c\x12+\n\nsupersedes\x18\x07 \x01(\x0b\x32\x17.fencepost.ObligationId\x12*\n\tsuccessor\x18\x08 \x01(\x0b\x32\x17.fencepost.ObligationId\x12\x13\n\x0b\x64\x65\x63lared_us\x18\t \x01(\x04*\x83\x01\n\x0fObligationState\x12 \n\x1cOBLIGATION_STATE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bOUTSTANDING\x10\x01\x12\x0f\n\x0bQUARANTINED\x10\x02\x12\x0b\n\x07\x41PPLIED\x10\x03\x12\x0f\n\x0bNOT_APPLIED\x10\x04\x12\x0e\n\nSUPERSEDED\x10\x05\x42\"\n\tfencepostZ\x15\x66\x65ncepost/fencepostpbb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fencepost_proto.obligations_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\tfencepostZ\025fencepost/fencepostpb'
   _globals['_OBLIGATIONSTATE']._serialized_start=409
   _globals['_OBLIGATIONSTATE']._serialized_end=540
   _globals['_OBLIGATIONID']._serialized_start=48
