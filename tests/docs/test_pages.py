@@ -89,6 +89,13 @@ def test_the_request_id_vectors_are_right():
         assert request_id.make(int(epoch), nonce, body) == prefix + commitment
 
 
+def test_the_sealing_vectors_are_what_a_keyring_makes(monkeypatch):
+    vectors = re.findall(r"`(667001\w+)`", (ROOT / "docs/protocol.md").read_text())
+    monkeypatch.setattr(os, "urandom", lambda count: bytes(range(0xA0, 0xA0 + count)))
+    keyring = fp.Keyring({"k1": bytes(range(32))}, "k1")
+    assert vectors == [keyring.seal("default", "ue/1", each).hex() for each in (b"", b"attached")]
+
+
 @pytest.mark.skipif(not shutil.which("grpcurl"), reason="grpcurl is not installed")
 async def test_grpcurl_commits_a_transition_and_replays_it(launch):
     cluster = await launch()

@@ -47,7 +47,7 @@ async def test_the_gateway_names_what_is_wrong_with_its_arguments(tmp_path):
     assert "No such file" in (await run(GATEWAY, tmp_path / "absent.toml", 1, 1, status=1)).err
 
 
-@pytest.mark.parametrize("authority", [outside_ca.P256, ("rsa:2048",)], indirect=True)
+@pytest.mark.parametrize("authority", [outside_ca.P256, outside_ca.RSA], indirect=True)
 async def test_anyones_certificates_will_do(empty):
     await start_and_found(empty)
     await run(GATEWAY, empty.client_file, 2, 2)
