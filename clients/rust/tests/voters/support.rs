@@ -76,7 +76,7 @@ impl Cluster {
     pub async fn leader(&self) -> String {
         let admin = Client::connect(self.path("admin.toml")).await.unwrap();
         let mut voter = VoterClient::new(admin.channel().await.unwrap());
-        voter.get_status(StatusRequest::default()).await.unwrap().into_inner().name
+        voter.status(StatusRequest::default()).await.unwrap().into_inner().name
     }
 
     /// Runs a program in the cluster's folder, and returns what it printed.

@@ -68,7 +68,8 @@ async fn main() -> Result<()> {
         read_line::<String>().await?;
         let mut latencies = call(&clients, &mut sessions, job.callers, job.seconds).await?;
         latencies.sort();
-        let ms = |percent: usize| latencies[(latencies.len() - 1) * percent / 100].as_secs_f64() * 1e3;
+        let ms =
+            |percent: usize| latencies[(latencies.len() - 1) * percent / 100].as_secs_f64() * 1e3;
         println!(
             "{}",
             json!({"operations": latencies.len(), "median_ms": ms(50), "p99_ms": ms(99)})
