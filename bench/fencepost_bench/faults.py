@@ -20,7 +20,7 @@ from fencepost_bench.measuring import Latencies, showing
 from fencepost_bench.proxy import CLIENTS, Mode, Network
 from fencepost_bench.recording import Recorder
 from fencepost_bench.report import Counts
-from fencepost_bench.witnesses import RECONNECT_S, Witnesses
+from fencepost_bench.witnesses import RECONNECT_S, LimitedTenant, Witnesses
 
 SECONDS, CLIENT_COUNT, CALLERS_PER_CLIENT = 600, 3, 3
 RUST_CLIENT_COUNT = 2
@@ -44,6 +44,7 @@ async def run(
     with founded("--shared", *_PROFILE, parent=parent) as cluster:
         with cluster.editing("voters") as voters:
             voters["log_keep_bytes"] = 16_384  # so that a voter that was away needs a snapshot
+        LimitedTenant.issue_certificate(cluster)
         async with proxy.in_front_of(cluster) as network, AsyncExitStack() as stack:
             cluster.start()
             await admin.found(cluster.admin_file)

@@ -229,6 +229,11 @@ class LimitedTenant:
         self._client, self._random = client, random
         self._refusals = 0
 
+    @classmethod
+    def issue_certificate(cls, cluster: Cluster) -> None:
+        issue = (*PROGRAM, "cert", "issue", cluster.folder, cls.NAME, "--tenant", cls.NAME)
+        subprocess.run(issue, check=True, stdout=subprocess.DEVNULL)
+
     async def follow(self) -> None:
         await asyncio.gather(*(self._write() for _ in range(self.CALLERS)))
 
@@ -280,8 +285,6 @@ class Witnesses:
         cls, cluster: Cluster, stack: AsyncExitStack, random: Random
     ) -> "Witnesses":
         name = LimitedTenant.NAME
-        issue = (*PROGRAM, "cert", "issue", cluster.folder, name, "--tenant", name)
-        await asyncio.to_thread(subprocess.run, issue, check=True, stdout=subprocess.DEVNULL)
         async with admin.connect(cluster.admin_file) as operator:
             await operator.quota(
                 name, keys=LimitedTenant.MOST_KEYS, record_bytes=LimitedTenant.MOST_BYTES
