@@ -49,7 +49,7 @@ struct Session {
     generation: u64,
 }
 
-// On a machine that it shares with three servers, one thread serves both stores best.
+// It needs well under a core for either store, and the servers need the rest.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let keys: Vec<String> = read_line().await?.context("the input has no keys")?;
