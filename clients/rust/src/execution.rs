@@ -1,16 +1,18 @@
 //! Running requests exactly once: what may be retried, under which ID, and what is then known.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::proto::{self, Method, Mutation, receipt::State};
 use crate::transport::{Doubt, check_size};
 use crate::{Bar, Client, Error, Outcome, Request, Result, Step};
 
 const MOST_STEPS: usize = 32;
+const REFUSED_IN_DOUBT_PAUSE: Duration = Duration::from_millis(100);
 const ABANDONED_REQUESTS: usize = 16_384;
 const ABANDONED_BYTES: usize = 64 << 20;
 
@@ -103,10 +105,17 @@ impl Client {
     }
 
     async fn run(&self, request: &Request, deadline: Instant) -> Result<Outcome> {
+        let was_in_doubt = request.may_have_run();
         let running = Running::begin(self, request);
         let transport = &self.shared.transport;
         let reply = transport.call(Method::Execute, request.to_bytes(), deadline, &running.doubt);
         let result = reply.await.and_then(|reply| request.outcome(Message::decode(reply)?));
+        if let Err(Error::Invalid(_) | Error::PermissionDenied(_) | Error::Unsupported(_)) = result
+            && (running.doubt.is_set() || was_in_doubt)
+        {
+            // This will be `Unknown`, and a caller who executes again until it knows must not spin.
+            sleep(REFUSED_IN_DOUBT_PAUSE).await;
+        }
         running.conclude(result)
     }
 
@@ -202,11 +211,10 @@ impl<'a> Running<'a> {
         if !self.doubt.is_set() {
             self.request.remove_doubt();
         }
-        let may_have_run = self.request.may_have_run();
-        if !may_have_run {
-            self.client.settle(self.request);
+        for guard in self.request.guards_given_up() {
+            self.client.shared.holdings.after_withdrawal(&guard, self.request);
         }
-        may_have_run
+        self.request.may_have_run()
     }
 }
 

@@ -80,7 +80,9 @@ impl Client {
         self.shared.holdings.before_release(guard, &id);
         let reply = transport.call(Method::Release, request, self.deadline(), &doubt).await;
         let result = reply.and_then(decode::<Done>).map(drop);
-        if result.is_ok() || !doubt.is_set() {
+        if result.is_ok() {
+            self.shared.holdings.after_end(guard);
+        } else if !doubt.is_set() {
             self.shared.holdings.after_release(guard, &id);
         }
         result

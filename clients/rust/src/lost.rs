@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::Notify;
 
-use crate::Guard;
+use crate::{Guard, Request};
 
 /// Linux's plain monotonic clock stops while the machine is suspended, and a lease's time does not.
 #[cfg(target_os = "linux")]
@@ -106,6 +106,20 @@ impl Holdings {
     /// Call this once that has run, or never will.
     pub fn after_release(&self, guard: &Guard, id: &Bytes) {
         self.change(guard, |holding| _ = holding.releases.remove(id));
+    }
+
+    /// As `after_release`, unless another call has just begun to send the request.
+    pub fn after_withdrawal(&self, guard: &Guard, request: &Request) {
+        self.change(guard, |holding| {
+            if !request.may_have_run() {
+                holding.releases.remove(request.id());
+            }
+        });
+    }
+
+    /// Call this once the lease has surely ended. Any renewal is then refused.
+    pub fn after_end(&self, guard: &Guard) {
+        self.change(guard, |holding| holding.releases.clear());
     }
 
     fn change(&self, guard: &Guard, change: impl FnOnce(&mut Holding)) {

@@ -147,13 +147,15 @@ impl Shared {
         while let Some(address) = self.address_or_forget(&voter, turn) {
             let Err(error) = self.run_lane(&voter, &address, &mut setup).await;
             tracing::debug!(voter, address, %error, "a lane has ended");
+            if !matches!(self.voters.lock().links.get(&voter), Some(Link::Open(..))) {
+                turn += 1;
+            }
             self.set(&voter, Link::Failed(error));
-            turn += 1;
             sleep(REOPEN_PAUSE).await;
         }
     }
 
-    /// The file's address and the cluster's own take turns, since either may be out of date.
+    /// The file's address and the cluster's own take turns until one works: either may be stale.
     fn address_or_forget(&self, voter: &str, turn: usize) -> Option<String> {
         let mut voters = self.voters.lock();
         let (filed, learned) = (self.config.voters.get(voter), voters.learned.get(voter));

@@ -1,7 +1,7 @@
 use std::fs;
 use std::time::Duration;
 
-use fencepost::{Client, Error, Options};
+use fencepost::{Client, Error, Options, Request, Step};
 
 use crate::support::{Cluster, VOTERS, until};
 
@@ -57,6 +57,10 @@ async fn a_reader_may_not_write_and_a_revoked_certificate_may_not_connect() {
     cluster.run("fencepost", &["cert", "issue", ".", "eve", "--role", "reader"]);
     let reader = Client::connect(cluster.path("eve.toml")).await.unwrap();
     assert!(matches!(reader.put("k", "").await, Err(Error::PermissionDenied(_))));
+    // That a reader may not send it says nothing of who sent it before it was saved.
+    let saved = reader.prepare([Step::unleased("k").put("")]).unwrap().to_bytes();
+    let refused = reader.execute(&Request::from_bytes(saved).unwrap()).await;
+    assert!(matches!(refused, Err(Error::Unknown { cause, .. }) if cause.contains("reader")));
 
     cluster.run("fencepost", &["cert", "revoke", "eve", "--config", "admin.toml"]);
     until(async || matches!(reader.get("k").await, Err(Error::PermissionDenied(_)))).await;
