@@ -9,9 +9,11 @@ from fencepost_service.core import founding
 from fencepost_service.core.empty import EmptyVoter
 from fencepost_service.core.membership import MemberChanges
 from tests.simulator import disks
-from tests.simulator.run import START_EMPTY, attempt, founded
-from tests.simulator.test_simulator import acquire
+from tests.simulator.run import START_EMPTY, founded
+from tests.simulator.test_simulator import acquire, assert_fails
 from tests.simulator.voter import Voter
+
+SEEDS = range(START_EMPTY, 300, 3)
 
 
 @contextmanager
@@ -35,11 +37,6 @@ def lose_disk(voter):
     lost = voter.disk
     voter.swap_disk(voter.new_disk(), restart_after=0)
     return lost
-
-
-def some_seed_fails(*signs):
-    failures = (attempt(seed)[2] or "" for seed in range(START_EMPTY, 300, 3))
-    return any(sign in failure for failure in failures for sign in signs)
 
 
 def test_empty_voters_never_found_a_cluster_by_themselves():
@@ -107,7 +104,7 @@ def test_a_place_is_taken_over_only_while_the_others_have_a_quorum(monkeypatch):
 def test_with_an_empty_voter_that_keeps_its_id_a_seed_fails(monkeypatch):
     monkeypatch.setattr(EmptyVoter, "_new_id", lambda voter: f"{voter.name}#same")
     monkeypatch.setattr(Voter, "_claim", lambda *_: None)
-    assert some_seed_fails("two entries", "two leaders", "Forgotten")
+    assert_fails(8, "two entries|two leaders|Forgotten", SEEDS)
 
 
 def test_with_an_empty_voter_that_votes_at_once_a_seed_fails(monkeypatch):
@@ -123,7 +120,7 @@ def test_with_an_empty_voter_that_votes_at_once_a_seed_fails(monkeypatch):
             rejoin(changes, new, now)
 
     monkeypatch.setattr(MemberChanges, "rejoin", rejoin_as_voter)
-    assert some_seed_fails("one voter changes at a time")
+    assert_fails(5, "one voter changes at a time", SEEDS)
 
 
 def test_with_a_found_that_overlooks_a_voter_with_data_a_seed_fails(monkeypatch):
@@ -137,4 +134,4 @@ def test_with_a_found_that_overlooks_a_voter_with_data_a_seed_fails(monkeypatch)
         return enlist_all(founder, ask_overlooking, least_ballot)
 
     monkeypatch.setattr(founding, "enlist_all", enlist_overlooking)
-    assert some_seed_fails("two clusters were founded")
+    assert_fails(53, "two clusters were founded", SEEDS)

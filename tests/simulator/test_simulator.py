@@ -1,5 +1,6 @@
 """A few seeds, scripted runs, and proof that the simulator can fail. `make simulate` runs more."""
 
+import re
 import sys
 
 import pytest
@@ -55,7 +56,7 @@ def acquire(world, ttl_ms):
 
 def assert_fails(kept_seed, sign, others=range(200)):
     """Almost any change to the code changes what a seed does. Then this names another to keep."""
-    failing = (seed for seed in (kept_seed, *others) if sign in (attempt(seed)[2] or ""))
+    failing = (seed for seed in (kept_seed, *others) if re.search(sign, attempt(seed)[2] or ""))
     assert next(failing, None) == kept_seed
 
 
