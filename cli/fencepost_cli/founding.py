@@ -10,7 +10,7 @@ import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
 from fencepost.founding import RESTORE_GRACE_S
-from fencepost.status import cluster_status
+from fencepost.status import Voter, cluster_status
 from fencepost_cli import diagnosis
 from fencepost_cli.certificates import LIFE_S, ValidFor, life_of
 from fencepost_cli.members import Dir
@@ -152,7 +152,7 @@ async def _all_have_joined(config: Config) -> int:
     deadline = asyncio.get_running_loop().time() + JOINING_S
     while True:
         voters = (await cluster_status(config)).voters
-        waiting = [v for v in voters if not (v.status and v.status.history.active_epoch)]
+        waiting = [voter for voter in voters if not _has_joined(voter)]
         if not waiting:
             return len(voters)
         if asyncio.get_running_loop().time() > deadline:
@@ -160,6 +160,11 @@ async def _all_have_joined(config: Config) -> int:
                 f"the cluster is founded, but {waiting[0].name} has not joined; see `status`"
             )
         await asyncio.sleep(0.2)
+
+
+def _has_joined(voter: Voter) -> bool:
+    """A new cluster has a leader before it has an epoch, and a restored one the reverse."""
+    return bool(voter.status and voter.status.leader and voter.status.history.active_epoch)
 
 
 def _split(hosts: str | None) -> list[str]:
