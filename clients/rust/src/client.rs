@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use tonic::transport::Channel;
 
@@ -29,10 +30,12 @@ pub struct Client {
 pub(crate) struct Shared {
     pub transport: Transport,
     pub keyring: Option<Keyring>,
-    pub holdings: Holdings,
+    pub holdings: Arc<Holdings>,
     pub abandoned: Mutex<Abandoned>,
     /// For work that goes on after its caller has gone.
     pub runtime: Handle,
+    /// These end with the client.
+    _tasks: JoinSet<()>,
 }
 
 /// Settings for [`Client::connect_with`].
@@ -69,12 +72,16 @@ impl Client {
 
     /// As [`connect`](Client::connect), with other settings than the defaults.
     pub async fn connect_with(config: impl AsRef<Path>, options: Options) -> Result<Client> {
+        let (holdings, mut tasks) = (Arc::<Holdings>::default(), JoinSet::new());
+        let watched = holdings.clone();
+        tasks.spawn(async move { watched.wake_after_suspends().await });
         let shared = Arc::new(Shared {
             transport: Transport::new(Pool::open(Config::load(config.as_ref())?)),
             keyring: options.keyring,
-            holdings: Holdings::default(),
+            holdings,
             abandoned: Mutex::default(),
             runtime: Handle::current(),
+            _tasks: tasks,
         });
         let client = Client { shared, timeout: options.timeout.min(LONGEST_TIMEOUT) };
         client.channel().await?;

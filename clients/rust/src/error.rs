@@ -5,6 +5,8 @@ use std::time::Duration;
 use crate::Request;
 use crate::proto::{self, Code};
 
+const REJECTIONS: std::ops::RangeInclusive<i32> = 1..=19;
+
 /// The result of any call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -92,8 +94,8 @@ pub enum Reason {
     QuotaExceeded,
     /// This unsettled obligation blocks the key.
     Blocked(Box<proto::Obligation>),
-    /// A condition on facts or obligations.
-    Other(Code),
+    /// The number of a [`Code`]: a condition on facts or obligations, or one of a later release.
+    Other(i32),
 }
 
 /// What keeps a request from ever running.
@@ -137,10 +139,7 @@ impl Error {
             Code::NestedLease => Reason::NestedLease,
             Code::QuotaExceeded => Reason::QuotaExceeded,
             Code::Blocked => Reason::Blocked(Box::new(error.obligation.unwrap_or_default())),
-            Code::MissingDependency
-            | Code::FactConflict
-            | Code::StaleVersion
-            | Code::ObligationConflict => Reason::Other(code),
+            _ if REJECTIONS.contains(&error.code) => Reason::Other(error.code),
 
             Code::Voided => return Error::Barred(Bar::Voided),
             Code::HistoryFull if error.never_ran => return Error::Barred(Bar::HistoryFull),

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use crate::proto::{self, Method, Mutation, receipt::State};
 use crate::transport::{Doubt, check_size};
 use crate::{Bar, Client, Error, Outcome, Request, Result, Step};
 
 const MOST_STEPS: usize = 32;
-const REFUSED_IN_DOUBT_PAUSE: Duration = Duration::from_millis(100);
+const REFUSAL_PAUSE: Duration = Duration::from_millis(25);
 const ABANDONED_REQUESTS: usize = 16_384;
 const ABANDONED_BYTES: usize = 64 << 20;
 
@@ -76,7 +76,7 @@ impl Client {
         }
         let transition = proto::Transition { steps, action: None };
         let request = Request::new(transition, self.pool().active_epoch());
-        check_size(&request.to_bytes())?;
+        check_size(&request.encoded())?;
         Ok(request)
     }
 
@@ -105,22 +105,23 @@ impl Client {
     }
 
     async fn run(&self, request: &Request, deadline: Instant) -> Result<Outcome> {
-        let was_in_doubt = request.may_have_run();
         let running = Running::begin(self, request);
         let transport = &self.shared.transport;
-        let reply = transport.call(Method::Execute, request.to_bytes(), deadline, &running.doubt);
+        let reply = transport.call(Method::Execute, request.encoded(), deadline, &running.doubt);
         let result = reply.await.and_then(|reply| request.outcome(Message::decode(reply)?));
-        if let Err(Error::Invalid(_) | Error::PermissionDenied(_) | Error::Unsupported(_)) = result
-            && (running.doubt.is_set() || was_in_doubt)
-        {
-            // This will be `Unknown`, and a caller who executes again until it knows must not spin.
-            sleep(REFUSED_IN_DOUBT_PAUSE).await;
+        if matches!(result, Err(Error::Protocol(_))) {
+            running.doubt.set();
+        }
+        let is_settled = matches!(result, Ok(_) | Err(Error::Rejected { .. } | Error::Barred(_)));
+        if !is_settled {
+            // A refusal comes at once, and a caller who executes again until it knows must not spin.
+            sleep_until(deadline.min(Instant::now() + REFUSAL_PAUSE)).await;
         }
         running.conclude(result)
     }
 
     async fn receipt(&self, method: Method, request: &Request) -> Result<Receipt> {
-        let asking = self.shared.transport.ask(method, request.to_bytes(), self.deadline());
+        let asking = self.shared.transport.ask(method, request.encoded(), self.deadline());
         let wire: proto::Receipt = asking.await?;
         let receipt = match wire.state() {
             State::Recorded => match request.outcome(wire.outcome.unwrap_or_default()) {
@@ -138,7 +139,7 @@ impl Client {
             _ => return Err(Error::Protocol(format!("a receipt in state {}", wire.state))),
         };
         if matches!(receipt, Receipt::Ran(_)) && !request.may_have_run() {
-            request.add_doubt(); // another process ran it
+            request.add_doubt(); // a copy of it ran
         }
         self.settle(request);
         Ok(receipt)
@@ -188,9 +189,6 @@ impl<'a> Running<'a> {
             }
             Err(error) => error,
         };
-        if matches!(error, Error::Protocol(_)) {
-            self.doubt.set();
-        }
         // The refusal of one attempt says nothing of an earlier one.
         match (self.leave(), error) {
             (true, Error::Forgotten) => {
@@ -200,7 +198,9 @@ impl<'a> Running<'a> {
             (true, cause) => {
                 Err(Error::Unknown { request: self.request.clone(), cause: cause.to_string() })
             }
-            (false, Error::Forgotten) => Err(Error::Barred(Bar::EpochClosed)),
+            (false, Error::Forgotten) if !self.request.is_saved() => {
+                Err(Error::Barred(Bar::EpochClosed))
+            }
             (false, Error::Unavailable(cause)) => Err(Error::NotSent(cause)),
             (false, refusal) => Err(refusal),
         }
@@ -229,12 +229,12 @@ impl Drop for Running<'_> {
 
 impl Abandoned {
     fn add(&mut self, request: Request) {
-        self.bytes += request.to_bytes().len();
+        self.bytes += request.encoded().len();
         self.requests.push_back(request);
         while (self.bytes > ABANDONED_BYTES || self.requests.len() > ABANDONED_REQUESTS)
             && let Some(oldest) = self.requests.pop_front()
         {
-            self.bytes -= oldest.to_bytes().len();
+            self.bytes -= oldest.encoded().len();
             self.overflowed += 1;
         }
     }

@@ -8,7 +8,7 @@ use prost::Message;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep};
 
-use crate::lost::{self, Lost};
+use crate::lost::{self, Holdings, Lost};
 use crate::proto::{Done, KeepAliveRequest, LeaseReply, Method, Turn, TurnRequest};
 use crate::request::new_nonce;
 use crate::step::ttl_ms;
@@ -17,6 +17,8 @@ use crate::{Client, Error, Guard, Lease, Reason, Receipt, Result, Step};
 
 /// Of a TTL, counted from when its request was first sent. Clocks may run 1% apart.
 const TRUSTED_SHARE: f64 = 0.98;
+/// How often a hold may find that its lease ran out on the way to it.
+const MOST_RUN_OUTS: usize = 5;
 /// How long the leader may sit on a patient call for a turn.
 const PATIENT_POLL: Duration = Duration::from_secs(30);
 
@@ -37,7 +39,8 @@ pub struct Held {
 
 /// Leases.
 impl Client {
-    /// Waits in line for the key, through any outage, and then keeps its lease alive.
+    /// Waits in line for the key, through any outage, and then keeps its lease alive. It fails with
+    /// [`Error::Barred`] if history stays full for the client's timeout.
     ///
     /// To wait for less long, drop the future, as `tokio::time::timeout` does. That gives up its
     /// place, and any lease that it was just being granted.
@@ -47,16 +50,23 @@ impl Client {
         let acquire = Step::acquire(&key, &owner, ttl);
         let request = TurnRequest { key, owner, patient: true, ..Default::default() };
         let mut place = Place { client: self, request };
-        loop {
+        let mut run_outs = 0;
+        while run_outs < MOST_RUN_OUTS {
             place.wait_for_turn().await?;
             // In a task, which outlives this future: a `Held` that nobody takes is released.
             let acquiring = self.shared.runtime.spawn(self.clone().acquire(acquire.clone(), ttl));
             let stopped = |_| Error::Unavailable("the client's runtime has stopped".into());
-            if let Some(held) = acquiring.await.map_err(stopped)?? {
-                place.request.ticket = 0; // the grant has ended our wait
-                return Ok(held);
+            match acquiring.await.map_err(stopped)? {
+                Ok(Some(held)) => {
+                    place.request.ticket = 0; // the grant has ended our wait
+                    return Ok(held);
+                }
+                Ok(None) => {}
+                Err(Error::Rejected { reason: Reason::StaleFence, .. }) => run_outs += 1,
+                Err(error) => return Err(error),
             }
         }
+        Err(ttl_too_short())
     }
 
     /// Keeps alive a lease that is already won, as by a transfer, and releases it as `hold` does.
@@ -75,17 +85,12 @@ impl Client {
 
     /// Ends the guard's lease if it still lives. Safe to repeat; uses no history.
     pub async fn release(&self, guard: &Guard) -> Result<()> {
-        let (id, doubt) = (Bytes::copy_from_slice(&new_nonce()), Doubt::default());
+        let releasing = Releasing::begin(&self.shared.holdings, guard);
         let (transport, request) = (&self.shared.transport, guard.encode_to_vec().into());
-        self.shared.holdings.before_release(guard, &id);
-        let reply = transport.call(Method::Release, request, self.deadline(), &doubt).await;
-        let result = reply.and_then(decode::<Done>).map(drop);
-        if result.is_ok() {
-            self.shared.holdings.after_end(guard);
-        } else if !doubt.is_set() {
-            self.shared.holdings.after_release(guard, &id);
-        }
-        result
+        let reply = transport.call(Method::Release, request, self.deadline(), &releasing.doubt);
+        decode::<Done>(reply.await?)?;
+        self.shared.holdings.after_end(guard);
+        Ok(())
     }
 
     /// None if the caller should go on waiting.
@@ -115,7 +120,7 @@ impl Client {
         }
         match held.renew_until_fresh(ttl).await {
             Ok(renewed_at) => held.start(ttl, renewed_at).map(Some),
-            Err(Error::Rejected { .. }) => Err(ttl_too_short()), // it ran out on its way here
+            Err(Error::Unavailable(_)) if self.pool().why_no_leader().is_some() => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -183,6 +188,9 @@ impl Held {
     async fn renew_until_fresh(&mut self, ttl: Duration) -> Result<Duration> {
         let mut give_up_at = None;
         while give_up_at.is_none_or(|deadline| Instant::now() < deadline) {
+            if self.is_lost() {
+                return Err(Error::given_up());
+            }
             let sent_at = lost::now();
             let lease = self.client.keep_alive(&self.guard, ttl).await?;
             match lease.parent {
@@ -222,6 +230,30 @@ impl Drop for Held {
         if self.releases_on_drop {
             let (client, guard) = (self.client.clone(), self.guard.clone());
             self.client.shared.runtime.spawn(async move { client.release(&guard).await });
+        }
+    }
+}
+
+/// A plain release that is under way. It stays listed afterwards only if it may yet run.
+struct Releasing<'a> {
+    holdings: &'a Holdings,
+    guard: &'a Guard,
+    id: Bytes,
+    doubt: Doubt,
+}
+
+impl<'a> Releasing<'a> {
+    fn begin(holdings: &'a Holdings, guard: &'a Guard) -> Releasing<'a> {
+        let id = Bytes::copy_from_slice(&new_nonce());
+        holdings.before_release(guard, &id);
+        Releasing { holdings, guard, id, doubt: Doubt::default() }
+    }
+}
+
+impl Drop for Releasing<'_> {
+    fn drop(&mut self) {
+        if !self.doubt.is_set() {
+            self.holdings.after_release(self.guard, &self.id);
         }
     }
 }

@@ -18,6 +18,8 @@ const LEASE_CLOCK: ClockId = ClockId::Boottime;
 #[cfg(not(target_os = "linux"))]
 const LEASE_CLOCK: ClockId = ClockId::Monotonic;
 
+const SUSPEND_CHECK: Duration = Duration::from_millis(50);
+
 /// The time on the clock that leases are counted by.
 pub fn now() -> Duration {
     clock_gettime(LEASE_CLOCK).try_into().unwrap_or(Duration::MAX)
@@ -29,7 +31,7 @@ pub struct Lost {
     id: u64,
     /// The clock is read under this lock, so a flag that one thread saw set is never postponed.
     set_at: Mutex<Duration>,
-    was_set: Notify,
+    look_again: Notify,
 }
 
 impl Lost {
@@ -37,7 +39,7 @@ impl Lost {
     pub fn new() -> Arc<Lost> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let id = COUNT.fetch_add(1, Relaxed);
-        Arc::new(Lost { id, set_at: Mutex::new(Duration::MAX), was_set: Notify::new() })
+        Arc::new(Lost { id, set_at: Mutex::new(Duration::MAX), look_again: Notify::new() })
     }
 
     pub fn time_left(&self) -> Duration {
@@ -54,15 +56,15 @@ impl Lost {
 
     pub fn set(&self) {
         *self.set_at.lock() = Duration::ZERO;
-        self.was_set.notify_waiters();
+        self.look_again.notify_waiters();
     }
 
     pub async fn wait(&self) {
         loop {
-            let was_set = self.was_set.notified();
+            let look_again = self.look_again.notified();
             match self.time_left() {
                 Duration::ZERO => return,
-                left => drop(tokio::time::timeout(left, was_set).await),
+                left => drop(tokio::time::timeout(left, look_again).await),
             }
         }
     }
@@ -122,12 +124,52 @@ impl Holdings {
         self.change(guard, |holding| holding.releases.clear());
     }
 
+    /// Runs for ever. Timers stand still while the machine is suspended, so whenever the lease
+    /// clock has jumped, this has every waiter look at it again.
+    pub async fn wake_after_suspends(&self) {
+        loop {
+            let before = now();
+            tokio::time::sleep(SUSPEND_CHECK).await;
+            if now().saturating_sub(before) > 2 * SUSPEND_CHECK {
+                let holdings = self.0.lock();
+                let flags = holdings.values().flat_map(|holding| holding.flags.values());
+                flags.for_each(|lost| lost.look_again.notify_waiters());
+            }
+        }
+    }
+
     fn change(&self, guard: &Guard, change: impl FnOnce(&mut Holding)) {
         let mut holdings = self.0.lock();
         let holding = holdings.entry(guard.clone()).or_default();
         change(holding);
         if holding.flags.is_empty() && holding.releases.is_empty() {
             holdings.remove(guard);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_waiter_wakes_when_the_clock_has_jumped_past_its_timer() {
+        let (holdings, lost) = (Holdings::default(), Lost::new());
+        holdings.tie(&Guard::default(), &lost);
+        let mut checking = Box::pin(holdings.wake_after_suspends());
+        let mut waiting = Box::pin(lost.wait());
+        assert_eq!(
+            (checking.as_mut().now_or_never(), waiting.as_mut().now_or_never()),
+            (None, None)
+        );
+
+        lost.set_at(now()); // its waiter's timer knows nothing of this
+        std::thread::sleep(3 * SUSPEND_CHECK);
+        tokio::select! {
+            () = waiting => {}
+            _ = tokio::time::timeout(Duration::from_secs(60), checking) => panic!("it sleeps on"),
         }
     }
 }

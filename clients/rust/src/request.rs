@@ -1,7 +1,7 @@
 //! Requests: steps with the ID that makes them run at most once, and their outcomes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -24,6 +24,8 @@ struct Inner {
     transition: proto::Transition,
     /// Calls with this request that are running, or that may have put it in a log.
     doubts: AtomicUsize,
+    /// Someone has its bytes, and may have run it without our knowing.
+    is_saved: AtomicBool,
 }
 
 /// What a transition did.
@@ -46,8 +48,11 @@ pub struct StepOutcome {
 
 impl Request {
     /// The request with its ID, to save or to hand to another process, in Rust or Python.
+    ///
+    /// From now on [`Error::NotSent`] speaks only for this value and its clones, not for copies.
     pub fn to_bytes(&self) -> Bytes {
-        self.0.encoded.clone()
+        self.0.is_saved.store(true, SeqCst);
+        self.encoded()
     }
 
     /// The request that `to_bytes` saved. Its past is not known, so it counts as sent.
@@ -60,8 +65,8 @@ impl Request {
         if transition.steps.is_empty() || !ID_LENGTHS.contains(&id.len()) {
             return Err(invalid());
         }
-        let doubts = AtomicUsize::new(1);
-        Ok(Request(Arc::new(Inner { id, encoded, transition, doubts })))
+        let (doubts, is_saved) = (AtomicUsize::new(1), AtomicBool::new(true));
+        Ok(Request(Arc::new(Inner { id, encoded, transition, doubts, is_saved })))
     }
 
     /// The key of each step.
@@ -73,13 +78,21 @@ impl Request {
         let body = Bytes::from(transition.encode_to_vec());
         let id = make_id(epoch, &new_nonce(), &body);
         let encoded = proto::Request { id: id.clone(), body }.encode_to_vec().into();
-        let doubts = AtomicUsize::new(0);
-        Request(Arc::new(Inner { id, encoded, transition, doubts }))
+        let (doubts, is_saved) = Default::default();
+        Request(Arc::new(Inner { id, encoded, transition, doubts, is_saved }))
     }
 
     /// The same steps under a new ID. Only for a request that is proven never to run.
     pub(crate) fn renumbered(&self, epoch: u64) -> Request {
         Request::new(self.0.transition.clone(), epoch)
+    }
+
+    pub(crate) fn encoded(&self) -> Bytes {
+        self.0.encoded.clone()
+    }
+
+    pub(crate) fn is_saved(&self) -> bool {
+        self.0.is_saved.load(SeqCst)
     }
 
     pub(crate) fn id(&self) -> &Bytes {

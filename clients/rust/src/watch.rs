@@ -3,13 +3,16 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use tokio::time::timeout_at;
+use tokio::time::{sleep, timeout_at};
 
 use crate::proto::{self, EventPage, Method, WatchRequest, event::Kind};
 use crate::transport::{Lane, Subscription};
 use crate::{Client, Error, Guard, Record, Result};
+
+const NO_ROOM_PAUSE: Duration = Duration::from_millis(100);
 
 /// Settings for [`Client::watch`]. The default watches records and ends of leases, from now on.
 #[derive(Clone, Copy, Debug, Default)]
@@ -121,6 +124,9 @@ impl Follower {
                     subscription.next_page().await
                 }
             };
+            if let Some(Err(Error::Unavailable(_))) = page {
+                sleep(NO_ROOM_PAUSE).await; // or a reader that goes on would flood a full voter
+            }
             let Some(page) = page.transpose()? else {
                 self.request.after = Some(self.request.after().max(subscription.progress()));
                 continue;

@@ -33,7 +33,9 @@ const REFUSAL_PAUSE_PER_KIB: Duration = Duration::from_millis(2);
 pub struct Transport {
     pub pool: Pool,
     window: Semaphore,
-    urgent_room: Semaphore,
+    /// Apart, so that no crowd of releases keeps a renewal waiting.
+    renewals: Semaphore,
+    releases: Semaphore,
 }
 
 /// Set once an attempt was sent, and no answer says that it stayed out of the log.
@@ -52,8 +54,12 @@ impl Doubt {
 
 impl Transport {
     pub fn new(pool: Pool) -> Transport {
-        let (window, urgent_room) = (Semaphore::new(WINDOW_BYTES), Semaphore::new(URGENT_CALLS));
-        Transport { pool, window, urgent_room }
+        Transport {
+            pool,
+            window: Semaphore::new(WINDOW_BYTES),
+            renewals: Semaphore::new(URGENT_CALLS),
+            releases: Semaphore::new(URGENT_CALLS),
+        }
     }
 
     /// Makes a call that is safe to repeat. An error in the reply becomes this call's error.
@@ -78,7 +84,7 @@ impl Transport {
         check_size(&request)?;
         let mut last_refusal = None;
         let attempts = async {
-            let _room = self.wait_for_room(Priority::of(method), request.len()).await;
+            let _room = self.wait_for_room(method, request.len()).await;
             loop {
                 let lane = self.pool.leader().await?;
                 let mut attempt = lane.traffic.submit(method, request.clone(), doubt);
@@ -112,10 +118,11 @@ impl Transport {
         })
     }
 
-    async fn wait_for_room(&self, priority: Priority, bytes: usize) -> Option<SemaphorePermit<'_>> {
+    async fn wait_for_room(&self, method: Method, bytes: usize) -> Option<SemaphorePermit<'_>> {
         let size = bytes.max(LEAST_CALL_BYTES) as u32;
-        match priority {
-            Priority::Urgent => self.urgent_room.acquire().await.ok(),
+        match Priority::of(method) {
+            Priority::Urgent if method == Method::Release => self.releases.acquire().await.ok(),
+            Priority::Urgent => self.renewals.acquire().await.ok(),
             Priority::Plain => self.window.acquire_many(size).await.ok(),
             Priority::Parked => None,
         }

@@ -290,7 +290,8 @@ impl Subscriber {
         let Ok(room) = self.room.clone().try_acquire_many_owned(size as u32) else {
             return false;
         };
-        let page = decode::<EventPage>(reply);
+        // A copy, or an unread page would keep its whole frame in memory.
+        let page = decode::<EventPage>(Bytes::copy_from_slice(&reply));
         if let Ok(EventPage { is_following: Some(is_following), .. }) = page {
             self.is_following = is_following;
         }

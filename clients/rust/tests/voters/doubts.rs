@@ -69,12 +69,15 @@ async fn a_retired_request_is_forgotten_only_if_it_may_have_run() {
     let (_cluster, client) = Cluster::started(&flags).await;
     let (run, unsent) = (prepare(&client, "run"), prepare(&client, "unsent"));
     client.execute(&run).await.unwrap();
+    let handed_on = prepare(&client, "handed on");
+    client.execute(&Request::from_bytes(handed_on.to_bytes()).unwrap()).await.unwrap();
     until(async || {
         client.put("filler", "").await.unwrap();
-        client.status(&run).await == Ok(Receipt::Forgotten)
+        client.status(&handed_on).await == Ok(Receipt::Forgotten)
     })
     .await;
     assert_eq!(client.execute(&run).await, Err(Error::Forgotten));
+    assert_eq!(client.execute(&handed_on).await, Err(Error::Forgotten));
     assert_eq!(client.execute(&unsent).await, Err(Error::Barred(Bar::EpochClosed)));
 }
 

@@ -57,7 +57,7 @@ async fn a_parent_and_its_child_are_lost_before_a_transfer_is_sent() {
     let mut transfer = Box::pin(client.transition([Step::transfer(pod.guard(), "b", MINUTE)]));
     assert_eq!(transfer.as_mut().now_or_never(), None);
     assert!(pod.is_lost() && child.is_lost());
-    // These renewals overtake the transfer, and succeed.
+    // A renewal would overtake the transfer, and succeed.
     let (again, child_again) =
         tokio::join!(client.keep(pod.guard(), MINUTE), client.keep(child.guard(), MINUTE));
     assert_eq!(again.unwrap_err().reason(), Some(&Reason::StaleFence));
@@ -78,6 +78,14 @@ async fn a_hold_that_is_dropped_at_any_moment_leaves_no_lease_behind() {
         let next = timeout(MINUTE, client.hold("k", "b", MINUTE)).await.unwrap();
         next.unwrap().release().await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_release_that_was_dropped_unsent_does_not_stop_a_lease_from_being_kept() {
+    let (_cluster, client) = Cluster::started(&[]).await;
+    let won = client.transition([Step::acquire("k", "a", MINUTE)]).await.unwrap();
+    assert_eq!(client.release(won.guard()).now_or_never(), None);
+    assert!(!client.keep(won.guard(), MINUTE).await.unwrap().is_lost());
 }
 
 #[tokio::test]
