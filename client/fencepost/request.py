@@ -41,6 +41,8 @@ class Wire:
     data: bytes
     doubts: int
     """Calls with this request that are running, or that may have put it in a log."""
+    is_saved: bool = False
+    """Someone has its bytes, and may have run it without our knowing."""
 
 
 class _HasWire:
@@ -57,7 +59,9 @@ class Request(_HasWire):
 
     def to_bytes(self) -> bytes:
         """The request with its ID, to save or to hand to another process."""
-        return wire_of(self).data
+        wire = wire_of(self)
+        wire.is_saved = True
+        return wire.data
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Request":
@@ -69,7 +73,7 @@ class Request(_HasWire):
         return _with_wire(cls(message.id, steps), Wire(bytes(data), doubts=1))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Request) and self.to_bytes() == other.to_bytes()
+        return isinstance(other, Request) and wire_of(self).data == wire_of(other).data
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -90,13 +94,13 @@ class RecentRequests:
 
     def add(self, request: Request) -> None:
         self._requests.append(request)
-        self._room_bytes -= len(request.to_bytes())
+        self._room_bytes -= len(wire_of(request).data)
         while self._room_bytes < 0 or len(self._requests) > RECENT_REQUESTS:
-            self._room_bytes += len(self._requests.popleft().to_bytes())
+            self._room_bytes += len(wire_of(self._requests.popleft()).data)
 
     def pop(self) -> Request:
         """Takes back the latest."""
-        self._room_bytes += len(self._requests[-1].to_bytes())
+        self._room_bytes += len(wire_of(self._requests[-1]).data)
         return self._requests.pop()
 
     def __iter__(self) -> Iterator[Request]:
@@ -122,7 +126,7 @@ def new_nonce() -> bytes:
 
 def renumber(request: Request, epoch: int) -> Request:
     """The same body under a new ID. Only for one that is proven never to run."""
-    body = pb.Request.FromString(request.to_bytes()).body
+    body = pb.Request.FromString(wire_of(request).data).body
     return prepare(pb.Transition.FromString(body), request.steps, epoch)
 
 

@@ -43,7 +43,9 @@ async def test_a_ninth_epoch_waits_for_the_reclaim_of_the_oldest(launch):
         admin.connect(cluster.admin_file) as operator,
     ):
         await client.execute(first := client.prepare(create("first")))
-        for number in range(1, 32):
+        handed_on, unsent = client.prepare(create("handed on")), client.prepare(create("unsent"))
+        await client.execute(fp.Request.from_bytes(handed_on.to_bytes()))
+        for number in range(2, 32):
             if number % 4 == 0:
                 await operator.advance()
             await client.transition(create(f"k{number}"))
@@ -55,9 +57,10 @@ async def test_a_ninth_epoch_waits_for_the_reclaim_of_the_oldest(launch):
         assert [
             history[name] for name in ("active_epoch", "retired_through", "reclaim_remaining")
         ] == [8, 1, 1]
-        with pytest.raises(fp.Retired) as retired:
-            await client.execute(first)
-        assert not retired.value.never_ran
+        for request, never_ran in ((first, False), (handed_on, False), (unsent, True)):
+            with pytest.raises(fp.Retired) as retired:
+                await client.execute(request)
+            assert retired.value.never_ran == never_ran
         assert (await operator.advance()).active_epoch == 8 and not waiting.done()
         assert (await operator.advance()).active_epoch == 9
         assert (await waiting).generation == 1

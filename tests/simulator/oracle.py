@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 import fencepost as fp
+from fencepost.request import wire_of
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP
 from fencepost_model import machine
 from fencepost_proto import errors_pb2 as errors
@@ -280,7 +281,7 @@ class Watcher:
 
 
 def _body(tenant, request):
-    return tenant, Request.FromString(request.to_bytes()).body
+    return tenant, Request.FromString(wire_of(request).data).body
 
 
 def _summary(answer):

@@ -119,7 +119,7 @@ class Acquirer:
     def _undo(self, acquire: Request) -> None:
         """Nobody is left to use the lease, so it must not keep others out for a whole TTL."""
         if request.wire_of(acquire).doubts:
-            query = pb.Request.FromString(acquire.to_bytes())
+            query = pb.Request.FromString(request.wire_of(acquire).data)
             voiding = self._dispatcher.begin(VOID, query, None, Room.RESERVED)
             voiding.add_done_callback(partial(self._release_if_granted, acquire))
             self._dispatcher.see_through(voiding)

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from fencepost._transport.calls import Call, Room
 from fencepost._transport.execution import Executor, unknown, waits_for_epoch
 from fencepost.arguments import Duration, each_of
-from fencepost.request import RecentRequests, Request
+from fencepost.request import RecentRequests, Request, wire_of
 from fencepost.results import Outcome, outcome_from_wire
 from fencepost_model.errors import FencepostError, NotTransmitted
 
@@ -77,7 +77,7 @@ class Bulk(Generic[Item]):
             position, item = numbered
             try:
                 self._ready.append((position, prepared := self._prepare(item)))
-                size += len(prepared.to_bytes())
+                size += len(wire_of(prepared).data)
             except FencepostError as error:
                 self._results[position] = _bare(error)
         return True

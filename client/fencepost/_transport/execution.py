@@ -171,7 +171,7 @@ class Executor:
         if not call.in_doubt:
             wire.doubts -= 1
         if isinstance(error, Retired):
-            error.never_ran = not wire.doubts
+            error.never_ran = not (wire.doubts or wire.is_saved)
         if error.never_ran or not wire.doubts:
             self._releases.after_release(prepared)
         # The refusal of one attempt says nothing of an earlier one.
