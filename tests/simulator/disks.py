@@ -1,5 +1,7 @@
 """For voters that share a file: founding, disks that are lost or come back, and the way out."""
 
+from fencepost_service.core.empty import LEADER_IS_UNLISTED
+
 PATIENCE_S = 4.0
 """For a leader, once the faults have stopped, before an operator steps in."""
 
@@ -38,6 +40,9 @@ def mend(world):
     for voter in world.voters.values():
         if voter.disk.is_refused or (voter.id and voter.disk.lineage != world.oracle.lineage):
             voter.swap_disk(voter.new_disk(), restart_after=0)
+        elif voter.joining and LEADER_IS_UNLISTED in voter.joining.voter.waits_for():
+            world.tally["restarts for a newer file"] += 1
+            voter.crash(restart_after=0)
 
 
 def finish_founding(world):

@@ -37,7 +37,9 @@ class Joining:
         self.foundings += 1
         try:
             async with asyncio.timeout(cut_off_after):
-                members = await founding.enlist_all(voter, self._ask, least_ballot=1)
+                # A real ballot is at least the time. Here that helps only where nothing else can.
+                least_ballot = 1 + 1000 * world.tally["foundings given up"]
+                members = await founding.enlist_all(voter, self._ask, least_ballot)
                 head = cluster.founding_head("sim", members)
                 head.lineage = voter.ballot
                 await asyncio.sleep(world.delay())

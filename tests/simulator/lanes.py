@@ -62,8 +62,10 @@ class Stream:
             empty = grpc.aio.Metadata()
             raise grpc.aio.AioRpcError(grpc.StatusCode.UNAVAILABLE, empty, empty, "it broke")
         for tag, data in zip(frame.tags, frame.replies, strict=True):
-            if tag in self._waiters and Turn.FromString(data).ticket:
+            if tag in self._waiters and (turn := Turn.FromString(data)).ticket:
                 self._world.oracle.lines.has_place(self._waiters[tag])
+                if turn.granted:
+                    self._world.oracle.lines.has_turn(self._waiters[tag], self._world.now)
         return frame
 
     # The voter's end

@@ -140,10 +140,13 @@ class Leases:
 class Lines:
     """Holds waiters to their order: one that had its place before another began is served first."""
 
+    TURN_S = 0.85
+    """A turn that is not used lapses, as when history is full. The news of it took time to come."""
+
     def __init__(self):
         self.are_kept = False
         """Only where no waiter can be away for a second."""
-        self._placed, self._ahead_of = {}, {}
+        self._placed, self._ahead_of, self._turns = {}, {}, {}
 
     def begins(self, owner, line):
         self._ahead_of[owner] = line, {each for each, at in self._placed.items() if at == line}
@@ -152,12 +155,17 @@ class Lines:
         if owner in self._ahead_of:
             self._placed[owner] = self._ahead_of[owner][0]
 
+    def has_turn(self, owner, now):
+        self._turns[owner] = now
+
     def leaves(self, owner):
+        self._turns.pop(owner, None)
         self._placed.pop(owner, None)
         self._ahead_of.pop(owner, None)
 
-    def is_granted(self, owner):
+    def is_granted(self, owner, now):
         _, ahead = self._ahead_of.get(owner, (None, set()))
+        ahead -= {each for each, given_at in self._turns.items() if now > given_at + self.TURN_S}
         assert not (self.are_kept and ahead & self._placed.keys()), "a waiter was overtaken"
         self.leaves(owner)
         return bool(self.are_kept and ahead)

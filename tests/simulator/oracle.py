@@ -237,7 +237,8 @@ class Oracle:
             if not step.fence:
                 claimed = step.oblige.fingerprint or None
                 assert self._blocked.get(path, claimed) == claimed, "a blocked key was acquired"
-                self.world.tally["turns in order"] += self.lines.is_granted(step.owner)
+                in_order = self.lines.is_granted(step.owner, self.world.now)
+                self.world.tally["turns in order"] += in_order
             if step.HasField("oblige"):
                 self._blocked[path] = step.oblige.fingerprint
                 self.world.tally["obligations"] += 1

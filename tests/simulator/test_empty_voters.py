@@ -1,6 +1,7 @@
 """Scripted foundings and lost disks, and proof that the simulator notices each broken rule."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -135,3 +136,16 @@ def test_with_a_found_that_overlooks_a_voter_with_data_a_seed_fails(monkeypatch)
 
     monkeypatch.setattr(founding, "enlist_all", enlist_overlooking)
     assert_fails(53, "two clusters were founded", SEEDS)
+
+
+def test_an_empty_voter_whose_file_lacks_the_leader_says_so():
+    with running() as world:
+        stale = next(voter for voter in world.voters.values() if voter is not world.leader())
+        whole = world.settings
+        listed = [member for member in whole.listed if member.name != world.leader().name]
+        world.settings = replace(whole, listed=listed)
+        lose_disk(stale)
+        assert world.run(2, lambda: stale.joining and "new file" in stale.joining.voter.waits_for())
+        world.settings = whole
+        stale.crash(restart_after=0)
+        assert world.run(5, lambda: all_vote(world))

@@ -20,6 +20,7 @@ from fencepost_storage.folder import Folder
 from fencepost_storage.log import LogHeader
 
 NO_LEADER = "it has no leader"
+LEADER_IS_UNLISTED = "leads, and the empty voter's file lacks it; restart that with the new file"
 
 
 class EmptyVoter:

@@ -27,7 +27,7 @@ from fencepost_proto.state_pb2 import Batch, Head
 from fencepost_service.core import admin_log
 from fencepost_service.core.calls import NOT_LEADER, Call, Caller
 from fencepost_service.core.census import Census
-from fencepost_service.core.empty import NO_LEADER
+from fencepost_service.core.empty import LEADER_IS_UNLISTED, NO_LEADER
 from fencepost_service.core.handshake import Handshakes
 from fencepost_service.core.lag import Lag
 from fencepost_service.core.leadership import Leadership
@@ -245,6 +245,8 @@ class Replica:
             reply.problem = self._leadership.admit_empty_voter(request, now)
         elif not self.leader:
             reply.problem = NO_LEADER
+        elif name_of(self.leader) not in [member.name for member in request.listed]:
+            reply.problem = f"{name_of(self.leader)} {LEADER_IS_UNLISTED}"
         return reply
 
     def on_linked(self, peer: str, supported: Capabilities) -> None:
