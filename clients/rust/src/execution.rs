@@ -112,12 +112,17 @@ impl Client {
         if matches!(result, Err(Error::Protocol(_))) {
             running.doubt.set();
         }
-        let is_settled = matches!(result, Ok(_) | Err(Error::Rejected { .. } | Error::Barred(_)));
-        if !is_settled {
-            // A refusal comes at once, and a caller who executes again until it knows must not spin.
-            sleep_until(deadline.min(Instant::now() + REFUSAL_PAUSE)).await;
+        match result {
+            Ok(_) | Err(Error::Rejected { .. } | Error::Barred(_)) => {
+                running.settle();
+                result
+            }
+            Err(error) => {
+                // A refusal comes at once, and a caller who tries until it knows must not spin.
+                sleep_until(deadline.min(Instant::now() + REFUSAL_PAUSE)).await;
+                Err(running.fail(error))
+            }
         }
-        running.conclude(result)
     }
 
     async fn receipt(&self, method: Method, request: &Request) -> Result<Receipt> {
@@ -179,30 +184,29 @@ impl<'a> Running<'a> {
         Running { client, request, doubt: Doubt::default(), is_concluded: false }
     }
 
-    /// Turns what the last attempt came to into what is known of all attempts.
-    fn conclude(mut self, result: Result<Outcome>) -> Result<Outcome> {
+    /// The cluster has said that the request ran, or never will.
+    fn settle(mut self) {
         self.is_concluded = true;
-        let error = match result {
-            Ok(_) | Err(Error::Rejected { .. } | Error::Barred(_)) => {
-                self.client.settle(self.request);
-                return result;
-            }
-            Err(error) => error,
-        };
+        self.client.settle(self.request);
+    }
+
+    /// Turns the last attempt's error into what is known of all attempts.
+    fn fail(mut self, error: Error) -> Error {
+        self.is_concluded = true;
         // The refusal of one attempt says nothing of an earlier one.
         match (self.leave(), error) {
             (true, Error::Forgotten) => {
                 self.client.settle(self.request);
-                Err(Error::Forgotten)
+                Error::Forgotten
             }
             (true, cause) => {
-                Err(Error::Unknown { request: self.request.clone(), cause: cause.to_string() })
+                Error::Unknown { request: self.request.clone(), cause: cause.to_string() }
             }
             (false, Error::Forgotten) if !self.request.is_saved() => {
-                Err(Error::Barred(Bar::EpochClosed))
+                Error::Barred(Bar::EpochClosed)
             }
-            (false, Error::Unavailable(cause)) => Err(Error::NotSent(cause)),
-            (false, refusal) => Err(refusal),
+            (false, Error::Unavailable(cause)) => Error::NotSent(cause),
+            (false, refusal) => refusal,
         }
     }
 

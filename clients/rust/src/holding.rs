@@ -120,7 +120,7 @@ impl Client {
         }
         match held.renew_until_fresh(ttl).await {
             Ok(renewed_at) => held.start(ttl, renewed_at).map(Some),
-            Err(Error::Unavailable(_)) if self.pool().why_no_leader().is_some() => Ok(None),
+            Err(Error::Unavailable(_)) if !self.pool().has_leader() => Ok(None),
             Err(error) => Err(error),
         }
     }

@@ -106,9 +106,13 @@ impl Pool {
         self.wait_for(|view| (!view.current.contains(lane)).then_some(())).await;
     }
 
+    pub fn has_leader(&self) -> bool {
+        self.0.view.borrow().leader.is_some()
+    }
+
     /// None if there is a leader.
     pub fn why_no_leader(&self) -> Option<String> {
-        if self.0.view.borrow().leader.is_some() {
+        if self.has_leader() {
             return None;
         }
         let voters = self.0.voters.lock();

@@ -131,12 +131,13 @@ impl Traffic {
     /// Waits for the next frame to send. None once the lane is closed.
     pub async fn next_frame(&self) -> Option<Calls> {
         loop {
-            match &mut *self.state.lock() {
-                state if state.is_closed => return None,
-                state => {
-                    if let Some(frame) = state.take_frame() {
-                        return Some(frame);
-                    }
+            {
+                let mut state = self.state.lock();
+                if state.is_closed {
+                    return None;
+                }
+                if let Some(frame) = state.take_frame() {
+                    return Some(frame);
                 }
             }
             self.has_frame.notified().await;
