@@ -1,6 +1,7 @@
 """fencepost beside etcd: the same jobs, from the same driver, in turns on fresh clusters."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -82,14 +83,14 @@ class Contender:
             await watchers.receive_everything()
 
             events_before, events_per_write = watchers.events, watchers.watches_of(sessions[0])
-            before = clocks(store, leader, driver := psutil.Process())
+            stopwatch = Stopwatch(store, leader, os.getpid())
             latencies = await self._call(clients, job, seconds)
             operations = latencies.count * job.sessions_per_call
             await watchers.receive(events_before + operations * events_per_write)
-            ended = clocks(store, leader, driver)
+            spent = stopwatch.spent()
             await watchers.receive_everything()
         return {
-            **{name: ended[name] - before[name] for name in ended},
+            **spent,
             "operations": operations,
             "events": watchers.events - events_before,
             "median_ms": percentile_ms(latencies.histogram(), 0.5),
@@ -149,12 +150,26 @@ def _batches(sessions: Sequence[Session], size: int) -> list[Sequence[Session]]:
     return [sessions[at : at + size] for at in range(0, len(sessions), size)]
 
 
-def clocks(store: Store, leader: int, driver: psutil.Process) -> dict[str, float]:
-    times = {pid: psutil.Process(pid).cpu_times() for pid in store.pids}
-    cpu_seconds = {pid: each.user + each.system for pid, each in times.items()}
-    return {
-        "seconds": time.monotonic(),
-        "driver_cpu_seconds": driver.cpu_times().user + driver.cpu_times().system,
-        "store_cpu_seconds": sum(cpu_seconds.values()),
-        "leader_cpu_seconds": cpu_seconds[leader],
-    }
+class Stopwatch:
+    """The time since it was made, and the CPU time that the driver and the store have spent."""
+
+    def __init__(self, store: Store, leader_pid: int, driver_pid: int) -> None:
+        self._store, self._leader_pid, self._driver_pid = store, leader_pid, driver_pid
+        self._began = self._clocks()
+
+    def spent(self) -> dict[str, float]:
+        return {name: now - self._began[name] for name, now in self._clocks().items()}
+
+    def _clocks(self) -> dict[str, float]:
+        members = {pid: _cpu_seconds(pid) for pid in self._store.pids}
+        return {
+            "seconds": time.monotonic(),
+            "driver_cpu_seconds": _cpu_seconds(self._driver_pid),
+            "store_cpu_seconds": sum(members.values()),
+            "leader_cpu_seconds": members[self._leader_pid],
+        }
+
+
+def _cpu_seconds(pid: int) -> float:
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import psutil
-
 from fencepost_bench import compare, native
 from fencepost_bench.jobs import JOBS, Job, grouped_sessions
 from fencepost_bench.report import Counts
@@ -31,7 +29,7 @@ async def run(scale: float, parent: Path | None, etcd_program: Path, program: Pa
 
 
 async def _measure(driver: native.Program, store: Store, job: Job, seconds: float) -> Counts:
-    leader, process = await store.leader_pid(), psutil.Process(driver.pid)
+    leader = await store.leader_pid()
     await store.compact()
     driver.write(
         {
@@ -43,10 +41,10 @@ async def _measure(driver: native.Program, store: Store, job: Job, seconds: floa
         }
     )
     await driver.read()
-    before = compare.clocks(store, leader, process)
+    stopwatch = compare.Stopwatch(store, leader, driver.pid)
     driver.write("start")
     counts = await driver.read()
-    after = compare.clocks(store, leader, process)
+    spent = stopwatch.spent()
     driver.write("read back")
     await driver.read()
-    return {**counts, "events": 0, **{name: after[name] - before[name] for name in after}}
+    return {**counts, "events": 0, **spent}

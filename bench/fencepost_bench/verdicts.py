@@ -131,7 +131,7 @@ def _compare(counts: Counts) -> Iterator[Figure]:
     yield from _each_job(jobs := counts["samples"])
 
     def rate(job: str, store: str, of: str = "operations") -> float:
-        return median(_rate(sample, of) for sample in jobs[job][store])
+        return _median_rate(jobs[job][store], of)
 
     def latency_ratio(job: str, which: str) -> float:
         ours, theirs = (median(s[which] for s in jobs[job][each]) for each in ("fencepost", "etcd"))
@@ -162,11 +162,12 @@ def _compare_native(counts: Counts) -> Iterator[Figure]:
     yield from _each_job(jobs := counts["samples"])
     targets = {"write-1": -math.inf, "write-64": 1, "write-1024": 2, "clients-200": 1}
     for job, least in targets.items():
-        ours, theirs = (
-            median(_rate(sample, "operations") for sample in jobs[job][store])
-            for store in ("fencepost", "etcd")
-        )
+        ours, theirs = _median_rate(jobs[job]["fencepost"]), _median_rate(jobs[job]["etcd"])
         yield Figure(f"{job} over etcd's", ours / theirs, least=least)
+
+
+def _median_rate(samples: list[Counts], of: str = "operations") -> float:
+    return median(_rate(sample, of) for sample in samples)
 
 
 def _each_job(jobs: Counts) -> Iterator[Figure]:
@@ -182,7 +183,7 @@ def _turns(name: str, samples: list[Counts]) -> Iterator[Figure]:
     """The medians of one job on one store."""
     rates = [_rate(sample, "operations") for sample in samples]
     yield Figure(f"{name}, a second", median(rates), note=f"{min(rates):,.0f} to {max(rates):,.0f}")
-    if events := median(_rate(sample, "events") for sample in samples):
+    if events := _median_rate(samples, "events"):
         yield Figure(f"{name}, events a second", events)
     middle, p99 = (median(sample[which] for sample in samples) for which in ("median_ms", "p99_ms"))
     yield Figure(f"{name}, p99, ms", p99, note=f"median {middle:.2f}")
