@@ -71,7 +71,11 @@ class Loop(asyncio.AbstractEventLoop):
         while running := [task for task in self._tasks if not task.done()]:
             for task in running:
                 task.cancel()
-            self._run_ready()
+            try:
+                self._run_ready()
+            except Exception:  # a run that has failed may fail again as it unwinds
+                self.kill()
+                raise
         self.is_paused = True
 
     def time(self):

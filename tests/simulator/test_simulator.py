@@ -1,5 +1,6 @@
 """A few seeds, scripted runs, and proof that the simulator can fail. `make simulate` runs more."""
 
+import asyncio
 import re
 import sys
 
@@ -62,6 +63,21 @@ def assert_fails(kept_seed, sign, others=range(200)):
 
 def first_failure(seeds=60):
     return next(failure for seed in range(seeds) if (failure := attempt(seed)[2]))
+
+
+def test_a_world_whose_tasks_fail_as_they_unwind_leaves_none_behind():
+    async def fail_when_cancelled():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            raise AssertionError("as it unwinds")
+
+    with pytest.raises(AssertionError, match="as it unwinds"), founded(0, 3) as world:
+        loops = [Application(world, f"pod-{n}", "x").loop for n in range(2)]
+        for loop in loops * 2:
+            loop.start(fail_when_cancelled())
+        world.run(1)
+    assert not any(asyncio.all_tasks(loop) for loop in loops)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from contextlib import ExitStack
 from itertools import count
 from random import Random
 
@@ -90,12 +91,13 @@ class World:
         return max(serving, key=lambda voter: voter.replica.notice().term, default=None)
 
     def close(self):
-        for program in self.programs:
-            program.dispatcher.is_open = program.is_running = False
-            program.loop.kill()
-        for voter in self.voters.values():
-            voter.crash(restart_after=None)
-        self.oracle.state.close()
+        with ExitStack() as closing:  # last first, and each even if another fails
+            closing.callback(self.oracle.state.close)
+            for voter in self.voters.values():
+                closing.callback(voter.crash, restart_after=None)
+            for program in self.programs:
+                program.dispatcher.is_open = program.is_running = False
+                closing.callback(program.loop.kill)
 
     def _deliver(self, link, resets, source, target, message):
         if resets == self._link_resets[link]:
