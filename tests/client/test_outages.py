@@ -139,8 +139,9 @@ async def test_a_watch_and_a_listing_go_on_after_a_read_that_timed_out_or_failed
         for reader in (watch, listing):
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(anext(reader), 0.05)
-        with pytest.raises(fp.Unavailable):
-            await anext(watch)
+        for reader in (watch, listing):  # each takes over the read it left, with its deadline
+            with pytest.raises(fp.Unavailable):
+                await anext(reader)
         relay.set(Mode.OPEN)
         await until(lambda: client.ready)
         assert [record.key async for record in listing] == ["a"]
