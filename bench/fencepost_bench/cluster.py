@@ -179,7 +179,7 @@ class Cluster:
         return total
 
 
-def _run_quietly(arguments: list[str]) -> None:
+def run_quietly(arguments: list[str]) -> None:
     subprocess.run([*PROGRAM, *arguments], check=True, stdout=subprocess.DEVNULL)
 
 
@@ -187,7 +187,7 @@ def _run_quietly(arguments: list[str]) -> None:
 def founded(
     *flags: object,
     parent: Path | None = None,
-    run: Callable[[list[str]], object] = _run_quietly,
+    run: Callable[[list[str]], object] = run_quietly,
     kind: type[Cluster] = Cluster,
 ) -> Iterator[Cluster]:
     """A cluster made with `init`'s flags, not yet started. Nothing outlives the block."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import subprocess
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
@@ -12,7 +11,7 @@ from random import Random
 import fencepost as fp
 from fencepost import admin
 from fencepost_bench import invariants, watch_invariants
-from fencepost_bench.cluster import PROGRAM, Cluster
+from fencepost_bench.cluster import Cluster, run_quietly
 from fencepost_bench.invariants import Calls, Seen, Span, View, Wait
 from fencepost_bench.native import RustClient
 from fencepost_bench.recording import PREFIXES
@@ -231,8 +230,7 @@ class LimitedTenant:
 
     @classmethod
     def issue_certificate(cls, cluster: Cluster) -> None:
-        issue = (*PROGRAM, "cert", "issue", cluster.folder, cls.NAME, "--tenant", cls.NAME)
-        subprocess.run(issue, check=True, stdout=subprocess.DEVNULL)
+        run_quietly(["cert", "issue", str(cluster.folder), cls.NAME, "--tenant", cls.NAME])
 
     async def follow(self) -> None:
         await asyncio.gather(*(self._write() for _ in range(self.CALLERS)))
