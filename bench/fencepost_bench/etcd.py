@@ -175,6 +175,12 @@ class Etcd:
             yield EtcdClient(channel)
 
 
+def caps_calls(program: Path) -> bool:
+    """Whether a connection takes only 250 calls at once. The flag came as that cap was lifted."""
+    usage = subprocess.run([program.absolute(), "--help"], capture_output=True).stdout
+    return b"--max-concurrent-streams" not in usage
+
+
 @asynccontextmanager
 async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
     """The members use the same disk and the same certificates as the voters."""

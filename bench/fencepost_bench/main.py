@@ -38,6 +38,7 @@ from fencepost_bench import (
     verdicts,
 )
 from fencepost_bench.cluster import CheckFailed
+from fencepost_bench.etcd import caps_calls
 from fencepost_bench.report import Counts, Report
 
 app = typer.Typer(
@@ -68,6 +69,10 @@ Caller = Annotated[
     typer.Option(exists=True, dir_okay=False, help="The `caller` that `make native` builds."),
 ]
 REPORTS = Path("reports")
+OLD_ETCD = (
+    "this etcd has no --max-concurrent-streams, so a connection takes only 250 calls at once. "
+    "Measure beside a newer one, such as 3.5.16"
+)
 
 
 @app.command("demo")
@@ -91,14 +96,20 @@ def run_compare(
     etcd: Etcd, scale: Scale = 1, out: Out = REPORTS, data: Data = None, native: Driver = None
 ) -> None:
     if native:
+        if caps_calls(etcd):
+            raise CheckFailed(OLD_ETCD)
         run = partial(native_compare.run, etcd_program=etcd.absolute(), program=native.absolute())
         _perform("compare-native", run, scale, out, data)
     else:
+        if caps_calls(etcd):  # gRPC for Python queues the calls past the cap, so the jobs still run
+            print(f"fencepost-bench: warning: {OLD_ETCD}", file=sys.stderr)
         _perform("compare", partial(compare.run, etcd_program=etcd.absolute()), scale, out, data)
 
 
 @app.command("locks", help=locks.__doc__)
 def run_locks(etcd: Etcd, scale: Scale = 1, out: Out = REPORTS, data: Data = None) -> None:
+    if caps_calls(etcd):
+        raise CheckFailed(OLD_ETCD)
     _perform("locks", partial(locks.run, etcd_program=etcd.absolute()), scale, out, data)
 
 
