@@ -89,7 +89,7 @@ test-upgrade: $(VENV)/installed ## Test a rolling upgrade from the last release
 test-install: $(VENV)/installed ## Test the wheel and a git install in empty environments
 	$(BIN)/pytest tests/shipping/test_install.py
 
-test-containers: $(VENV)/installed ## Test compose and the chart's pods (needs Docker, debootstrap, helm, root)
+test-containers: $(VENV)/installed ## Test compose and the chart's pods (needs Docker, Compose 2.20, debootstrap, helm, root)
 	$(BIN)/pytest tests/shipping/test_compose.py tests/shipping/test_chart_pods.py
 
 test-compose: $(VENV)/installed ## Test compose alone

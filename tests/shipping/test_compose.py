@@ -29,6 +29,8 @@ class Compose:
         }
         lacks_plugin = subprocess.run(["docker", "compose", "version"], capture_output=True)
         self._program = ("docker-compose",) if lacks_plugin.returncode else ("docker", "compose")
+        lacks_wait = subprocess.run([*self._program, "wait", "--help"], capture_output=True)
+        assert not lacks_wait.returncode, "these tests need Compose 2.20 or later"
 
     async def __call__(self, *arguments, status=0):
         options = ("--project-name", self.project, "--file", self.source / "deploy/compose.yaml")
