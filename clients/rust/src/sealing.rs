@@ -15,7 +15,8 @@ const NONCE_BYTES: usize = 12;
 pub struct Keyring {
     /// By the header that each key's payloads start with.
     ciphers: HashMap<Vec<u8>, Aes256GcmSiv>,
-    active: Vec<u8>,
+    active_header: Vec<u8>,
+    active_cipher: Aes256GcmSiv,
 }
 
 impl Keyring {
@@ -30,18 +31,20 @@ impl Keyring {
                 return Err(Error::Invalid("two keys of the keyring have one ID".into()));
             }
         }
-        let keyring = Keyring { ciphers, active: header(active)? };
-        keyring.active_cipher()?;
-        Ok(keyring)
+        let active_header = header(active)?;
+        let Some(active_cipher) = ciphers.get(&active_header).cloned() else {
+            return Err(Error::Invalid("the active key's ID is not in the keyring".into()));
+        };
+        Ok(Keyring { ciphers, active_header, active_cipher })
     }
 
     /// Encrypts a payload with the active key, so that it opens only for this tenant and key.
     pub fn seal(&self, tenant: &str, key: &str, payload: &[u8]) -> Result<Vec<u8>> {
         let nonce: [u8; NONCE_BYTES] = rand::random();
-        let (msg, aad) = (&[&[0], payload].concat(), &bound_to(&self.active, tenant, key));
-        let sealed = self.active_cipher()?.encrypt(&nonce.into(), Payload { msg, aad });
+        let (msg, aad) = (&[&[0], payload].concat(), &bound_to(&self.active_header, tenant, key));
+        let sealed = self.active_cipher.encrypt(&nonce.into(), Payload { msg, aad });
         let sealed = sealed.map_err(|_| Error::Invalid("the payload is too long".into()))?;
-        Ok([&self.active[..], &nonce, &sealed].concat())
+        Ok([&self.active_header[..], &nonce, &sealed].concat())
     }
 
     /// Decrypts what `seal` made, here or in Python.
@@ -55,11 +58,6 @@ impl Keyring {
             Ok([_, payload @ ..]) => Ok(payload.into()),
             _ => Err(Error::BrokenSeal("was changed, or sealed for another key or tenant")),
         }
-    }
-
-    fn active_cipher(&self) -> Result<&Aes256GcmSiv> {
-        let missing = || Error::Invalid("the active key's ID is not in the keyring".into());
-        self.ciphers.get(&self.active).ok_or_else(missing)
     }
 }
 
@@ -98,6 +96,13 @@ mod tests {
 
     fn keyring() -> Keyring {
         Keyring::new([("k1", std::array::from_fn(|at| at as u8))], "k1").unwrap()
+    }
+
+    #[test]
+    fn a_keyring_needs_distinct_ids_and_its_active_key() {
+        let key = ("k1", [0; 32]);
+        assert!(matches!(Keyring::new([key], "k2"), Err(Error::Invalid(_))));
+        assert!(matches!(Keyring::new([key, key], "k1"), Err(Error::Invalid(_))));
     }
 
     #[test]
