@@ -1,26 +1,18 @@
-"""`fencepost backup` and `fencepost restore`."""
+"""`fencepost backup`."""
 
-import sys
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fencepost import InvalidRequest, admin
+from fencepost import admin
 from fencepost_cli.display import progress_bar
 from fencepost_cli.terminal import (
-    ClusterDir,
     ConfigFile,
     Timeout,
     asynchronous,
-    duration,
-    printable,
     say,
 )
-from fencepost_service.provision import restoring
-from fencepost_service.provision.cluster_folder import REVOCATIONS, ClusterFolder
 
 app = typer.Typer()
 
@@ -50,34 +42,3 @@ async def backup(
     say(f"Saved {file}: {file.stat().st_size:,} bytes, image SHA-256 {digest}.")
     if voter is not None:
         say(f"Warning: it lacks any write that {voter} has not applied.")
-
-
-@app.command()
-def restore(
-    file: Path,
-    folder: ClusterDir,
-    grace: Annotated[float, duration("No lease is granted for this long: your longest TTL.")] = 60,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first on a terminal.")] = False,
-) -> None:
-    """Replace the data of all DIR's voters, which must be stopped, with a backup."""
-    cluster = ClusterFolder(folder)
-    if not yes and sys.stdin is not None and sys.stdin.isatty():
-        _ask_first(file, cluster)
-    with progress_bar() as bar:
-        task = bar.add_task("Restoring", total=1 + len(cluster.voters()))
-        head = restoring.restore(file, cluster, min(grace, 1e9), partial(bar.advance, task))
-    say(f"Restored {len(cluster.voters())} voters from {file}.")
-    say(f"Any data that was here is now in {restoring.SET_ASIDE}*; delete it once you are sure.")
-    say("Warning: records, facts, obligations and V1 receipts from after the backup are lost.")
-    say(f"So are later revocations, unless {folder / REVOCATIONS} or a replaced folder has them.")
-    say(f"Every lease has ended, and none is granted for {grace:g} s once the voters run.")
-    say(f"Every V2 epoch is retired. Fences go on from {head.revision}, taken from this clock.")
-
-
-def _ask_first(file: Path, cluster: ClusterFolder) -> None:
-    names = ", ".join(voter.name for voter in cluster.voters())
-    question = f"Put {names} back to {file}, and lose every write since?"
-    with suppress(typer.Abort):
-        if typer.confirm(printable(question), err=True):
-            return
-    raise InvalidRequest("nothing was replaced")

@@ -8,6 +8,9 @@ from enum import StrEnum
 from fencepost_model.errors import InvalidRequest
 from fencepost_proto.lanes_pb2 import Caller
 
+CLUSTER_METADATA = "fencepost-cluster"
+"""The gRPC metadata in which an empty voter names its cluster."""
+
 _LABEL = "[a-z0-9][a-z0-9_-]{0,62}"
 _HOST = r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|\[[0-9A-Fa-f:.]+\]"
 _URI = re.compile(f"spiffe://({_LABEL})/({_LABEL})(?:/({_LABEL}))?/({_LABEL})")

@@ -8,24 +8,34 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class FoundRequest(_message.Message):
-    __slots__ = ("from_backup", "grace_ms", "revoked", "backup")
+    __slots__ = ("from_backup", "grace_ms", "revoked", "backup", "cluster", "grace_covers_leases", "gone", "clock_us")
     FROM_BACKUP_FIELD_NUMBER: _ClassVar[int]
     GRACE_MS_FIELD_NUMBER: _ClassVar[int]
     REVOKED_FIELD_NUMBER: _ClassVar[int]
     BACKUP_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    GRACE_COVERS_LEASES_FIELD_NUMBER: _ClassVar[int]
+    GONE_FIELD_NUMBER: _ClassVar[int]
+    CLOCK_US_FIELD_NUMBER: _ClassVar[int]
     from_backup: bool
     grace_ms: int
     revoked: _containers.RepeatedScalarFieldContainer[str]
     backup: bytes
-    def __init__(self, from_backup: bool = ..., grace_ms: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., backup: _Optional[bytes] = ...) -> None: ...
+    cluster: str
+    grace_covers_leases: bool
+    gone: _containers.RepeatedScalarFieldContainer[str]
+    clock_us: int
+    def __init__(self, from_backup: bool = ..., grace_ms: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., backup: _Optional[bytes] = ..., cluster: _Optional[str] = ..., grace_covers_leases: bool = ..., gone: _Optional[_Iterable[str]] = ..., clock_us: _Optional[int] = ...) -> None: ...
 
 class FoundReply(_message.Message):
-    __slots__ = ("was_founded", "founder")
+    __slots__ = ("was_founded", "founder", "grace_ms")
     WAS_FOUNDED_FIELD_NUMBER: _ClassVar[int]
     FOUNDER_FIELD_NUMBER: _ClassVar[int]
+    GRACE_MS_FIELD_NUMBER: _ClassVar[int]
     was_founded: bool
     founder: Member
-    def __init__(self, was_founded: bool = ..., founder: _Optional[_Union[Member, _Mapping]] = ...) -> None: ...
+    grace_ms: int
+    def __init__(self, was_founded: bool = ..., founder: _Optional[_Union[Member, _Mapping]] = ..., grace_ms: _Optional[int] = ...) -> None: ...
 
 class AdvanceRequest(_message.Message):
     __slots__ = ("generation",)
@@ -186,7 +196,7 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class VoterStatus(_message.Message):
-    __slots__ = ("name", "role", "leader", "term", "applied_index", "revision", "lineage", "membership", "history", "receipts_per_second", "disk_bytes", "disk_free_bytes", "certificate_expires", "lane_setups", "snapshots_installed", "supported", "active", "probes", "quotas", "blocking_obligations", "newest_format", "activity", "slowed_for", "given_up_on", "grace_left_ms", "tenant_quotas", "certificate_warning", "has_shared_file")
+    __slots__ = ("name", "role", "leader", "term", "applied_index", "revision", "lineage", "membership", "history", "receipts_per_second", "disk_bytes", "disk_free_bytes", "certificate_expires", "lane_setups", "snapshots_installed", "supported", "active", "probes", "quotas", "blocking_obligations", "newest_format", "activity", "slowed_for", "given_up_on", "grace_left_ms", "tenant_quotas", "certificate_warning", "has_shared_file", "cluster")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     LEADER_FIELD_NUMBER: _ClassVar[int]
@@ -215,6 +225,7 @@ class VoterStatus(_message.Message):
     TENANT_QUOTAS_FIELD_NUMBER: _ClassVar[int]
     CERTIFICATE_WARNING_FIELD_NUMBER: _ClassVar[int]
     HAS_SHARED_FILE_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
     name: str
     role: str
     leader: str
@@ -243,4 +254,5 @@ class VoterStatus(_message.Message):
     tenant_quotas: _containers.RepeatedCompositeFieldContainer[TenantQuota]
     certificate_warning: int
     has_shared_file: bool
-    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., leader: _Optional[str] = ..., term: _Optional[int] = ..., applied_index: _Optional[int] = ..., revision: _Optional[int] = ..., lineage: _Optional[int] = ..., membership: _Optional[_Union[Membership, _Mapping]] = ..., history: _Optional[_Union[_history_pb2.History, _Mapping]] = ..., receipts_per_second: _Optional[float] = ..., disk_bytes: _Optional[int] = ..., disk_free_bytes: _Optional[int] = ..., certificate_expires: _Optional[int] = ..., lane_setups: _Optional[int] = ..., snapshots_installed: _Optional[int] = ..., supported: _Optional[_Union[Capabilities, _Mapping]] = ..., active: _Optional[_Union[Capabilities, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[Probe, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., blocking_obligations: _Optional[int] = ..., newest_format: _Optional[int] = ..., activity: _Optional[str] = ..., slowed_for: _Optional[_Iterable[str]] = ..., given_up_on: _Optional[_Iterable[str]] = ..., grace_left_ms: _Optional[int] = ..., tenant_quotas: _Optional[_Iterable[_Union[TenantQuota, _Mapping]]] = ..., certificate_warning: _Optional[int] = ..., has_shared_file: bool = ...) -> None: ...
+    cluster: str
+    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., leader: _Optional[str] = ..., term: _Optional[int] = ..., applied_index: _Optional[int] = ..., revision: _Optional[int] = ..., lineage: _Optional[int] = ..., membership: _Optional[_Union[Membership, _Mapping]] = ..., history: _Optional[_Union[_history_pb2.History, _Mapping]] = ..., receipts_per_second: _Optional[float] = ..., disk_bytes: _Optional[int] = ..., disk_free_bytes: _Optional[int] = ..., certificate_expires: _Optional[int] = ..., lane_setups: _Optional[int] = ..., snapshots_installed: _Optional[int] = ..., supported: _Optional[_Union[Capabilities, _Mapping]] = ..., active: _Optional[_Union[Capabilities, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[Probe, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., blocking_obligations: _Optional[int] = ..., newest_format: _Optional[int] = ..., activity: _Optional[str] = ..., slowed_for: _Optional[_Iterable[str]] = ..., given_up_on: _Optional[_Iterable[str]] = ..., grace_left_ms: _Optional[int] = ..., tenant_quotas: _Optional[_Iterable[_Union[TenantQuota, _Mapping]]] = ..., certificate_warning: _Optional[int] = ..., has_shared_file: bool = ..., cluster: _Optional[str] = ...) -> None: ...

@@ -116,7 +116,7 @@ class Caller(_message.Message):
     def __init__(self, cluster: _Optional[str] = ..., role: _Optional[str] = ..., tenant: _Optional[str] = ..., name: _Optional[str] = ...) -> None: ...
 
 class Notice(_message.Message):
-    __slots__ = ("leader", "leading", "term", "active_epoch", "voters", "lineage", "is_current")
+    __slots__ = ("leader", "leading", "term", "active_epoch", "voters", "lineage", "is_current", "format")
     class VotersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -131,6 +131,7 @@ class Notice(_message.Message):
     VOTERS_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
     IS_CURRENT_FIELD_NUMBER: _ClassVar[int]
+    FORMAT_FIELD_NUMBER: _ClassVar[int]
     leader: str
     leading: bool
     term: int
@@ -138,4 +139,5 @@ class Notice(_message.Message):
     voters: _containers.ScalarMap[str, str]
     lineage: int
     is_current: bool
-    def __init__(self, leader: _Optional[str] = ..., leading: bool = ..., term: _Optional[int] = ..., active_epoch: _Optional[int] = ..., voters: _Optional[_Mapping[str, str]] = ..., lineage: _Optional[int] = ..., is_current: bool = ...) -> None: ...
+    format: int
+    def __init__(self, leader: _Optional[str] = ..., leading: bool = ..., term: _Optional[int] = ..., active_epoch: _Optional[int] = ..., voters: _Optional[_Mapping[str, str]] = ..., lineage: _Optional[int] = ..., is_current: bool = ..., format: _Optional[int] = ...) -> None: ...

@@ -10,7 +10,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Hello(_message.Message):
-    __slots__ = ("id", "to", "peer_address", "lineage", "profile", "supported", "incarnations", "cluster")
+    __slots__ = ("id", "to", "peer_address", "lineage", "profile", "supported", "incarnations", "cluster", "has_committed")
     class IncarnationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -26,6 +26,7 @@ class Hello(_message.Message):
     SUPPORTED_FIELD_NUMBER: _ClassVar[int]
     INCARNATIONS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    HAS_COMMITTED_FIELD_NUMBER: _ClassVar[int]
     id: str
     to: str
     peer_address: str
@@ -34,7 +35,8 @@ class Hello(_message.Message):
     supported: _admin_pb2.Capabilities
     incarnations: _containers.ScalarMap[str, bytes]
     cluster: str
-    def __init__(self, id: _Optional[str] = ..., to: _Optional[str] = ..., peer_address: _Optional[str] = ..., lineage: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., cluster: _Optional[str] = ...) -> None: ...
+    has_committed: bool
+    def __init__(self, id: _Optional[str] = ..., to: _Optional[str] = ..., peer_address: _Optional[str] = ..., lineage: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., cluster: _Optional[str] = ..., has_committed: bool = ...) -> None: ...
 
 class JoinRequest(_message.Message):
     __slots__ = ("hello", "listed", "ballot")
@@ -47,12 +49,14 @@ class JoinRequest(_message.Message):
     def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., listed: _Optional[_Iterable[_Union[_admin_pb2.Member, _Mapping]]] = ..., ballot: _Optional[int] = ...) -> None: ...
 
 class JoinReply(_message.Message):
-    __slots__ = ("name", "problem", "is_founded", "ballot", "id", "lineage", "has_place", "id_is_spent")
+    __slots__ = ("name", "problem", "is_founded", "ballot", "id", "clock_us", "supported", "lineage", "has_place", "id_is_spent")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     IS_FOUNDED_FIELD_NUMBER: _ClassVar[int]
     BALLOT_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
+    CLOCK_US_FIELD_NUMBER: _ClassVar[int]
+    SUPPORTED_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
     HAS_PLACE_FIELD_NUMBER: _ClassVar[int]
     ID_IS_SPENT_FIELD_NUMBER: _ClassVar[int]
@@ -61,10 +65,12 @@ class JoinReply(_message.Message):
     is_founded: bool
     ballot: int
     id: str
+    clock_us: int
+    supported: _admin_pb2.Capabilities
     lineage: int
     has_place: bool
     id_is_spent: bool
-    def __init__(self, name: _Optional[str] = ..., problem: _Optional[str] = ..., is_founded: bool = ..., ballot: _Optional[int] = ..., id: _Optional[str] = ..., lineage: _Optional[int] = ..., has_place: bool = ..., id_is_spent: bool = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., problem: _Optional[str] = ..., is_founded: bool = ..., ballot: _Optional[int] = ..., id: _Optional[str] = ..., clock_us: _Optional[int] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., lineage: _Optional[int] = ..., has_place: bool = ..., id_is_spent: bool = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ("reason", "final")

@@ -40,6 +40,11 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     CHILD_DECLARES_IN_TRANSFER: _ClassVar[Reason]
     TOO_MANY_KEYS: _ClassVar[Reason]
     TOO_MANY_RECORD_BYTES: _ClassVar[Reason]
+    LEASE_IS_BROKEN: _ClassVar[Reason]
+    LEASE_IS_KEPT: _ClassVar[Reason]
+    TOO_MANY_KEEPERS: _ClassVar[Reason]
+    RECORD_IS_NEWER: _ClassVar[Reason]
+    TOO_MANY_FACT_BYTES: _ClassVar[Reason]
 REASON_UNSPECIFIED: Reason
 KEY_IS_LEASED: Reason
 KEY_IS_IN_GRACE: Reason
@@ -66,6 +71,11 @@ CHILD_IS_BLOCKED: Reason
 CHILD_DECLARES_IN_TRANSFER: Reason
 TOO_MANY_KEYS: Reason
 TOO_MANY_RECORD_BYTES: Reason
+LEASE_IS_BROKEN: Reason
+LEASE_IS_KEPT: Reason
+TOO_MANY_KEEPERS: Reason
+RECORD_IS_NEWER: Reason
+TOO_MANY_FACT_BYTES: Reason
 
 class Batch(_message.Message):
     __slots__ = ("format", "elapsed_us", "tenants", "reconcilers", "methods", "requests")
@@ -215,7 +225,7 @@ class Lifecycle(_message.Message):
     def __init__(self, generation: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., active: _Optional[_Union[Ledger, _Mapping]] = ..., replay: _Optional[_Iterable[_Union[Ledger, _Mapping]]] = ..., retired_through: _Optional[int] = ..., reclaim_remaining: _Optional[int] = ..., ever_bound: _Optional[int] = ..., reclaimed: _Optional[int] = ...) -> None: ...
 
 class Session(_message.Message):
-    __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us", "parent_path", "parent_first_fence", "first_fence", "has_children", "apart_bytes")
+    __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us", "parent_path", "parent_first_fence", "first_fence", "has_children", "apart_bytes", "keepers", "child_keepers", "is_broken", "longest_ttl_ms")
     RECORD_FIELD_NUMBER: _ClassVar[int]
     RECORD_EXPIRES_US_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_APART_FIELD_NUMBER: _ClassVar[int]
@@ -227,6 +237,10 @@ class Session(_message.Message):
     FIRST_FENCE_FIELD_NUMBER: _ClassVar[int]
     HAS_CHILDREN_FIELD_NUMBER: _ClassVar[int]
     APART_BYTES_FIELD_NUMBER: _ClassVar[int]
+    KEEPERS_FIELD_NUMBER: _ClassVar[int]
+    CHILD_KEEPERS_FIELD_NUMBER: _ClassVar[int]
+    IS_BROKEN_FIELD_NUMBER: _ClassVar[int]
+    LONGEST_TTL_MS_FIELD_NUMBER: _ClassVar[int]
     record: _sessions_pb2.Record
     record_expires_us: int
     payload_apart: bool
@@ -238,7 +252,23 @@ class Session(_message.Message):
     first_fence: int
     has_children: bool
     apart_bytes: int
-    def __init__(self, record: _Optional[_Union[_sessions_pb2.Record, _Mapping]] = ..., record_expires_us: _Optional[int] = ..., payload_apart: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_expires_us: _Optional[int] = ..., parent_path: _Optional[str] = ..., parent_first_fence: _Optional[int] = ..., first_fence: _Optional[int] = ..., has_children: bool = ..., apart_bytes: _Optional[int] = ...) -> None: ...
+    keepers: _containers.RepeatedCompositeFieldContainer[Keeper]
+    child_keepers: _containers.RepeatedCompositeFieldContainer[Keeper]
+    is_broken: bool
+    longest_ttl_ms: int
+    def __init__(self, record: _Optional[_Union[_sessions_pb2.Record, _Mapping]] = ..., record_expires_us: _Optional[int] = ..., payload_apart: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_expires_us: _Optional[int] = ..., parent_path: _Optional[str] = ..., parent_first_fence: _Optional[int] = ..., first_fence: _Optional[int] = ..., has_children: bool = ..., apart_bytes: _Optional[int] = ..., keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., child_keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., is_broken: bool = ..., longest_ttl_ms: _Optional[int] = ...) -> None: ...
+
+class Keeper(_message.Message):
+    __slots__ = ("id", "fence", "until_us", "children")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_US_FIELD_NUMBER: _ClassVar[int]
+    CHILDREN_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    fence: int
+    until_us: int
+    children: int
+    def __init__(self, id: _Optional[int] = ..., fence: _Optional[int] = ..., until_us: _Optional[int] = ..., children: _Optional[int] = ...) -> None: ...
 
 class Mark(_message.Message):
     __slots__ = ()
@@ -323,7 +353,7 @@ class Enlistment(_message.Message):
     def __init__(self, ballot: _Optional[int] = ..., id: _Optional[str] = ...) -> None: ...
 
 class Seat(_message.Message):
-    __slots__ = ("cluster", "lineage", "id", "name", "incarnations", "term", "vote", "first_index", "serial", "peer_addresses")
+    __slots__ = ("cluster", "lineage", "id", "name", "incarnations", "term", "vote", "first_index", "serial", "peer_addresses", "superseded_by")
     class IncarnationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -348,6 +378,7 @@ class Seat(_message.Message):
     FIRST_INDEX_FIELD_NUMBER: _ClassVar[int]
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     PEER_ADDRESSES_FIELD_NUMBER: _ClassVar[int]
+    SUPERSEDED_BY_FIELD_NUMBER: _ClassVar[int]
     cluster: str
     lineage: int
     id: str
@@ -358,4 +389,5 @@ class Seat(_message.Message):
     first_index: int
     serial: int
     peer_addresses: _containers.ScalarMap[str, str]
-    def __init__(self, cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., term: _Optional[int] = ..., vote: _Optional[str] = ..., first_index: _Optional[int] = ..., serial: _Optional[int] = ..., peer_addresses: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    superseded_by: int
+    def __init__(self, cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., term: _Optional[int] = ..., vote: _Optional[str] = ..., first_index: _Optional[int] = ..., serial: _Optional[int] = ..., peer_addresses: _Optional[_Mapping[str, str]] = ..., superseded_by: _Optional[int] = ...) -> None: ...

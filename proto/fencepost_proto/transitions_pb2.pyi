@@ -43,12 +43,16 @@ PUT: Mutation
 REMOVE: Mutation
 
 class Request(_message.Message):
-    __slots__ = ("id", "body")
+    __slots__ = ("id", "body", "keeper", "keeps")
     ID_FIELD_NUMBER: _ClassVar[int]
     BODY_FIELD_NUMBER: _ClassVar[int]
+    KEEPER_FIELD_NUMBER: _ClassVar[int]
+    KEEPS_FIELD_NUMBER: _ClassVar[int]
     id: bytes
     body: bytes
-    def __init__(self, id: _Optional[bytes] = ..., body: _Optional[bytes] = ...) -> None: ...
+    keeper: int
+    keeps: bool
+    def __init__(self, id: _Optional[bytes] = ..., body: _Optional[bytes] = ..., keeper: _Optional[int] = ..., keeps: bool = ...) -> None: ...
 
 class Transition(_message.Message):
     __slots__ = ("steps", "set_progress", "observe", "settle")
@@ -63,7 +67,7 @@ class Transition(_message.Message):
     def __init__(self, steps: _Optional[_Iterable[_Union[Step, _Mapping]]] = ..., set_progress: _Optional[_Union[SetProgress, _Mapping]] = ..., observe: _Optional[_Union[Observe, _Mapping]] = ..., settle: _Optional[_Union[Settle, _Mapping]] = ...) -> None: ...
 
 class Step(_message.Message):
-    __slots__ = ("key", "lease", "owner", "fence", "lease_ttl_ms", "expected_fence", "mutation", "payload", "expected_generation", "record_ttl_ms", "release", "oblige", "parent", "new_owner", "if_revision", "ephemeral")
+    __slots__ = ("key", "lease", "owner", "fence", "lease_ttl_ms", "expected_fence", "mutation", "payload", "expected_generation", "record_ttl_ms", "release", "oblige", "parent", "new_owner", "if_revision", "ephemeral", "seen_revision")
     KEY_FIELD_NUMBER: _ClassVar[int]
     LEASE_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
@@ -80,6 +84,7 @@ class Step(_message.Message):
     NEW_OWNER_FIELD_NUMBER: _ClassVar[int]
     IF_REVISION_FIELD_NUMBER: _ClassVar[int]
     EPHEMERAL_FIELD_NUMBER: _ClassVar[int]
+    SEEN_REVISION_FIELD_NUMBER: _ClassVar[int]
     key: str
     lease: LeaseAction
     owner: str
@@ -96,17 +101,20 @@ class Step(_message.Message):
     new_owner: str
     if_revision: int
     ephemeral: bool
-    def __init__(self, key: _Optional[str] = ..., lease: _Optional[_Union[LeaseAction, str]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_ttl_ms: _Optional[int] = ..., expected_fence: _Optional[int] = ..., mutation: _Optional[_Union[Mutation, str]] = ..., payload: _Optional[bytes] = ..., expected_generation: _Optional[int] = ..., record_ttl_ms: _Optional[int] = ..., release: bool = ..., oblige: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ..., parent: _Optional[_Union[Guard, _Mapping]] = ..., new_owner: _Optional[str] = ..., if_revision: _Optional[int] = ..., ephemeral: bool = ...) -> None: ...
+    seen_revision: int
+    def __init__(self, key: _Optional[str] = ..., lease: _Optional[_Union[LeaseAction, str]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_ttl_ms: _Optional[int] = ..., expected_fence: _Optional[int] = ..., mutation: _Optional[_Union[Mutation, str]] = ..., payload: _Optional[bytes] = ..., expected_generation: _Optional[int] = ..., record_ttl_ms: _Optional[int] = ..., release: bool = ..., oblige: _Optional[_Union[_obligations_pb2.ObligationId, _Mapping]] = ..., parent: _Optional[_Union[Guard, _Mapping]] = ..., new_owner: _Optional[str] = ..., if_revision: _Optional[int] = ..., ephemeral: bool = ..., seen_revision: _Optional[int] = ...) -> None: ...
 
 class Guard(_message.Message):
-    __slots__ = ("key", "owner", "fence")
+    __slots__ = ("key", "owner", "fence", "keeper")
     KEY_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
+    KEEPER_FIELD_NUMBER: _ClassVar[int]
     key: str
     owner: str
     fence: int
-    def __init__(self, key: _Optional[str] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
+    keeper: int
+    def __init__(self, key: _Optional[str] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., keeper: _Optional[int] = ...) -> None: ...
 
 class SetProgress(_message.Message):
     __slots__ = ("operation", "value", "expected_version")

@@ -14,6 +14,7 @@ from fencepost._process import clock
 from fencepost._transport.lane import Lane
 from fencepost.config import Config
 from fencepost_model.errors import FencepostError, Unavailable
+from fencepost_model.formats import FORMAT
 from fencepost_model.identity import Identity
 from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
 
@@ -38,6 +39,8 @@ class Pool:
     def __init__(self, config: Config, size: int, traffic: Traffic) -> None:
         self.leading: Lane | None = None
         self.active_epoch = 0
+        self.format = FORMAT
+        """The cluster's, as its last leader said. 0 from voters of release 0.2.0."""
         self.setups = 0
         self._problem = "no voter has answered"
         self.is_disputed = False
@@ -173,6 +176,7 @@ class Pool:
         if best:  # a new leader's word replaces the last one's, which may be of another restore
             known = self.active_epoch if best is self.leading else 0
             self.active_epoch = max(known, trusted[best].active_epoch)
+            self.format = trusted[best].format
         if best is not self.leading:
             self.leading = best
             if best:

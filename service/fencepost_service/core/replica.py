@@ -162,7 +162,8 @@ class Replica:
         """For clients. It is the same object until something in it changes."""
         epoch, term = self.head.lifecycle.active.epoch, self._log.term
         is_serving, is_current = self.is_serving, self._is_current
-        sources = self.leader, is_serving, is_current, term, epoch, self._raft.members.index
+        format_, members_index = self._expected_format, self._raft.members.index
+        sources = self.leader, is_serving, is_current, term, epoch, format_, members_index
         if sources != self._notice_of:
             self._notice_of = sources
             members = self._settings.with_listed_addresses(self.members).members
@@ -174,6 +175,7 @@ class Replica:
                 active_epoch=epoch,
                 voters={member.name: member.client_address for member in members},
                 lineage=self.head.lineage,
+                format=format_,
             )
         return self._notice
 
@@ -183,6 +185,7 @@ class Replica:
         catch_up = self._leadership.catch_up if self._leadership else None
         return VoterStatus(
             name=name_of(self.id),
+            cluster=head.cluster,
             role=self._raft.role,
             leader=name_of(self.leader),
             term=self._log.term,
@@ -430,6 +433,11 @@ class Replica:
     def _follow_activation(self) -> None:
         self._features = formats.with_formats(self.head.features, self.head.format)
         self._log.raise_format(self.head.format)
+        has_started, newest = (
+            self.head.lifecycle.active.epoch,
+            max(self._settings.supported.formats),
+        )
+        self._expected_format = self.head.format if has_started else newest
 
     def _check_fits(self, head: Head) -> None:
         header = self._log.header

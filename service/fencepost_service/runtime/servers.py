@@ -19,7 +19,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_reflection.v1alpha import reflection
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 
-from fencepost_model.identity import Identity, Role, split_address
+from fencepost_model.identity import CLUSTER_METADATA, Identity, Role, split_address
 from fencepost_proto import admin_pb2, facts_pb2, peer_pb2, sessions_pb2
 from fencepost_proto.admin_pb2 import FoundReply, FoundRequest, Position, StatusRequest
 from fencepost_proto.lanes_pb2 import Method
@@ -132,7 +132,8 @@ def for_empty_voter(
 
     async def refuse(code: grpc.StatusCode, _requests: Requests, context: RpcContext) -> None:
         await admission.admit(context, _ANY_ROLE)
-        await context.abort(code, f"it is empty, and waits for {waits_for()}")
+        why = f"it is empty, and waits for {waits_for()}"
+        await context.abort(code, why, ((CLUSTER_METADATA, tls.cluster),))
 
     async def refuse_peer(_requests: Requests, context: RpcContext) -> None:
         await context.abort(grpc.StatusCode.UNAVAILABLE, "it is empty")
