@@ -48,6 +48,7 @@ class _TlsFiles(msgspec.Struct, forbid_unknown_fields=True):
 class _File(msgspec.Struct, forbid_unknown_fields=True):
     voters: dict[str, str]
     tls: _TlsFiles
+    cluster: str | None = None
 
 
 class Config:
@@ -64,7 +65,9 @@ class Config:
         for name, address in file.voters.items():
             check_label("voter's name", name)
             check_address(address)
-        self.voters = file.voters
+        if file.cluster is not None:
+            check_label("cluster's name", file.cluster)
+        self.voters, self.cluster = file.voters, file.cluster
         tls = file.tls
         self._paths = [path.parent / name for name in (tls.authority, tls.key, tls.certificate)]
         pems = [_read_setting(path, tls, name) for name in ("authority", "key", "certificate")]

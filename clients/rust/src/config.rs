@@ -16,6 +16,7 @@ const FILE_BYTES: usize = 1 << 20;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
+    pub cluster: Option<String>,
     pub voters: BTreeMap<String, String>,
     tls: TlsFiles,
 }
@@ -39,6 +40,9 @@ impl Config {
         })?;
         if config.voters.is_empty() {
             return Err(invalid(&path, "it lists no voter under [voters]"));
+        }
+        if !config.cluster.as_deref().is_none_or(is_label) {
+            return Err(invalid(&path, "`cluster` is not a cluster's name"));
         }
         let tls = &mut config.tls;
         for file in [&mut tls.authority, &mut tls.certificate, &mut tls.key] {
