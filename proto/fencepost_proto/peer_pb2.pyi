@@ -145,16 +145,18 @@ class Message(_message.Message):
     def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: bool = ..., matched: _Optional[int] = ..., unapplied_bytes: _Optional[int] = ..., is_watched: bool = ...) -> None: ...
 
 class Forwarded(_message.Message):
-    __slots__ = ("identity", "method", "request", "caller")
+    __slots__ = ("identity", "method", "request", "caller", "names")
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
     METHOD_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
+    NAMES_FIELD_NUMBER: _ClassVar[int]
     identity: str
     method: _lanes_pb2.Method
     request: bytes
     caller: _lanes_pb2.Caller
-    def __init__(self, identity: _Optional[str] = ..., method: _Optional[_Union[_lanes_pb2.Method, str]] = ..., request: _Optional[bytes] = ..., caller: _Optional[_Union[_lanes_pb2.Caller, _Mapping]] = ...) -> None: ...
+    names: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, identity: _Optional[str] = ..., method: _Optional[_Union[_lanes_pb2.Method, str]] = ..., request: _Optional[bytes] = ..., caller: _Optional[_Union[_lanes_pb2.Caller, _Mapping]] = ..., names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ForwardedReply(_message.Message):
     __slots__ = ("reply",)
