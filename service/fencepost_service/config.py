@@ -1,6 +1,7 @@
 """A voter's file: its own, as `init` makes it, or one that all voters share."""
 
 import ipaddress
+import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from fencepost_model import formats
 from fencepost_model.durations import parse_duration
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import check_address, check_label, name_of, split_address
-from fencepost_model.limits import CONFIG_FILE_BYTES, VOTERS
+from fencepost_model.limits import CERTIFICATE_NAME_BYTES, CONFIG_FILE_BYTES, VOTERS
 from fencepost_model.validation import check_profile
 from fencepost_proto.admin_pb2 import Capabilities, Member
 from fencepost_proto.history_pb2 import Profile
@@ -135,6 +136,7 @@ class SharedConfig(VoterConfig, kw_only=True):
     cluster: str
     listed: list[Member]
     rules: list[Rule]
+    revoked: frozenset[str]
 
     def route_to(self, member_id: str) -> str | None:
         return self.routes.get(name_of(member_id))
@@ -159,6 +161,8 @@ class SharedFile(_Section, kw_only=True, omit_defaults=True):
     """Empty for every interface."""
     log_keep_bytes: int = LOG_KEEP_BYTES
     without_features: list[str] = []
+    revoked: list[str] = []
+    """Names and patterns that every voter refuses, whatever its state says."""
     members: dict[str, ListedVoter]
     tls: TlsFiles
     history: HistorySettings = msgspec.field(default_factory=HistorySettings)
@@ -186,6 +190,7 @@ class SharedFile(_Section, kw_only=True, omit_defaults=True):
                 for other, each in self.members.items()
             ],
             rules=self._rules(),
+            revoked=frozenset(self.revoked),
         )
 
     def check(self) -> None:
@@ -202,6 +207,9 @@ class SharedFile(_Section, kw_only=True, omit_defaults=True):
                         raise InvalidRequest(f"{used_by[address.lower()]} has that address too")
             if voter.metrics_port is not None and not 0 < voter.metrics_port < 65536:
                 raise InvalidRequest(f"members.{name}.metrics_port is 1 to 65535")
+        for name in self.revoked:
+            if not re.fullmatch(f"[!-~]{{1,{CERTIFICATE_NAME_BYTES}}}", name):
+                raise InvalidRequest(f"revoked: {name!r} is not a name in ASCII, with no space")
 
     def _rules(self) -> list[Rule]:
         rules = []

@@ -39,7 +39,7 @@ class Voter(Rules):
     def __init__(self, folder):
         self.watches, self.now, self.changes = None, 0.0, []
         super().__init__(folder, format_=2)
-        self.watches = watches.Watches(self.state)
+        self.watches = watches.Watches(self.state, lambda: True)
 
     def on_events(self, changes):
         self.changes += changes

@@ -30,12 +30,12 @@ class Rule:
         if role not in TENANT_ROLES:
             if _TENANT in match or tenant is not None:
                 raise InvalidRequest(f"the {role} role has no tenant")
-            return cls(_compile(match), Role(role), "")
+            return cls(compile_pattern(match), Role(role), "")
         if tenant is not None:
             if _TENANT in match:
                 raise InvalidRequest(f"give `tenant`, or `{_TENANT}` in `match`, but not both")
             check_label("tenant", tenant)
-        return cls(_compile(match), Role(role), tenant or DEFAULT_TENANT)
+        return cls(compile_pattern(match), Role(role), tenant or DEFAULT_TENANT)
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Identities:
     cluster: str = ""
     rules: Sequence[Rule] = ()
     """With none, certificates must be in fencepost's own form."""
+    revoked: frozenset[str] = frozenset()
+    """The names that a shared file lists as such."""
+    voter_names: frozenset[str] = frozenset()
+    """Beside those that a rule gives the role: their hosts and our other names, in lower case."""
 
     def of(self, names: Sequence[str]) -> Identity | None:
         """From a certificate's URIs and DNS names."""
@@ -50,27 +54,38 @@ class Identities:
             identity = own_form(names)
             return identity if identity and identity.cluster == self.cluster else None
         for rule in self.rules:
-            for name in names:
-                if found := rule.pattern.fullmatch(name):
-                    tenant = found.groupdict().get("tenant", rule.tenant)
-                    if rule.role not in TENANT_ROLES or is_label(tenant):
-                        return Identity(self.cluster, rule.role, tenant, name)
+            matches = [found for name in names if (found := rule.pattern.fullmatch(name))]
+            for found in matches:
+                tenant = found.groupdict().get("tenant", rule.tenant)
+                if rule.role not in TENANT_ROLES or is_label(tenant):
+                    return Identity(self.cluster, rule.role, tenant, found[0])
+            if matches:  # with no valid tenant. A later rule might give it more than this one would
+                return None
         return None
 
     def may_be_voter(self, identity: Identity, name: str) -> bool:
         """Under rules, voters may share a certificate, so any voter's is good for any name."""
         return identity.role is Role.VOTER and (bool(self.rules) or identity.name == name)
 
-    def check_revocable(self, name: str) -> None:
-        """Refuses a name that no caller can have, since revoking it would only seem to work."""
+    def check_revocable(self, name: str, admin: Identity) -> None:
+        """Refuses a revocation that would only seem to work, or would shut out too much."""
+        if name.lower() == admin.name.lower():
+            raise InvalidRequest("an admin cannot revoke itself; issue another admin first")
         if not self.rules:
             check_label("name", name)
-        elif (identity := self.of([name])) is None:
+            return
+        if is_pattern(name):
+            raise InvalidRequest(
+                "that is a pattern, and a revocation is for good; give a whole name, or list the"
+                " pattern under `revoked` in the shared file"
+            )
+        roles = {identity.role for each in (name, name.lower()) if (identity := self.of([each]))}
+        if Role.VOTER in roles or name.lower() in self.voter_names:
+            raise InvalidRequest("that is the voters' name; change their rule or their CA instead")
+        if not roles:
             raise InvalidRequest(
                 "no rule under [[identities]] matches that name; give the whole URI or DNS name"
             )
-        elif identity.role is Role.VOTER:
-            raise InvalidRequest("that is the voters' name; change their rule or their CA instead")
 
 
 def own_form(names: Sequence[str]) -> Identity | None:
@@ -78,10 +93,15 @@ def own_form(names: Sequence[str]) -> Identity | None:
     return Identity.from_uri(uris[0]) if len(uris) == 1 else None
 
 
-def _compile(match: str) -> re.Pattern[str]:
+def is_pattern(name: str) -> bool:
+    return "*" in name or _TENANT in name
+
+
+def compile_pattern(match: str) -> re.Pattern[str]:
     """Slashes part a URI's segments, and dots a DNS name's. Neither kind can match the other."""
     segment = "[^/]*" if _is_uri(match) else "[^./:]*"
-    meanings = {"*": segment, _TENANT: f"(?P<tenant>{segment})"}
+    tenant = f"(?P<tenant>{segment})" if match.count(_TENANT) == 1 else segment
+    meanings = {"*": segment, _TENANT: tenant}
     parts = re.split(rf"(\*|{re.escape(_TENANT)})", match if _is_uri(match) else match.lower())
     return re.compile("".join(meanings.get(part, re.escape(part)) for part in parts))
 

@@ -31,6 +31,7 @@ from fencepost_service.core.empty import LEADER_IS_UNLISTED, NO_LEADER
 from fencepost_service.core.handshake import Handshakes
 from fencepost_service.core.lag import Lag
 from fencepost_service.core.leadership import Leadership
+from fencepost_service.core.revocations import Revocations, revoked_in
 from fencepost_service.core.settings import Settings
 from fencepost_service.core.watches import Watches
 from fencepost_storage import audit, images
@@ -85,7 +86,12 @@ class Replica:
         self._raft = Raft(self.id, log, head.index, head.term, head.membership, random)
         self.handshakes = Handshakes(log, self._raft, settings, lambda: self._state.head)
         self._leadership: Leadership | None = None
-        self._watches, self._lag, self._is_current = Watches(self._state), Lag(), False
+        self._lag, self._is_current, self._has_heard_commit = Lag(), False, False
+        self._watches = Watches(self._state, lambda: self._is_current)
+        self.revocations = Revocations(settings.identities.revoked, lambda: self.members.members)
+        # The state is saved lazily, and without a quorum the log is never replayed.
+        self._revoked_in_log = list(revoked_in(log, head.index))
+        self._follow_revocations()
         self._supported = {self.id: settings.supported}  # by each linked voter
         self._follow_activation()
         self._last_entry_at_start = log.last_index, log.term_at(log.last_index) or log.term
@@ -126,6 +132,11 @@ class Replica:
         votes = self.id in self._raft.members.voters
         is_caught_up = not (self._raft.snapshot_wanted or self.entries_behind)
         return votes and bool(self.leader) and is_caught_up and self._state.is_checked
+
+    @property
+    def is_current(self) -> bool:
+        """It hears a leader and keeps up with it, so it knows who is revoked."""
+        return self._is_current
 
     @property
     def entries_behind(self) -> int:
@@ -214,7 +225,7 @@ class Replica:
             features = self._features if leadership else formats.ALL_FEATURES
             route, request, work = methods.admit(method, data, caller.identity.role, features)
             if method == REVOKE:
-                self._settings.identities.check_revocable(request.name)
+                self._settings.identities.check_revocable(request.name, caller.identity)
         except FencepostError as error:
             caller.reply(tag, fail(error.code, str(error)).reply())
             return limits.STEPS  # the fault may have been in the last
@@ -262,6 +273,7 @@ class Replica:
         self._raft.receive(peer, message)
         if message.kind == Message.APPEND:
             self._leader_commit = message.commit
+            self._has_heard_commit |= peer == self.leader
         elif self._leadership:
             self._leadership.catch_up.note_unapplied(peer, message.unapplied_bytes)
 
@@ -290,7 +302,11 @@ class Replica:
             self._apply_at = now if more else now + APPLY_PAUSE_S
         if self._leadership:
             more |= self._leadership.advance(now, self._log.last_index, self._supported)
+        self._has_heard_commit &= bool(self.leader)
         self._is_current = self._keeps_up_with_leader(now)
+        if self._is_current and self._revoked_in_log:  # any that the state lacks never committed
+            self._revoked_in_log = []
+            self._follow_revocations()
         self._raft.is_watched = self._watches.has_subscriptions
         return self._watches.advance(now) or more
 
@@ -360,6 +376,7 @@ class Replica:
         self._state.close()
         self._folder.install(image)
         self._state = State(self._folder.state_path, is_checked=True)
+        self._follow_revocations()
         self._watches.adopt(self._state)
         self._raft.adopt_state(head.index, head.term, head.membership)
         self._follow_activation()
@@ -390,7 +407,8 @@ class Replica:
         raft = self._raft
         if raft.as_leader:
             return self.is_serving
-        if not raft.leader or raft.snapshot_wanted:
+        # A leader's word on what is committed is whole only once it has committed in its own term.
+        if not self._has_heard_commit or self.head.term < self._log.term or raft.snapshot_wanted:
             return False
         return self._lag.measure(now, raft.leader_commit, self.head.index) < STALE_S
 
@@ -424,11 +442,16 @@ class Replica:
         if ACTIVATE in numbers:
             self._check_fits(self.head)
             self._follow_activation()
+        if REVOKE in numbers:
+            self._follow_revocations()
         if CHECKPOINT in numbers:
             self._wants_flush, self._wants_digest = True, _asks_for_digest(batch)
         self._watches.on_events(events)
         if self._leadership:
             self._leadership.applied(self.head.index, replies, events)
+
+    def _follow_revocations(self) -> None:
+        self.revocations.update([*self.head.revoked, *self._revoked_in_log])
 
     def _follow_activation(self) -> None:
         self._features = formats.with_formats(self.head.features, self.head.format)

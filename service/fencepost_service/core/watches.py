@@ -3,9 +3,12 @@
 Most of them follow: they are given each event soon after it is applied. One that starts in the
 past, or whose caller has stopped reading, catches up from the event log and then follows too. So
 the voter holds no events for any of them.
+
+No watch starts or catches up unless the voter is current, since its caller may have been revoked.
 """
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fencepost_model import events
@@ -46,8 +49,8 @@ class _CatchUp:
 
 
 class Watches:
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, state: State, is_current: Callable[[], bool]) -> None:
+        self._state, self._is_current = state, is_current
         self._places = Places(MOST_WATCHES)
         self._subscriptions: dict[Caller, dict[int, Watch]] = {}  # by tag
         self._polls: deque[tuple[float, Watch]] = deque()  # with the time that each is due
@@ -106,7 +109,7 @@ class Watches:
             if poll.cohort is not None:
                 self._end(poll)
                 poll.reply(events.empty_page(poll.after))
-        return self._give_a_turn()
+        return self._is_current() and self._give_a_turn()
 
     def _subscribe(self, call: Call) -> None:
         self._unsubscribe(call.caller, call.tag)
@@ -126,7 +129,7 @@ class Watches:
             return None
         prefix = f"{tenant}/{request.prefix}"
         watch = Watch(call.caller, call.tag, prefix, request.leases, request.after, is_poll)
-        if watch.after >= self._following.revision:
+        if watch.after >= self._following.revision and self._is_current():
             self._follow(watch)
         else:
             self._set_back(watch)

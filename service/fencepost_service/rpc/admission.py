@@ -2,12 +2,13 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Collection, Container
+from collections.abc import AsyncIterator, Container
 from contextlib import asynccontextmanager
 
 import grpc
 
 from fencepost_model.identity import Role
+from fencepost_service.core.revocations import Revocations
 from fencepost_service.rpc.tls import Principal, RpcContext, Tls
 
 MOST_CALLS = 4096
@@ -19,14 +20,14 @@ CALLS_PER_CERTIFICATE = 1536
 class Admission:
     """Counts open calls per certificate, so that none can take all of gRPC's places for them."""
 
-    def __init__(self, tls: Tls, revoked: Callable[[], Collection[str]]) -> None:
-        self._tls, self._revoked = tls, revoked
+    def __init__(self, tls: Tls, revocations: Revocations) -> None:
+        self._tls, self.revocations = tls, revocations
         self._calls: Counter[str] = Counter()
         self._interruptible: dict[asyncio.Timeout, Principal] = {}
 
     async def admit(self, context: RpcContext, roles: Container[Role]) -> Principal:
         """The caller, unless its call is aborted. The call counts until its last byte is sent."""
-        principal = await self._tls.admit(context, roles, self._revoked())
+        principal = await self._tls.admit(context, roles, self.revocations)
         name = principal.identity.name
         if self._calls[name] >= CALLS_PER_CERTIFICATE:
             await context.abort(
@@ -40,6 +41,8 @@ class Admission:
     @asynccontextmanager
     async def while_trusted(self, principal: Principal, context: RpcContext) -> AsyncIterator[None]:
         """Aborts the call if its certificate is revoked, or lapses, while the block runs."""
+        if objection := self._tls.objection(principal, self.revocations):
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, objection)
         try:
             async with asyncio.timeout(None) as interruption:
                 self._interruptible[interruption] = principal
@@ -50,13 +53,12 @@ class Admission:
         except TimeoutError:
             if not interruption.expired():
                 raise
-            why = self._tls.objection(principal, self._revoked())
+            why = self._tls.objection(principal, self.revocations)
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, why)
 
     def review(self) -> None:
-        revoked = set(self._revoked())
         for interruption, principal in self._interruptible.items():
-            if not interruption.expired() and self._tls.objection(principal, revoked):
+            if not interruption.expired() and self._tls.objection(principal, self.revocations):
                 interruption.reschedule(asyncio.get_running_loop().time())
 
     def _count_out(self, name: str) -> None:

@@ -139,16 +139,11 @@ class Lanes:
             lane.notify()
 
     def review(self) -> None:
-        revoked = set(self._replica.head.revoked)
         for lane in self.open:
-            if objection := self._tls.objection(lane.principal, revoked):
-                lane.end(grpc.StatusCode.PERMISSION_DENIED, objection)
-            elif 0 < lane.writing_since < time.monotonic() - UNREAD_S:
-                logger.warning("closing a lane of %s, which reads no replies", lane.identity.name)
-                lane.end(grpc.StatusCode.RESOURCE_EXHAUSTED, "the client reads no replies")
+            self._review(lane)
 
     async def serve(self, frames: AsyncIterator[bytes], context: RpcContext) -> None:
-        principal = await self._tls.admit(context, CALLER_ROLES, self._replica.head.revoked)
+        principal = await self._tls.admit(context, CALLER_ROLES, self._replica.revocations)
         siblings = sum(lane.identity.name == principal.identity.name for lane in self.open)
         if len(self.open) >= MOST_LANES or siblings >= LANES_PER_CERTIFICATE:
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "the voter has too many lanes")
@@ -156,6 +151,7 @@ class Lanes:
         await context.send_initial_metadata(())
         lane = Lane(self, principal)
         self.open.add(lane)
+        self._review(lane)  # it may have been revoked since it was admitted
         self.setups += 1
         halves: list[asyncio.Future[Any]] = [
             asyncio.create_task(self._read(lane, frames)),
@@ -172,8 +168,17 @@ class Lanes:
             await asyncio.gather(*halves, return_exceptions=True)
         await context.abort(*lane.ended.result())
 
+    def _review(self, lane: Lane) -> None:
+        if objection := self._tls.objection(lane.principal, self._replica.revocations):
+            lane.end(grpc.StatusCode.PERMISSION_DENIED, objection)
+        elif 0 < lane.writing_since < time.monotonic() - UNREAD_S:
+            logger.warning("closing a lane of %s, which reads no replies", lane.identity.name)
+            lane.end(grpc.StatusCode.RESOURCE_EXHAUSTED, "the client reads no replies")
+
     async def _read(self, lane: Lane, frames: AsyncIterator[bytes]) -> None:
         async for data in frames:
+            if lane.ended.done():
+                return None
             try:
                 calls = Calls.FromString(data)
             except DecodeError:

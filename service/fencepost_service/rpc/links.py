@@ -80,11 +80,11 @@ class Links:
             if gone in self._inbound:
                 self._inbound[gone][1].cancel()
         for principal, task in self._inbound.values():
-            if self._tls.objection(principal, self._revoked()):
+            if self._tls.objection(principal, replica.revocations):
                 task.cancel()
 
     async def admit(self, context: RpcContext) -> Principal:
-        return await self._tls.admit(context, {Role.VOTER}, self._revoked())
+        return await self._tls.admit(context, {Role.VOTER}, self._replica.revocations)
 
     async def serve(self, frames: AsyncIterator[Frame], context: RpcContext) -> None:
         principal = await self.admit(context)
@@ -117,11 +117,6 @@ class Links:
         members = self._replica.members.members
         recorded = {member.id: member.peer_address for member in members}
         return self._config.route_to(peer) or (self._heard_at | recorded).get(peer, "")
-
-    def _revoked(self) -> set[str]:
-        """Revoked names, but no member's: revocation is for good, and must not cost the quorum."""
-        members = self._replica.members.members
-        return set(self._replica.head.revoked) - {member.name for member in members}
 
     def _link(self, peer: str) -> _Link:
         if peer not in self._links:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,18 @@ import grpc
 from cryptography import x509
 
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.identity import Identity, Role, server_name, warning_time
+from fencepost_model.identity import Identity, Role, server_name, split_address, warning_time
 from fencepost_model.limits import CERTIFICATE_NAME_BYTES
 from fencepost_service import authority
 from fencepost_service.config import SharedConfig, VoterConfig, read_file
-from fencepost_service.core.identities import Identities
+from fencepost_service.core.identities import Identities, own_form
+from fencepost_service.core.revocations import Revocations
 
 logger = logging.getLogger(__name__)
 
 RpcContext = grpc.aio.ServicerContext[Any, Any]
+
+REVOKED = "the certificate is revoked"
 
 _LINK_OPTIONS = (
     ("grpc.keepalive_permit_without_calls", 1),
@@ -49,6 +52,8 @@ class Principal:
     identity: Identity
     chain: tuple[x509.Certificate, ...]
     """Its certificate, and the issuers that it sent."""
+    names: tuple[str, ...]
+    """All by which it can be revoked."""
 
 
 class Tls:
@@ -60,7 +65,9 @@ class Tls:
         self.identities = Identities()
         """Without a shared file, the cluster is the one that the first certificate names."""
         if isinstance(config, SharedConfig):
-            self.identities = Identities(config.cluster, config.rules)
+            self.identities = Identities(
+                config.cluster, config.rules, config.revoked, _hosts(config)
+            )
         self.generation = 0
         """Counts the reloads."""
         self._adopt([read_file(path) for path in self._paths])
@@ -112,32 +119,34 @@ class Tls:
         return grpc.aio.secure_channel(address, credentials, options)
 
     async def admit(
-        self, context: RpcContext, roles: Container[Role], revoked: Container[str] = ()
+        self, context: RpcContext, roles: Container[Role], revocations: Revocations
     ) -> Principal:
         """The caller, unless its call is aborted."""
         found = context.auth_context()
         chain = _chain(b"".join([*found["x509_pem_cert"], *found.get("x509_pem_cert_chain", ())]))
         deny = partial(context.abort, grpc.StatusCode.PERMISSION_DENIED)
-        identity = self.identities.of(authority.names_of(chain[0]))
+        identity = self.identities.of(names := authority.names_of(chain[0]))
         if identity is None:
             await deny(f"the certificate names no role in this cluster: {_shown(chain[0])}")
         assert identity
         if identity.role not in roles:
             await deny(f"the {identity.role} role may not call this service")
-        principal = Principal(identity, chain)
-        if objection := self.objection(principal, revoked):
+        if (own := own_form(names)) and own.cluster == self.cluster:
+            names.append(own.name)  # it may have been revoked before the file had rules
+        principal = Principal(identity, chain, tuple(names))
+        if objection := self.objection(principal, revocations):
             await deny(objection)
         return principal
 
-    def objection(self, principal: Principal, revoked: Container[str] = ()) -> str:
+    def objection(self, principal: Principal, revocations: Revocations) -> str:
         """TLS checks a certificate once, and a stream can outlive what it found."""
         path = self._path_to_trust(principal.chain)
         if path is None:
             return "the certificate's authority is no longer trusted"
         if _expiry(path) < time.time():
             return "the certificate has expired"
-        if principal.identity.name in revoked:
-            return "the certificate is revoked"
+        if revocations.cover(principal.identity, principal.names):
+            return REVOKED
         return ""
 
     def _adopt(self, pems: list[bytes]) -> None:
@@ -176,9 +185,17 @@ class Tls:
                 f"{where} is not a certificate for the voter {self._name!r}: {_shown(own)}; give"
                 " it its own, or in a shared file give that name the voter role in [[identities]]"
             )
+        if identities.rules and identity.name in identities.revoked:
+            raise InvalidRequest(f"{where} is for {identity.name}, which the file lists as revoked")
         if not authority.serves_and_calls(own):
             raise InvalidRequest(f"{where} must be for both uses, serverAuth and clientAuth")
-        return identities
+        names = {name.lower() for name in authority.names_of(own)}
+        return replace(identities, voter_names=identities.voter_names | names)
+
+
+def _hosts(config: SharedConfig) -> frozenset[str]:
+    addresses = [each for one in config.listed for each in (one.client_address, one.peer_address)]
+    return frozenset(split_address(address)[0].lower() for address in addresses)
 
 
 @lru_cache(4096)

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 import grpc
 
+from fencepost_model.errors import fail
 from fencepost_model.identity import Identity, Role
 from fencepost_model.methods import METHODS, Route
 from fencepost_proto import errors_pb2 as errors
@@ -17,7 +18,7 @@ from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.call_stats import CallStats
 from fencepost_service.rpc.lanes import TOTAL_BACKLOG_BYTES
 from fencepost_service.rpc.links import Links
-from fencepost_service.rpc.tls import RpcContext
+from fencepost_service.rpc.tls import REVOKED, Principal, RpcContext
 
 MOST_UNARY_CALLS = 512
 UNREAD_BYTES_PER_CERTIFICATE = TOTAL_BACKLOG_BYTES // 2
@@ -25,6 +26,7 @@ FORWARDS_IN_FLIGHT = 128
 """They share a connection with Raft, which must not be crowded out."""
 FORWARD_TIMEOUT_S = 5.0
 
+_DENIED = fail(errors.PERMISSION_DENIED, REVOKED).reply()
 _STATUS_CODES = {
     errors.INVALID_REQUEST: grpc.StatusCode.INVALID_ARGUMENT,
     errors.PERMISSION_DENIED: grpc.StatusCode.PERMISSION_DENIED,
@@ -82,17 +84,18 @@ class Unary:
         self._forwarding = {waits: asyncio.Semaphore(FORWARDS_IN_FLIGHT) for waits in (True, False)}
 
     async def serve(
-        self, identity: Identity, method: Method, request: bytes, context: RpcContext
+        self, principal: Principal, method: Method, request: bytes, context: RpcContext
     ) -> bytes:
-        came_at = time.monotonic()
+        came_at, identity = time.monotonic(), principal.identity
         caller = self._submit(identity, method, request, context)
         reply = await caller.answer if caller else OVERLOADED
         if caller and reply == NOT_LEADER:
-            reply = await self._forward(identity, method, request)
+            reply = await self._forward(principal, method, request)
             # As on the leader, only a read's reply is dropped: a write has run by now.
             if caller.is_backlogged and METHODS[method].route is Route.READ:
                 reply = OVERLOADED
             caller.count_unread(reply)
+        reply = self._unless_revoked(identity, principal.names, method, reply)
         self._stats.count(method, time.monotonic() - came_at, reply)
         error = errors.Done.FromString(reply).error
         if error.code in _STATUS_CODES:
@@ -105,12 +108,22 @@ class Unary:
         identity = Identity.from_uri(call.identity)
         if call.caller.role in tuple(Role):
             identity = Identity.from_wire(call.caller)
-        if identity is None or identity.name in self._replica.head.revoked:
+        if identity is None:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "the caller is not admitted")
+        if self._replica.revocations.cover(identity, call.names):
+            return ForwardedReply(reply=_DENIED)
         if call.method == SUBSCRIBE:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "a subscription needs a lane")
         caller = self._submit(identity, call.method, call.request, context)
-        return ForwardedReply(reply=await caller.answer if caller else OVERLOADED)
+        reply = await caller.answer if caller else OVERLOADED
+        return ForwardedReply(reply=self._unless_revoked(identity, call.names, call.method, reply))
+
+    def _unless_revoked(
+        self, identity: Identity, names: Sequence[str], method: int, reply: bytes
+    ) -> bytes:
+        """A read may have waited through its caller's revocation. A write has run by now."""
+        is_read = method in METHODS and METHODS[method].route is Route.READ
+        return _DENIED if is_read and self._replica.revocations.cover(identity, names) else reply
 
     def _submit(
         self, identity: Identity, method: int, request: bytes, context: RpcContext
@@ -124,7 +137,7 @@ class Unary:
         self._wake()
         return caller
 
-    async def _forward(self, identity: Identity, method: Method, request: bytes) -> bytes:
+    async def _forward(self, principal: Principal, method: Method, request: bytes) -> bytes:
         async with self._forwarding[method in (WATCH, AWAIT_TURN, TAKE_TURN)]:
             channel = self._links.channel(self._replica.leader)
             if channel is None:
@@ -135,7 +148,11 @@ class Unary:
                 ForwardedReply.FromString,
             )
             call = Forwarded(
-                identity=identity.uri, caller=identity.to_wire(), method=method, request=request
+                identity=principal.identity.uri,
+                caller=principal.identity.to_wire(),
+                names=principal.names,
+                method=method,
+                request=request,
             )
             # Gathered, because a link that closes cancels its calls, and we must still answer.
             (answer,) = await asyncio.gather(

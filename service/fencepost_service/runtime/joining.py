@@ -13,6 +13,7 @@ from fencepost_proto.admin_pb2 import Member
 from fencepost_proto.peer_pb2 import JoinReply, JoinRequest
 from fencepost_service.config import VoterConfig
 from fencepost_service.core.empty import EmptyVoter
+from fencepost_service.core.revocations import Revocations
 from fencepost_service.core.settings import Settings
 from fencepost_service.rpc.admission import Admission
 from fencepost_service.rpc.links import PATIENT_HELLO_TIMEOUT_S
@@ -39,7 +40,8 @@ class Joining:
         self._config, self._tls, self._folder = config, tls, folder
         self._voter = EmptyVoter(config.name, folder, settings, SystemRandom())
         self._metrics = Metrics(tls.cluster, config.name)
-        self._admission = Admission(tls, revoked=frozenset)
+        revocations = Revocations(settings.identities.revoked, lambda: settings.listed)
+        self._admission = Admission(tls, revocations)
         self._one_fetch_at_a_time = asyncio.Lock()
 
     async def run(self, stop: asyncio.Event) -> None:

@@ -73,7 +73,7 @@ def for_clients(
         async with admission.while_trusted(principal, context):
             request = await _read(context)
         # Not interrupted from here on, or a write could be refused and yet run.
-        return await unary.serve(principal.identity, method, request, context)
+        return await unary.serve(principal, method, request, context)
 
     async def serve_found(_admin: Identity, _first: Message, _context: RpcContext) -> FoundReply:
         return FoundReply(was_founded=True)
@@ -152,7 +152,7 @@ def for_empty_voter(
     }
     services |= _health_service(admission, Health())
     peer = dict.fromkeys(("Link", "Snapshot", "Forward"), _many_replies(refuse_peer))
-    admit = partial(tls.admit, roles={Role.VOTER})
+    admit = partial(tls.admit, roles={Role.VOTER}, revocations=admission.revocations)
     peer["Join"] = _one_reply(_for_voters(admit, join, JoinRequest))
     return _server(services, CLIENT_OPTIONS), _server({"fencepost.peer.Peer": peer}, PEER_OPTIONS)
 

@@ -36,7 +36,13 @@ class Reporter:
     async def serve(
         self, caller: Identity, _request: StatusRequest, _context: RpcContext
     ) -> VoterStatus:
-        return self.status(only_tenant=None if caller.role is Role.ADMIN else caller.tenant)
+        """It must answer without a quorum, when it cannot know whether the caller is revoked. So
+        it then speaks only of itself and the cluster, as its notices and its open pages do.
+        """
+        status = self.status(only_tenant=None if caller.role is Role.ADMIN else caller.tenant)
+        if not self._replica.is_current:
+            del status.quotas[:], status.tenant_quotas[:]
+        return status
 
     def status(self, only_tenant: str | None = None) -> VoterStatus:
         head, status = self._replica.head, self._replica.status()

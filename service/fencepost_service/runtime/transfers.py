@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,8 @@ from fencepost_storage.folder import Folder
 logger = logging.getLogger(__name__)
 
 KEPT_DIGESTS = 8
+ALONE_S = 3.0
+"""A voter that finds no leader in this time takes the quorum for lost."""
 _POLL_S = 0.05
 _MB = 1_000_000
 
@@ -150,8 +153,15 @@ class Transfers:
             self._readers -= 1
 
     async def _reach(self, position: Position) -> None:
-        while self._replica.saved_index < position.index:
+        """Also waits to learn who is revoked, unless there is no leader to learn that from."""
+        replica = self._replica
+        while replica.saved_index < position.index:
             await asyncio.sleep(_POLL_S)
+        led_at = time.monotonic()
+        while not replica.is_current and time.monotonic() < led_at + ALONE_S:
+            await asyncio.sleep(_POLL_S)
+            if replica.leader:
+                led_at = time.monotonic()
 
     async def _send(self, context: RpcContext, is_urgent: bool) -> None:
         making = snapshots.checked_image(self._folder, is_urgent=is_urgent)

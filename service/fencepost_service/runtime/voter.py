@@ -51,13 +51,14 @@ class Voter:
         self._last_sync_s = 0.0
         self._metrics = Metrics(tls.cluster, config.name)
         self._health = Health()
-        self._admission = Admission(tls, lambda: replica.head.revoked)
+        self._admission = Admission(tls, replica.revocations)
         self._full_history = FullHistoryLog()
         self._catch_up_log = CatchUpLog()
         self._links = Links(config, tls, replica, self._tasks, self._deliver)
         self._lanes = Lanes(tls, replica, self._metrics.calls, self._wake.set)
         self._transfers = Transfers(tls, folder, replica, self._links, self._stop_with)
         self._reporter = Reporter(tls, folder, replica, self._lanes, self._transfers)
+        replica.revocations.on_change = self._review_callers
 
     async def run(self, stop: asyncio.Event) -> NoReturn:
         """Raises Stopped, or whatever went wrong. Nothing is acknowledged after a failure."""
@@ -165,8 +166,7 @@ class Voter:
         while True:
             self._tls.reload()
             self._links.review()
-            self._lanes.review()
-            self._admission.review()
+            self._review_callers()
             self._reporter.sample()
             status, is_ready = self._reporter.status(), self._reporter.is_ready
             sample = Sample(
@@ -184,6 +184,10 @@ class Voter:
             if replica.has_replayed:
                 self._full_history.review(replica.head)
             await asyncio.sleep(REVIEW_S)
+
+    def _review_callers(self) -> None:
+        self._lanes.review()
+        self._admission.review()
 
     async def _take_census(self) -> None:
         while True:
