@@ -96,7 +96,8 @@ def _apply(keys: Keys, latest: int, operation: Operation[Action]) -> int | None:
     if action.call in READS:
         return latest if _read_fits(keys, action) else None
     for step in action.steps:
-        if rejection := _lease_rejection(keys, step) or _record_rejection(keys[step.key], step):
+        rejection = _lease_rejection(keys, step) or _record_rejection(keys[step.key], step, result)
+        if rejection:
             fits = result is rejection or action.call == "release" or not is_known
             return latest if fits else None
     if is_known and isinstance(result, type):
@@ -153,7 +154,7 @@ def _lease_rejection(keys: Keys, step: fp.Step) -> type[fp.Rejected] | None:
     return fp.LeaseHeld if keys[step.key].lease.owner else None
 
 
-def _record_rejection(key: Key, step: fp.Step) -> type[fp.Rejected] | None:
+def _record_rejection(key: Key, step: fp.Step, result: object) -> type[fp.Rejected] | None:
     record = key.record
     match step.mutation:
         case fp.Create() if record.generation:
@@ -161,7 +162,10 @@ def _record_rejection(key: Key, step: fp.Step) -> type[fp.Rejected] | None:
         case fp.Update(expected_generation=expected) | fp.Delete(expected):
             if not record.generation:
                 return fp.NoRecord
-            return None if expected == record.generation else fp.GenerationMismatch
+            is_later = record.revision > getattr(expected, "seen_revision", math.inf)
+            if record.revision == UNKNOWN and hasattr(expected, "seen_revision"):
+                is_later = result is fp.GenerationMismatch  # nothing else can tell
+            return fp.GenerationMismatch if is_later or expected != record.generation else None
         case fp.Put(if_revision=revision) | fp.Remove(revision):
             return None if revision in (None, record.revision) else fp.RevisionMismatch
     return None

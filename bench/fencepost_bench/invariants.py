@@ -41,6 +41,20 @@ class Wait(NamedTuple):
     fence: int
 
 
+class Takeover(NamedTuple):
+    """A rival was granted a key whose lease it had released or transferred."""
+
+    fence: int
+    """Of the lease that the rival ended."""
+    was_lost: bool
+    """Whether that lease's keeper had set `lost` by then."""
+
+
+def check_keepers_hear_first(takeovers: Sequence[Takeover]) -> None:
+    for each in takeovers:
+        expect(each.was_lost, f"a keeper sets `lost` before another has its key, unlike in {each}")
+
+
 def check_one_guard(calls: Calls, log: Sequence[Seen]) -> None:
     """A key is granted only when free, and a guard never works again once another has."""
     held: set[str] = set()

@@ -299,6 +299,7 @@ def _faults(counts: Counts) -> Iterator[Figure]:
         ("children and ephemeral records read", "dependents_read"),
         ("views of a mirror checked", "mirror_views"),
         ("waits for a lock checked", "lock_waits"),
+        ("takeovers of a kept lease checked", "takeovers"),
         ("waits for a slot checked", "slot_waits"),
         ("writes that a quota refused", "quota_refusals"),
     ):

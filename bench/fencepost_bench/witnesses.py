@@ -16,6 +16,7 @@ from fencepost_bench.invariants import Calls, Seen, Span, View, Wait
 from fencepost_bench.native import RustClient
 from fencepost_bench.recording import PREFIXES
 from fencepost_bench.report import Counts
+from fencepost_bench.rivals import Rivals
 from fencepost_bench.watch_invariants import Start
 
 SLOTS, SHORT_MIRROR_S = 2, 1.0
@@ -268,6 +269,7 @@ class Witnesses:
         logs: list[EventLog],
         watches: Watches,
         client: fp.Client,
+        rival: fp.Client,
         limited: fp.Client,
         random: Random,
     ) -> None:
@@ -276,6 +278,7 @@ class Witnesses:
         self._mirrors = [Mirrors(client, prefix) for prefix in PREFIXES]
         self._short_mirrors = Mirrors(limited, "", SHORT_MIRROR_S)
         self._lock, self._semaphore = Waiters(client, 1), Waiters(client, SLOTS)
+        self._rivals = Rivals(client, rival, random, _OUTAGE)
         self._tenant = LimitedTenant(limited, random)
 
     @classmethod
@@ -298,13 +301,15 @@ class Witnesses:
                 fp.connect(cluster.client_file, lanes=1),
             )
         ]
-        return cls(logs, Watches(logs[0], (first, second), single_lane), client, limited, random)
+        watches = Watches(logs[0], (first, second), single_lane)
+        return cls(logs, watches, client, first, limited, random)
 
     @asynccontextmanager
     async def following(self) -> AsyncIterator[None]:
         work = [each.follow() for each in (self._log, self._limited_log, self.watches)]
         work += [each.follow() for each in (*self._mirrors, self._short_mirrors)]
         work += [self._lock.follow(), self._semaphore.follow(), self._tenant.follow()]
+        work.append(self._rivals.follow())
         tasks = [asyncio.create_task(each) for each in work]
         try:
             yield
@@ -333,5 +338,6 @@ class Witnesses:
             "mirror_views": views + self._short_mirrors.check(self._limited_log),
             "lock_waits": self._lock.check(excused),
             "slot_waits": self._semaphore.check(excused),
+            "takeovers": self._rivals.check(),
             "quota_refusals": self._tenant.check(self._limited_log),
         }

@@ -16,6 +16,7 @@ COMMANDS = {
     "status:app": ("status", "capabilities", "verify"),
     "sessions:app": ("put", "get", "delete", "list", "watch", "lease", "leases"),
     "lock:app": ("lock",),
+    "breaking:app": ("break",),
     "backups:app": ("backup",),
     "restore:app": ("restore",),
     "history:app": ("history",),

@@ -1,6 +1,7 @@
 """Making a cluster: its files, and its first state."""
 
 import asyncio
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -9,11 +10,11 @@ import typer
 import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
-from fencepost.founding import RESTORE_GRACE_S
-from fencepost.status import Voter, cluster_status
+from fencepost.status import ClusterStatus, Voter, cluster_status
 from fencepost_cli import diagnosis
 from fencepost_cli.certificates import LIFE_S, ValidFor, life_of
 from fencepost_cli.members import Dir
+from fencepost_cli.restore import Gone, Grace
 from fencepost_cli.terminal import ClusterDir, ConfigFile, asynchronous, duration, say
 from fencepost_service.config import HistorySettings
 from fencepost_service.core.founding import check_size
@@ -119,18 +120,16 @@ async def found(
     backup: Annotated[
         Path | None, typer.Option("--from", help="Start from this backup, not from nothing.")
     ] = None,
-    grace: Annotated[
-        float | None,
-        duration("No lease is granted for this long.  [default: 60s with --from, else 0]"),
-    ] = None,
+    grace: Grace = None,
+    gone: Gone = None,
     folder: Dir = None,
     timeout: Annotated[float, duration("How long to wait for every voter to answer.")] = 30,
 ) -> None:
     """Found a cluster on voters that share a file, once all of them answer and are empty."""
-    if grace is None:
-        grace = RESTORE_GRACE_S if backup else 0
     revoked = ClusterFolder(folder or config.parent).revocations()
-    is_new = await admin.found(config, backup, grace=grace, revoked=revoked, timeout=timeout)
+    is_new = await admin.found(
+        config, backup, grace=grace, revoked=revoked, gone=gone or (), timeout=timeout
+    )
     if not is_new and backup:
         raise fp.InvalidRequest(
             "the cluster is founded already, and this run restored nothing; to replace its state,"
@@ -141,20 +140,22 @@ async def found(
         for problem in diagnosis.problems(await cluster_status(Config(config))):
             say(problem)
         return
-    say(f"Founded a cluster of {await _all_have_joined(Config(config))}.")
+    joined = await _all_have_joined(Config(config))
+    say(f"Founded a cluster of {len(joined.voters)}.")
     if backup:
         say(f"It is as of {backup}: later records, facts, obligations and V1 receipts are lost.")
         say(f"So are later revocations, unless they are in {REVOCATIONS} beside the admin's file.")
-        say(f"Every lease has ended, and none is granted for {grace:g} s.")
+        left_s = math.ceil(joined.newest.grace_left_ms / 1000) if joined.newest else 0
+        say(f"Every lease has ended, and none is granted for {left_s:,} s.")
 
 
-async def _all_have_joined(config: Config) -> int:
+async def _all_have_joined(config: Config) -> ClusterStatus:
     deadline = asyncio.get_running_loop().time() + JOINING_S
     while True:
-        voters = (await cluster_status(config)).voters
-        waiting = [voter for voter in voters if not _has_joined(voter)]
+        found = await cluster_status(config)
+        waiting = [voter for voter in found.voters if not _has_joined(voter)]
         if not waiting:
-            return len(voters)
+            return found
         if asyncio.get_running_loop().time() > deadline:
             raise fp.Unavailable(
                 f"the cluster is founded, but {waiting[0].name} has not joined; see `status`"

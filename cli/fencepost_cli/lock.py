@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -64,12 +65,15 @@ async def lock(
 
 async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
     """Returns only when nothing that it started runs."""
+    held.linger()
     caught = _catch_signals()  # first, or one could end us before the key is released
     inherited = descendants.of(os.getpid())  # from a shell that replaced itself with us
     descendants.adopt_orphans()  # in case the supervisor is killed
     child = await _start_supervisor(command, held.guard)
     ended = asyncio.create_task(child.wait())
-    while not ended.done() and held.lost.time_left() > notice_s:
+    promised_until = time.monotonic()
+    while not ended.done() and (time_left := held.lost.time_left()) > notice_s:
+        promised_until = time.monotonic() + time_left  # which a break does not take back
         while caught:
             _forward(child.pid, caught.pop(0))
         await asyncio.wait([ended], timeout=notice_s / 10)
@@ -79,7 +83,7 @@ async def _run(command: list[str], held: fp.Held, notice_s: float) -> int:
             descendants.send(descendants.of(child.pid), signal.SIGTERM)
         with suppress(OSError):  # a closed terminal or pipe must not save the command
             complain("the lease is being lost, so the command is being ended")
-        await asyncio.wait([ended], timeout=min(held.lost.time_left(), notice_s))
+        await asyncio.wait([ended], timeout=min(promised_until - time.monotonic(), notice_s))
     if not ended.done() or ended.result() < 0:
         await asyncio.to_thread(descendants.kill_ours, inherited)
     returncode = await ended

@@ -21,12 +21,22 @@ from fencepost_service.provision.cluster_folder import REVOCATIONS, ClusterFolde
 
 app = typer.Typer()
 
+Grace = Annotated[
+    float | None,
+    duration("No lease is granted for this long.  [default: the backup's longest, or 60s]"),
+]
+Gone = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A voter of the backup that will never run again."),
+]
+
 
 @app.command()
 def restore(
     file: Path,
     folder: ClusterDir,
-    grace: Annotated[float, duration("No lease is granted for this long: your longest TTL.")] = 60,
+    grace: Grace = None,
+    gone: Gone = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first on a terminal.")] = False,
 ) -> None:
     """Replace the data of all DIR's voters, which must be stopped, with a backup."""
@@ -35,12 +45,13 @@ def restore(
         _ask_first(file, cluster)
     with progress_bar() as bar:
         task = bar.add_task("Restoring", total=1 + len(cluster.voters()))
-        head = restoring.restore(file, cluster, min(grace, 1e9), partial(bar.advance, task))
+        head = restoring.restore(file, cluster, grace, gone or (), partial(bar.advance, task))
     say(f"Restored {len(cluster.voters())} voters from {file}.")
     say(f"Any data that was here is now in {restoring.SET_ASIDE}*; delete it once you are sure.")
     say("Warning: records, facts, obligations and V1 receipts from after the backup are lost.")
     say(f"So are later revocations, unless {folder / REVOCATIONS} or a replaced folder has them.")
-    say(f"Every lease has ended, and none is granted for {grace:g} s once the voters run.")
+    grace_s = (head.grace_until_us - head.now_us) / 1e6
+    say(f"Every lease has ended, and none is granted for {grace_s:,g} s once the voters run.")
     say(f"Every V2 epoch is retired. Fences go on from {head.revision}, taken from this clock.")
 
 

@@ -6,6 +6,7 @@ import asyncio
 import builtins
 import inspect
 import os
+import string
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -52,9 +53,11 @@ from fencepost.steps import (
     Step,
     Update,
     guard_to_wire,
+    with_plain_generation,
 )
 from fencepost.watch import Watch
 from fencepost_model.errors import FencepostError, InvalidRequest, Unavailable
+from fencepost_model.formats import SEEN_REVISION_FORMAT
 from fencepost_model.limits import SLOTS
 from fencepost_proto import facts_pb2, history_pb2, sessions_pb2, transitions_pb2
 from fencepost_proto import lanes_pb2 as methods
@@ -169,6 +172,9 @@ class Client:
         if version not in (1, 2):
             raise InvalidRequest("the version is 1 or 2")
         transition = request.encode(steps)
+        if version == 1 or self._dispatcher.pool.format < SEEN_REVISION_FORMAT:
+            steps = tuple(map(with_plain_generation, steps))
+            transition = request.encode(steps)
         if keyring := self._keyring:
             tenant = self._dispatcher.pool.identity.tenant
             steps = tuple(seal_step(keyring, tenant, step) for step in steps)
@@ -381,6 +387,11 @@ class Client:
         """A semaphore: `hold` for one of the keys `prefix + "0"` to `prefix + str(slots - 1)`."""
         if not (type(slots) is int and 1 <= slots <= SLOTS):
             raise InvalidRequest(f"slots is a whole number from 1 to {SLOTS}")
+        if isinstance(prefix, str) and prefix.endswith(tuple(string.digits)):
+            raise InvalidRequest(
+                "a prefix of slots does not end in a digit, or two semaphores could share a key"
+                " (`a1` and slot 10 with `a11` and slot 0); end it with `/`"
+            )
         win = partial(self._acquirer.win, prefix, slots, Acquire(owner, ttl), wait, publish)
         return self._holding(win, ttl)
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack
 from typing import BinaryIO
@@ -13,9 +14,9 @@ from fencepost.arguments import Duration, build, path_of, seconds
 from fencepost.config import Config
 from fencepost.status import channel_to, cluster_status
 from fencepost_model.errors import InvalidRequest, Unavailable
+from fencepost_model.limits import LEAST_GRACE_S
 from fencepost_proto.admin_pb2 import FoundReply, FoundRequest
 
-RESTORE_GRACE_S = 60.0
 CHUNK_BYTES = 512 * 1024
 _RETRY_S = 0.3
 
@@ -26,21 +27,25 @@ async def found(
     *,
     grace: Duration | None = None,
     revoked: Iterable[str] = (),
+    gone: Iterable[str] = (),
     timeout: Duration = 30,
 ) -> bool:
     """Found a cluster, new or from a backup, once all its voters answer and are empty.
 
     False if it was founded already; then nothing has changed. No lease is granted during `grace`,
-    which is 60 s with a backup and otherwise none. `revoked` adds to the backup's revoked names.
+    which with a backup is by default its longest lease, and at least 60 s. `revoked` adds to the
+    backup's revoked names. `gone` names the backup's voters that cannot be asked, and will never
+    run again.
     """
     settings, deadline = Config(config), clock.now() + seconds(timeout, "timeout")
-    if grace is None:
-        grace = 0 if backup is None else RESTORE_GRACE_S
+    usual_grace_s = 0 if backup is None else LEAST_GRACE_S
     request = build(
         FoundRequest,
         from_backup=backup is not None,
-        grace_ms=round(seconds(grace, "grace") * 1000),
+        grace_ms=round(seconds(usual_grace_s if grace is None else grace, "grace") * 1000),
+        grace_covers_leases=grace is None,
         revoked=list(revoked),
+        gone=list(gone),
     )
     with ExitStack() as stack:
         file = None
@@ -61,6 +66,7 @@ async def _attempt(config: Config, request: FoundRequest, backup: BinaryIO | Non
     first = max(voters, key=lambda voter: (bool(voter.status), voter.is_empty))
     if not (first.status or first.is_empty):
         raise Unavailable(f"no voter answers: {first.problem}")
+    request.cluster = config.cluster or ""
     reply = await _ask(config, first.name, first.address, request, backup)
     if reply.HasField("founder"):
         name = reply.founder.name
@@ -75,6 +81,7 @@ async def _ask(
     config: Config, name: str, address: str, request: FoundRequest, backup: BinaryIO | None
 ) -> FoundReply:
     async def messages() -> AsyncIterator[FoundRequest]:
+        request.clock_us = time.time_ns() // 1000
         yield request
         sent = 0
         while backup and (data := os.pread(backup.fileno(), CHUNK_BYTES, sent)):

@@ -15,7 +15,7 @@ class Lost:
 
     def __init__(self, until: float) -> None:
         self._until = until
-        self._is_set = False
+        self._is_set = self._lingers = False
         self._waiters: asyncio.Event | None = None
         self._fork_generation = forks.generation
 
@@ -56,3 +56,10 @@ class Held:
 
     guard: Guard
     lost: Lost
+
+    def linger(self) -> None:
+        """If the lease is broken, free its key on leaving the block, not as soon as `lost` is set.
+
+        That gives work the rest of the time that was last promised in which to stop.
+        """
+        self.lost._lingers = True

@@ -15,6 +15,7 @@ from fencepost.steps import (
     AcquireUnder,
     Create,
     Delete,
+    Generation,
     Guard,
     LeaseAction,
     Mutation,
@@ -26,6 +27,7 @@ from fencepost.steps import (
     Step,
     Transfer,
     Update,
+    generation_seen_at,
     guard_from_wire,
     guard_to_wire,
 )
@@ -69,7 +71,9 @@ class Request(_HasWire):
         if not isinstance(data, bytes | bytearray | memoryview):
             raise wrong_type()
         message = validation.parse(pb.Request, bytes(data))
-        steps = tuple(map(_step_from_wire, validation.check_request(message).steps))
+        if message.keeper or message.keeps:  # it would speak for a client that is not this one
+            raise InvalidRequest("a saved request has only an ID and a body, and no keeper")
+        steps = tuple(map(_step_from_wire, validation.check_request(message).transition.steps))
         return _with_wire(cls(message.id, steps), Wire(bytes(data), doubts=1))
 
     def __eq__(self, other: object) -> bool:
@@ -223,6 +227,8 @@ def _encode_mutation(mutation: Mutation, wire: Any) -> None:
         wire.payload = mutation.payload
         if mutation.ttl is not None:
             wire.record_ttl_ms = ttl_ms(mutation.ttl)
+    if isinstance(generation := getattr(mutation, "expected_generation", None), Generation):
+        wire.seen_revision = generation.seen_revision
     if isinstance(mutation, (Put, Remove)) and mutation.if_revision is not None:
         wire.if_revision = mutation.if_revision
 
@@ -238,6 +244,8 @@ def _step_from_wire(wire: pb.Step) -> Step:
         pb.GUARD: guard,
     }
     generation, ttl = wire.expected_generation, wire.record_ttl_ms / 1000
+    if wire.seen_revision:
+        generation = generation_seen_at(generation, wire.seen_revision)
     if_revision = wire.if_revision if wire.HasField("if_revision") else None
     payload = Sealed(wire.payload) if wire.payload.startswith(SEAL_MARK) else wire.payload
     mutations: dict[int, Mutation] = {

@@ -5,7 +5,7 @@ from enum import Enum
 
 from fencepost import errors
 from fencepost.request import Request
-from fencepost.steps import Acquire, AcquireUnder, Guard, Renew, Step, Transfer
+from fencepost.steps import Acquire, AcquireUnder, Guard, Renew, Step, Transfer, generation_seen_at
 from fencepost_model import lifecycle
 from fencepost_model.errors import FencepostError
 from fencepost_proto import history_pb2, sessions_pb2, transitions_pb2
@@ -84,6 +84,7 @@ class Lease:
     """A key's live lease. `time_left` is in seconds."""
 
     owner: str
+    """Empty if the lease is broken, and waits for its keeper to hear of that."""
     fence: int
     time_left: float
     key: str = ""
@@ -191,7 +192,7 @@ def outcome_from_wire(request: Request, wire: transitions_pb2.Outcome) -> Outcom
     ):
         lease = step.lease
         guard = lease if isinstance(lease, Guard) else _guard_after(step, fence)
-        steps.append(StepOutcome(guard, generation))
+        steps.append(StepOutcome(guard, generation_seen_at(generation, wire.revision)))
     return Outcome(wire.revision, tuple(steps))
 
 

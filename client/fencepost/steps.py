@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from fencepost.arguments import Duration, build
@@ -19,6 +19,18 @@ class Sealed(bytes):
     """A payload in a request's steps that is sealed already, and must not be sealed again."""
 
     __slots__ = ()
+
+
+class Generation(int):
+    """A record's generation that knows when it was seen, and so never matches a later record."""
+
+    seen_revision: int
+
+
+def generation_seen_at(number: int, revision: int) -> Generation:
+    generation = Generation(number)
+    generation.seen_revision = revision
+    return generation
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +140,15 @@ class Step:
     mutation: Mutation | None = None
     release: bool = False
     oblige: Obligation | None = None
+
+
+def with_plain_generation(step: Step) -> Step:
+    """For V1, which is frozen, and for a cluster whose format has no seen revisions."""
+    mutation = step.mutation
+    if isinstance(mutation, Update | Delete | RefreshTtl):
+        plain = replace(mutation, expected_generation=int(mutation.expected_generation))
+        return replace(step, mutation=plain)
+    return step
 
 
 def guard_to_wire(guard: Guard) -> pb.Guard:

@@ -41,12 +41,14 @@ def checkpoint(context: Context, _request: CheckpointRequest) -> Position:
 
 def restart_after_restore(head: Head, restored: Head, grace_us: int) -> None:
     """Take the cluster's name, members and revocations from `restored`, and jump every counter to
-    its lineage, which must lie above all that were ever issued.
+    its lineage, which must lie above all that were ever issued. Switch on its format and features.
 
     The caller ends every lease, and deletes the V2 receipts and the events.
     """
     head.cluster, head.revoked[:], lineage = restored.cluster, restored.revoked, restored.lineage
     head.membership.CopyFrom(restored.membership)
+    head.format = max(head.format, restored.format)
+    head.features[:] = sorted({*head.features, *restored.features})
     head.lineage = head.revision = head.event_revision = lineage
     head.index += 1  # so that no voter can replay its way here from the founding state
     head.ended_parents = 0

@@ -4,6 +4,7 @@ from hashlib import sha256
 
 from fencepost_model import leases
 from fencepost_model.errors import fail
+from fencepost_model.formats import WHOLE_FACT_QUOTA_FORMAT
 from fencepost_model.limits import FACT_QUOTA_BYTES
 from fencepost_model.paging import page
 from fencepost_model.rejections import Rejection
@@ -22,6 +23,9 @@ from fencepost_proto.facts_pb2 import (
 from fencepost_proto.sessions_pb2 import ListRequest
 from fencepost_proto.state_pb2 import Head, Reason, StoredFact
 from fencepost_proto.transitions_pb2 import Outcome, SetProgress
+
+FACT_WORK = 8
+"""Reading a fact hashes up to 64 KiB, which takes as long as reading and writing this many rows."""
 
 
 def bind(context: Context, request: BindRequest) -> Binding:
@@ -77,12 +81,30 @@ def get_progress(context: Context, request: Name) -> Progress:
 
 
 def set_progress(context: Context, request: SetProgress) -> Outcome:
-    version = get_progress(context, Name(name=request.operation)).version
+    before = get_progress(context, Name(name=request.operation))
+    version, added_bytes = before.version, len(request.value) - len(before.value)
     if version != request.expected_version:
         raise Rejection(Reason.PROGRESS_HAS_CHANGED, number=version)
+    check_quota(context, added_bytes)
+    add_to_use(context, added_bytes)
     progress = Progress(value=request.value, version=version + 1)
     context.store.progress.put(context.path(request.operation), progress)
     return Outcome(version=progress.version)
+
+
+def check_quota(context: Context, added_bytes: int) -> None:
+    """For progress and obligations, which share the quota of facts."""
+    quota = quota_of(context.store.head, context.tenant)
+    is_over = added_bytes > 0 and quota.used_bytes + added_bytes > quota.limit_bytes
+    if is_over and context.store.head.format >= WHOLE_FACT_QUOTA_FORMAT:
+        raise Rejection(Reason.TOO_MANY_FACT_BYTES, number=quota.limit_bytes)
+
+
+def add_to_use(context: Context, added_bytes: int) -> None:
+    """Progress that shrinks may have been written under an earlier format, and never counted."""
+    head = context.store.head
+    if head.format >= WHOLE_FACT_QUOTA_FORMAT:
+        head.fact_bytes[context.tenant] = max(0, head.fact_bytes[context.tenant] + added_bytes)
 
 
 def set_quota(context: Context, request: Quota) -> errors.Done:

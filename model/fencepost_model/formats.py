@@ -1,12 +1,22 @@
 """What this release can read and do. A cluster switches on only what every voter advertises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-FORMAT = 2
+from fencepost_proto.admin_pb2 import Capabilities
+
+FORMAT = 3
 """The newest form of the log, the state and snapshots.
 
-In 2, receipts hold no English, and there are child leases, transfers and tenants' quotas.
+`kinds.py` and `methods.py` say which steps and calls came with each.
 """
+GRANTS_FORMAT = 2
+"""The first with an event for each grant of a lease."""
+KEEPERS_FORMAT = 3
+"""The first in which a lease's row has its keepers and its longest TTL."""
+WHOLE_FACT_QUOTA_FORMAT = 3
+"""The first in which progress and obligations count towards the quota of facts."""
+SEEN_REVISION_FORMAT = 3
+"""The first in which a step may say when its generation was seen."""
 FOUNDING_FORMAT = 1
 """Every new folder starts here, so that a voter that joins can replay the log from its start."""
 
@@ -28,7 +38,13 @@ def with_formats(features: Iterable[str], format_: int) -> frozenset[str]:
     return frozenset([*features, *map(feature_for, range(FOUNDING_FORMAT + 1, format_ + 1))])
 
 
-FORMAT_2 = feature_for(2)
+def in_common(supported: Sequence[Capabilities]) -> tuple[int, list[str]]:
+    """The newest format and all the features that each of these voters supports."""
+    shared = set.intersection(*(set(each.formats) for each in supported))
+    features = set.intersection(*(set(each.features) for each in supported))
+    return max(shared, default=FOUNDING_FORMAT), sorted(features)
+
+
 ALL_FEATURES = with_formats(FEATURES, FORMAT)
 
 

@@ -6,8 +6,10 @@ STEPS = 32
 PAYLOAD_BYTES = 1_048_576  # over all steps of one request
 REQUEST_BYTES = PAYLOAD_BYTES + 98_304  # the payload, and 32 of the largest steps around it
 TTL_MS = 365 * 24 * 3600 * 1000
+LEAST_GRACE_S = 60  # after a restore, unless the operator gives another
 V1_CAPACITY = 4096
 SLOTS = 1024
+KEEPERS = 256  # clients that keep one lease, and as many again that keep its children
 
 NAME_BYTES = 256
 DIGEST_BYTES = 32

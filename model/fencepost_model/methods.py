@@ -56,38 +56,36 @@ class Method:
     route: Route
     roles: frozenset[Role]
     request: type[Message]
-    check: Callable[[Any], Transition | None] | None = None
+    check: Callable[[Any], v.Checked | None] | None = None
     rule: Callable[[Context, Any], Message | bytes] | None = None
     feature: str = ""
-    """What must be active: a feature, or a format such as `formats.FORMAT_2`."""
+    """What must be active."""
+    since_format: int = 1
 
-
-FACT_WORK = 8
-"""Reading a fact hashes up to 64 KiB."""
 
 _WRITERS = frozenset({Role.CLIENT, Role.RECONCILER})
 _READERS = TENANT_ROLES
 _ADMIN = frozenset({Role.ADMIN})
 _NOBODY = frozenset[Role]()
 _LOG, _READ, _LEADER, _VOTER = Route
-_FACTS, _FORMAT_2 = formats.FACTS, formats.FORMAT_2
+_FACTS = formats.FACTS
 
 METHODS: dict[int, Method] = {
     m.EXECUTE: Method(_LOG, _WRITERS, Request, v.check_request, requests.execute),
     m.GET_RECEIPT: Method(_READ, _READERS, Request, v.check_request, requests.get_receipt),
     m.VOID: Method(_LOG, _WRITERS, Request, v.check_request, requests.void),
     m.KEEP_ALIVE: Method(_LOG, _WRITERS, KeepAliveRequest, v.check_keep_alive, sessions.keep_alive),
-    m.RELEASE: Method(_LOG, _WRITERS, Guard, v.check_guard, sessions.release),
+    m.RELEASE: Method(_LOG, _WRITERS, Guard, v.check_release, sessions.release),
     m.GET_RECORD: Method(_READ, _READERS, Key, v.check_key, reads.get_record),
     m.GET_LEASE: Method(_READ, _READERS, Key, v.check_key, reads.get_lease),
     m.AWAIT_TURN: Method(_READ, _WRITERS, Key, v.check_key, reads.try_turn),
     m.LIST_RECORDS: Method(_READ, _READERS, ListRequest, v.check_list, reads.list_records),
-    m.TAKE_TURN: Method(_READ, _WRITERS, TurnRequest, v.check_turn, None, _FORMAT_2),
+    m.TAKE_TURN: Method(_READ, _WRITERS, TurnRequest, v.check_turn, since_format=2),
     m.COUNT_RECORDS: Method(
-        _READ, _READERS, ListRequest, v.check_list, reads.count_records, _FORMAT_2
+        _READ, _READERS, ListRequest, v.check_list, reads.count_records, since_format=2
     ),
     m.LIST_LEASES: Method(
-        _READ, _READERS, LeaseQuery, v.check_lease_query, reads.list_leases, _FORMAT_2
+        _READ, _READERS, LeaseQuery, v.check_lease_query, reads.list_leases, since_format=2
     ),
     m.WATCH: Method(_READ, _READERS, WatchRequest, v.check_prefix, events.start),
     m.SUBSCRIBE: Method(_VOTER, _READERS, WatchRequest, v.check_subscription),
@@ -112,7 +110,7 @@ METHODS: dict[int, Method] = {
     ),
     m.SET_QUOTA: Method(_LOG, _ADMIN, admin.Quota, v.check_quota, facts.set_quota, _FACTS),
     m.LIMIT_TENANT: Method(
-        _LOG, _ADMIN, admin.TenantLimits, v.check_limits, quotas.limit_tenant, _FORMAT_2
+        _LOG, _ADMIN, admin.TenantLimits, v.check_limits, quotas.limit_tenant, since_format=2
     ),
     m.REVOKE: Method(_LOG, _ADMIN, admin.Revocation, v.check_revocation, cluster.revoke),
     m.CHECKPOINT: Method(_LOG, _ADMIN, admin.CheckpointRequest, None, cluster.checkpoint),
@@ -133,29 +131,31 @@ def admit(
     if role not in method.roles:
         raise PermissionDenied(f"the {role} role may not call {m.Method.Name(number)}")
     request = v.parse(method.request, data)
-    transition = method.check(request) if method.check else None
+    checked = method.check(request) if method.check else None
     feature = method.feature
-    if transition is not None:
+    if checked:
+        transition = checked.transition
         if _FACTS not in features and _uses_facts(transition):
             feature = _FACTS
         if transition.HasField("settle") and number == m.EXECUTE and role is not Role.RECONCILER:
             _check_holder_settles(transition)
-    if _FORMAT_2 not in features and needs_format_2(number, request):
-        feature = _FORMAT_2
+    format_ = format_needed(number, request, checked)
+    if format_ > 1 and formats.feature_for(format_) not in features:
+        feature = formats.feature_for(format_)
     if feature and feature not in features:
         raise unsupported(feature)
-    return method.route, request, 1 if method.route is _READ else _work(request, transition)
+    return method.route, request, 1 if method.route is _READ else _work(request, checked)
 
 
-def needs_format_2(number: int, request: Message) -> bool:
-    """For a checked request."""
-    if isinstance(request, Request):
-        return any(map(v.is_beyond_format_1, Transition.FromString(request.body).steps))
+def format_needed(number: int, request: Message, checked: v.Checked | None) -> int:
+    """The highest format of anything in a call. `checked` is what the method's check gave."""
+    if checked:
+        return checked.since_format
     if isinstance(request, ListRequest) and request.HasField("owner"):
-        return True
-    if isinstance(request, WatchRequest):
-        return request.leases
-    return METHODS[number].feature == _FORMAT_2
+        return 2
+    if isinstance(request, WatchRequest) and request.leases:
+        return formats.GRANTS_FORMAT
+    return METHODS[number].since_format
 
 
 def unsupported(feature: str) -> Unsupported:
@@ -164,17 +164,12 @@ def unsupported(feature: str) -> Unsupported:
     )
 
 
-def _work(request: Message, transition: Transition | None) -> int:
+def _work(request: Message, checked: v.Checked | None) -> int:
     """The most that a call takes to apply, in units of one row read and written."""
-    if transition is not None:
-        steps = transition.steps[:]
-        work = 1 + len(steps) if steps else FACT_WORK
-        for step in steps:
-            if step.HasField("oblige"):
-                work += FACT_WORK
-        return work
+    if checked:
+        return checked.work
     if isinstance(request, BindRequest):
-        return FACT_WORK * (1 + len(request.requires))
+        return facts.FACT_WORK * (1 + len(request.requires))
     return quotas.COUNT_SLICE_ROWS if isinstance(request, admin.TenantLimits) else 1
 
 

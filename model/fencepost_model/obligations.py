@@ -5,7 +5,7 @@ from itertools import islice
 from fencepost_model import children, facts, leases
 from fencepost_model.paging import page
 from fencepost_model.rejections import Rejection
-from fencepost_model.store import Context
+from fencepost_model.store import Context, StepState
 from fencepost_proto.facts_pb2 import ObligationPage, ObligationQuery
 from fencepost_proto.obligations_pb2 import (
     APPLIED,
@@ -22,6 +22,7 @@ from fencepost_proto.transitions_pb2 import Observe, Outcome, Settle, Step
 BLOCKING = (OUTSTANDING, QUARANTINED)
 SEPARATOR = "\0"
 """Between the parts of an obligation's path. No name may hold it."""
+_STATE_BYTES = 64
 
 
 def check_unblocked(context: Context, step: Step, path: str) -> bool:
@@ -47,19 +48,23 @@ def check_transferable(context: Context, path: str, session: Session) -> None:
         raise Rejection(Reason.CHILD_IS_BLOCKED, obligation=_find(context, blocker_id))
 
 
-def check_new(context: Context, named: ObligationId, key: str) -> None:
-    facts.require_operation(context, named.operation)
-    if context.store.obligations.get(_path(context, _on_key(named, key))):
-        raise Rejection(Reason.OBLIGATION_EXISTS)
+def check_declarable(context: Context, state: StepState) -> None:
+    step = state.step
+    claims_successor = check_unblocked(context, step, state.path) and not step.fence
+    if not claims_successor:
+        id_ = _on_key(step.oblige, step.key)
+        _check_new(context, id_)
+        state.fact_bytes = _size_of(id_)
 
 
-def declare(context: Context, step: Step, fence: int) -> None:
-    id_ = _on_key(step.oblige, step.key)
+def declare(context: Context, state: StepState) -> None:
+    id_ = _on_key(state.step.oblige, state.step.key)
     obligation = context.store.obligations.get(_path(context, id_))  # a successor, being claimed
     if obligation is None:
         obligation = _block(context, id_)
-    obligation.fence = fence
+    obligation.fence = state.fence
     _change(context, obligation)
+    children.mark_blocked(context, state.path, state.session, True)
 
 
 def observe(context: Context, request: Observe) -> Outcome:
@@ -89,7 +94,8 @@ def settle(context: Context, request: Settle) -> Outcome:
     if request.state in (NOT_APPLIED, SUPERSEDED) and _holder_may_act(context, obligation):
         raise Rejection(Reason.DECLARER_MAY_ACT)
     if successor_id:
-        check_new(context, successor_id, key)
+        _check_new(context, successor_id)
+        facts.check_quota(context, _size_of(successor_id))
 
     obligation.state, obligation.evidence = request.state, request.evidence
     if request.state not in BLOCKING:
@@ -118,6 +124,17 @@ def list_obligations(context: Context, query: ObligationQuery) -> ObligationPage
     return ObligationPage(obligations=found, resume_after=resume, now_us=context.now_us)
 
 
+def _check_new(context: Context, id_: ObligationId) -> None:
+    facts.require_operation(context, id_.operation)
+    if context.store.obligations.get(_path(context, id_)):
+        raise Rejection(Reason.OBLIGATION_EXISTS)
+
+
+def _size_of(id_: ObligationId) -> int:
+    """What an obligation counts for in the quota of facts, from its declaration and for good."""
+    return id_.ByteSize() + _STATE_BYTES
+
+
 def _is_settled_as(obligation: Obligation, request: Settle, successor: ObligationId | None) -> bool:
     same = (obligation.state, obligation.evidence) == (request.state, request.evidence)
     return same and (successor is None or successor == obligation.successor)
@@ -134,6 +151,7 @@ def _holder_may_act(context: Context, obligation: Obligation) -> bool:
 def _block(context: Context, id_: ObligationId) -> Obligation:
     context.store.blocks.put(context.path(id_.key), id_)
     context.store.head.blocking_obligations += 1
+    facts.add_to_use(context, _size_of(id_))
     return Obligation(id=id_, state=OUTSTANDING, declared_us=context.now_us)
 
 

@@ -6,12 +6,12 @@ cluster without quotas pays nothing for them.
 
 from collections.abc import Iterable
 
-from fencepost_model import records
+from fencepost_model import keepers, records
 from fencepost_model.rejections import Rejection
-from fencepost_model.store import Context, tenant_of
+from fencepost_model.store import Context, StepState, tenant_of
 from fencepost_proto.admin_pb2 import TenantLimits, TenantQuota
 from fencepost_proto.state_pb2 import Reason, Session, Usage
-from fencepost_proto.transitions_pb2 import CREATE, DELETE, NO_LEASE, PUT, REMOVE, UPDATE, Step
+from fencepost_proto.transitions_pb2 import CREATE, DELETE, NO_LEASE, PUT, REMOVE, UPDATE
 
 NO_LIMIT = -1
 COUNT_SLICE_ROWS = 2048
@@ -34,12 +34,12 @@ def limit_tenant(context: Context, request: TenantLimits) -> TenantQuota:
     return usage.quota
 
 
-def check(context: Context, steps: Iterable[tuple[Step, Session]]) -> None:
+def check(context: Context, steps: Iterable[StepState]) -> None:
     """Rejects a transition that would add to a use and leave it past its limit."""
     quota, added_keys, added_bytes = context.usages[context.tenant].quota, 0, 0
-    for step, session in steps:
-        keys_before, bytes_before = _use(session)
-        keys_after, bytes_after = _use_after(context, step, session)
+    for state in steps:
+        keys_before, bytes_before = _use(state.session)
+        keys_after, bytes_after = _use_after(context, state)
         added_keys += keys_after - keys_before
         added_bytes += bytes_after - bytes_before
     if added_keys > 0 and quota.HasField("most_keys") and quota.keys + added_keys > quota.most_keys:
@@ -84,8 +84,10 @@ def _use(session: Session) -> tuple[int, int]:
     return is_stored, session.apart_bytes + len(session.record.payload)
 
 
-def _use_after(context: Context, step: Step, session: Session) -> tuple[int, int]:
-    has_lease = step.lease != NO_LEASE and not step.release
+def _use_after(context: Context, state: StepState) -> tuple[int, int]:
+    step, session = state.step, state.session
+    is_kept = step.release and step.fence and keepers.has_others(context, session, state.keeper)
+    has_lease = step.lease != NO_LEASE and (not step.release or bool(is_kept))
     has_record, size = records.generation_of(context, session) > 0, _use(session)[1]
     if step.mutation in (CREATE, UPDATE, PUT):
         has_record, size = True, len(step.payload)

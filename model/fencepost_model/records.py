@@ -2,16 +2,14 @@
 
 from fencepost_model import leases
 from fencepost_model.rejections import Rejection
-from fencepost_model.store import Context, key_of
+from fencepost_model.store import Context, StepState, key_of
 from fencepost_proto.sessions_pb2 import Event, Record
 from fencepost_proto.state_pb2 import Payload, Reason, Session
-from fencepost_proto.transitions_pb2 import CREATE, DELETE, PUT, REFRESH_TTL, REMOVE, UPDATE, Step
 
 INLINE_PAYLOAD_BYTES = 2048
 """A larger payload has a row of its own, so that renewing its lease does not rewrite it."""
 
 _PUT_EVENT = Event.PUT
-_BY_GENERATION = frozenset({UPDATE, DELETE, REFRESH_TTL})
 
 
 def generation_of(context: Context, session: Session) -> int:
@@ -43,43 +41,48 @@ def payload_apart(context: Context, path: str) -> bytes:
     return payload.data
 
 
-def check(step: Step, session: Session, generation: int) -> None:
-    mutation = step.mutation
-    if mutation in _BY_GENERATION:
-        if not generation:
-            raise Rejection(Reason.RECORD_IS_ABSENT)
-        if generation != step.expected_generation:
-            raise Rejection(Reason.GENERATION_DIFFERS, number=generation)
-    elif mutation == CREATE and generation:
+def check_absent(context: Context, state: StepState) -> None:
+    if generation_of(context, state.session):
         raise Rejection(Reason.RECORD_EXISTS)
-    elif step.HasField("if_revision"):
-        revision = session.record.revision if generation else 0
+
+
+def check_generation(context: Context, state: StepState) -> None:
+    generation = generation_of(context, state.session)
+    if not generation:
+        raise Rejection(Reason.RECORD_IS_ABSENT)
+    if generation != state.step.expected_generation:
+        raise Rejection(Reason.GENERATION_DIFFERS, number=generation)
+
+
+def check_unwritten(_context: Context, state: StepState) -> None:
+    """Generations start again after a delete, so a later record may have the one that was seen."""
+    if state.session.record.revision > state.step.seen_revision:
+        raise Rejection(Reason.RECORD_IS_NEWER)
+
+
+def check_revision(context: Context, state: StepState) -> None:
+    step, session = state.step, state.session
+    if step.HasField("if_revision"):
+        revision = session.record.revision if generation_of(context, session) else 0
         if revision != step.if_revision:
             raise Rejection(Reason.REVISION_DIFFERS, number=revision)
 
 
-def mutate(
-    context: Context, step: Step, path: str, session: Session, owner: str, fence: int
-) -> None:
-    """The step is checked, and what had expired is dropped."""
-    mutation = step.mutation
-    if mutation in (DELETE, REMOVE):
-        if session.HasField("record"):
-            drop(context, path, session, Event.DELETE)
-        return
-    if ttl_ms := step.record_ttl_ms:
-        session.record_expires_us = context.now_us + ttl_ms * 1000
-    elif mutation == PUT:
-        session.record_expires_us = 0
-    if mutation == REFRESH_TTL:
-        return
+def put(context: Context, state: StepState) -> None:
+    """Nothing but its generation is left of a record that it replaces."""
+    state.session.record_expires_us = 0
+    state.session.record.ephemeral = state.step.ephemeral
+    update(context, state)
 
+
+def update(context: Context, state: StepState) -> None:
+    step, path, session = state.step, state.path, state.session
+    if step.record_ttl_ms:
+        refresh_ttl(context, state)
     record, payload, revision = session.record, step.payload, context.store.head.revision
     record.payload = payload
     record.generation += 1
-    record.fence, record.owner, record.revision = fence, owner, revision
-    if mutation != UPDATE:
-        record.ephemeral = step.ephemeral
+    record.fence, record.owner, record.revision = state.fence, state.owner, revision
     context.changes.append((_PUT_EVENT, path, revision, record.SerializeToString()))
     if len(payload) > INLINE_PAYLOAD_BYTES:
         context.store.payloads.put(path, Payload(data=payload))
@@ -88,6 +91,15 @@ def mutate(
             session.apart_bytes = len(payload)
     elif session.payload_apart:
         _delete_payload(context, path, session)
+
+
+def refresh_ttl(context: Context, state: StepState) -> None:
+    state.session.record_expires_us = context.now_us + state.step.record_ttl_ms * 1000
+
+
+def remove(context: Context, state: StepState) -> None:
+    if state.session.HasField("record"):
+        drop(context, state.path, state.session, Event.DELETE)
 
 
 def drop(context: Context, path: str, session: Session, why: Event.Kind) -> None:

@@ -58,6 +58,27 @@ MEANINGS: dict[Reason, tuple[errors.Code, str]] = {
         errors.QUOTA_EXCEEDED,
         "the tenant's records would pass their quota of {number} bytes; see `fencepost quota`",
     ),
+    Reason.LEASE_IS_BROKEN: (
+        errors.LEASE_HELD,
+        "the key's lease is broken, but its keeper may count on it for {seconds:.1f} s more",
+    ),
+    Reason.LEASE_IS_KEPT: (
+        errors.LEASE_HELD,
+        "another client keeps the lease or one of its children, so it cannot be transferred",
+    ),
+    Reason.TOO_MANY_KEEPERS: (
+        errors.QUOTA_EXCEEDED,
+        "at most {number} clients may keep one lease, or its children",
+    ),
+    Reason.RECORD_IS_NEWER: (
+        errors.GENERATION_MISMATCH,
+        "the record has been deleted and created again since that generation was seen",
+    ),
+    Reason.TOO_MANY_FACT_BYTES: (
+        errors.QUOTA_EXCEEDED,
+        "the tenant's facts, progress and obligations would pass their quota of {number} bytes;"
+        " an admin can raise it with `fencepost fact quota`",
+    ),
 }
 """Each reason's error code and wording. No wording here is stored, so any of it may change."""
 

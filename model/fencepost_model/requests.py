@@ -2,8 +2,9 @@
 
 from hashlib import sha256
 
-from fencepost_model import facts, lifecycle, obligations, request_id, sessions
-from fencepost_model.errors import Failure
+from fencepost_model import facts, lifecycle, obligations, request_id, sessions, validation
+from fencepost_model.errors import Failure, InvalidRequest
+from fencepost_model.formats import TooNew
 from fencepost_model.rejections import Rejection, reply_for
 from fencepost_model.store import Context
 from fencepost_proto import errors_pb2 as errors
@@ -24,10 +25,12 @@ def execute(context: Context, request: Request) -> bytes:
     if (answer := judge(context, id_, body)) is not None:
         return answer
     try:
-        outcome = _run(context, Transition.FromString(body)).SerializeToString()
+        outcome = _run(context, request).SerializeToString()
     except Rejection as rejection:
         _bind(context, id_, body, stored := rejection.stored(context.store.head.format))
         return reply_for(stored)
+    except InvalidRequest as error:  # running a part of it would set this voter apart from others
+        raise TooNew(f"the log holds a request of a later release: {error}") from None
     except Failure as failure:  # without a receipt, a retry could have another outcome
         raise AssertionError("a transition's rule must raise Rejection, not Failure") from failure
     _bind(context, id_, body, outcome)
@@ -86,9 +89,10 @@ def _judge_v1(context: Context, id_: bytes, body: bytes) -> bytes | None:
     return reply_for(receipt.outcome)
 
 
-def _run(context: Context, transition: Transition) -> Outcome:
+def _run(context: Context, request: Request) -> Outcome:
+    transition = validation.parse(Transition, request.body)
     if steps := transition.steps[:]:
-        return sessions.transition(context, steps)
+        return sessions.transition(context, request, steps)
     if transition.HasField("set_progress"):
         return facts.set_progress(context, transition.set_progress)
     if transition.HasField("observe"):

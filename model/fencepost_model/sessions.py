@@ -1,74 +1,91 @@
-"""A key's lease and record together: what a transition checks, and what it changes."""
+"""A key's lease and record together: running a transition, a renewal, a release and an expiry."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
-from fencepost_model import children, leases, obligations, quotas, records
-from fencepost_model.rejections import Rejection
-from fencepost_model.store import Context
-from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, LeaseReply, Record
-from fencepost_proto.state_pb2 import Expiry, Reason, Session
-from fencepost_proto.transitions_pb2 import (
-    ACQUIRE,
-    ACQUIRE_UNDER,
-    GUARD,
-    RENEW,
-    TRANSFER,
-    Guard,
-    Outcome,
-    Step,
+from fencepost_model import (
+    children,
+    facts,
+    formats,
+    keepers,
+    kinds,
+    lease_actions,
+    leases,
+    quotas,
+    records,
 )
+from fencepost_model.kinds import Form
+from fencepost_model.rejections import Rejection
+from fencepost_model.store import Context, StepState
+from fencepost_proto import errors_pb2 as errors
+from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, LeaseReply
+from fencepost_proto.state_pb2 import Expiry, Reason, Session
+from fencepost_proto.transitions_pb2 import TRANSFER, Guard, Outcome, Request, Step
 
-Checked = tuple[Step, str, Session]
-"""A step, its key's path, and that key's session as the step found it."""
-
-_LEASE_GRANTED, _LEASE_ENDED = Event.LEASE_GRANTED, Event.LEASE_ENDED
-_GUARDED = frozenset({GUARD, RENEW, TRANSFER})
-_GRANTING = frozenset({ACQUIRE, ACQUIRE_UNDER, TRANSFER})
+Checked = tuple[Form, StepState]
 
 
-def transition(context: Context, steps: Sequence[Step]) -> Outcome:
+def transition(context: Context, request: Request, steps: Sequence[Step]) -> Outcome:
     """Check every step, then apply them all at one revision."""
-    store = context.store
     checked: list[Checked] = []
+    keeper, keeps, fact_bytes = request.keeper, request.keeps, 0
     for step in steps:
-        path = context.path(step.key)
-        session = store.sessions.get(path) or Session()
+        form, path = kinds.form_of(step), context.path(step.key)
+        if form.since_format > context.store.head.format:
+            raise formats.TooNew(f"the log holds a step of format {form.since_format} too soon")
+        session = context.store.sessions.get(path) or Session()
         _record = session.record  # held, as each look-up would build a wrapper
+        state = StepState(step, path, session, step.owner, step.fence, keeper, keeps)
         try:
-            _check(context, step, path, session)
+            for check in form.checks:
+                check(context, state)
         except Rejection as rejection:
             rejection.details.step = len(checked)
             raise
-        checked.append((step, path, session))
+        checked.append((form, state))
+        fact_bytes += state.fact_bytes
+    if fact_bytes:
+        facts.check_quota(context, fact_bytes)
     if context.tenant in context.usages:
-        quotas.check(context, [(step, session) for step, _, session in checked])
+        quotas.check(context, [state for _, state in checked])
     if len(checked) > 1:
         return _apply_together(context, checked)
 
-    store.head.revision = revision = store.head.revision + 1
+    context.store.head.revision += 1
+    _apply(context, form, state)
     outcome = Outcome()
-    outcome.revision = revision
-    outcome.fences.append(_apply(context, step, path, session, revision))
+    outcome.revision = context.store.head.revision
+    outcome.fences.append(state.fence)
     outcome.generations.append(session.record.generation)
     return outcome
 
 
 def keep_alive(context: Context, request: KeepAliveRequest) -> LeaseReply:
-    session = leases.guarded(context, request.guard)
+    guard = request.guard
+    session = leases.guarded(context, guard)
+    keepers.note(context, session, guard.keeper, request.ttl_ms)
     leases.extend(context, session, request.ttl_ms)
-    context.store.sessions.put(context.path(request.guard.key), session)
+    context.store.sessions.put(context.path(guard.key), session)
     return leases.describe(context, session)
 
 
 def release(context: Context, guard: Guard) -> errors.Done:
-    path = context.path(guard.key)
+    """A lease that is broken already waits only for its keepers, so anyone else changes nothing."""
+    path, keeper = context.path(guard.key), guard.keeper
     session = context.store.sessions.get(path)
-    if session and leases.is_held_by(context, session, guard.owner, guard.fence):
-        context.store.head.revision += 1
-        end_lease(context, path, session)
-        save(context, path, session)
+    if session is None or not leases.is_named_by(context, session, guard.owner, guard.fence):
+        return errors.Done()
+    if not leases.is_held_by(context, session, guard.owner, guard.fence):
+        if all(each.id != keeper for each in keepers.of(context, session)):
+            return errors.Done()
+        if session.parent_path:  # it is the parent that is broken, and may end now
+            keepers.forget(context, session, keeper)
+            save(context, path, session)
+            path, keeper = session.parent_path, 0
+            session = context.store.sessions.get(path)
+            assert session
+    context.store.head.revision += 1
+    lease_actions.give_up(context, path, session, keeper)
+    save(context, path, session)
     return errors.Done()
 
 
@@ -86,7 +103,7 @@ def expire(context: Context, expiry: Expiry) -> errors.Done:
             if has_expired:
                 records.drop(context, path, session, Event.EXPIRE)
             if has_ended:
-                end_lease(context, path, session)
+                lease_actions.end(context, path, session)
             save(context, path, session)
     return errors.Done()
 
@@ -95,17 +112,6 @@ def due_us(session: Session) -> int:
     """When the first of its record and its own lease expires; 0 if neither does."""
     record, lease = session.record_expires_us, session.lease_expires_us
     return record if not lease or 0 < record < lease else lease
-
-
-def end_lease(context: Context, path: str, session: Session) -> None:
-    if session.record.ephemeral:
-        records.drop(context, path, session, Event.EXPIRE)
-    if session.has_children:
-        children.parent_ends(context, path, session)
-    if session.parent_path:
-        children.detach(context, path, session)
-    leases.clear(session)
-    context.changes.append((_LEASE_ENDED, path, context.store.head.revision, b""))
 
 
 def save(context: Context, path: str, session: Session) -> None:
@@ -117,112 +123,46 @@ def save(context: Context, path: str, session: Session) -> None:
         context.store.sessions.delete(path)
 
 
-def _check(context: Context, step: Step, path: str, session: Session) -> None:
-    action = step.lease
-    if action in _GUARDED:
-        if not leases.is_held_by(context, session, step.owner, step.fence):
-            raise Rejection(Reason.GUARD_IS_STALE)
-        if action == TRANSFER:
-            obligations.check_transferable(context, path, session)
-        if step.HasField("oblige"):
-            obligations.check_unblocked(context, step, path)
-            obligations.check_new(context, step.oblige, step.key)
-    else:
-        if action == ACQUIRE_UNDER:
-            leases.check_parent(context, step.parent)
-        claims_successor = obligations.check_unblocked(context, step, path)
-        leases.check_free(context, session)
-        if step.HasField("expected_fence"):
-            found = session.record.fence if records.generation_of(context, session) else 0
-            if found != step.expected_fence:
-                raise Rejection(Reason.FENCE_DIFFERS, number=found)
-        if step.HasField("oblige") and not claims_successor:
-            obligations.check_new(context, step.oblige, step.key)
-    if step.mutation:
-        records.check(step, session, records.generation_of(context, session))
-
-
 def _apply_together(context: Context, checked: list[Checked]) -> Outcome:
     """A parent is released or transferred last, so its children's steps run as checked."""
-    store, first, last = context.store, [], []
-    for at, (step, path, session) in enumerate(checked):
-        if session.has_children and (step.release or step.lease == TRANSFER):
-            _check_no_child_declares(path, step, checked)
-            last.append(at)
+    states = [state for _, state in checked]
+    first, last = [], []
+    for form, state in checked:
+        if state.session.has_children and (state.step.release or state.step.lease == TRANSFER):
+            _check_no_child_declares(state, states)
+            last.append((form, state))
         else:
-            first.append(at)
+            first.append((form, state))
 
-    store.head.revision = revision = store.head.revision + 1
-    fences, generations = [0] * len(checked), [0] * len(checked)
-    for at in first + last:
-        step, path, session = checked[at]
-        if step.lease in _GUARDED and not session.parent_path:  # a child's step may have changed it
-            session = store.sessions.get(path) or session
-        fences[at] = _apply(context, step, path, session, revision)
-        generations[at] = session.record.generation
-    return Outcome(revision=revision, fences=fences, generations=generations)
+    context.store.head.revision += 1
+    for form, state in first + last:
+        if state.step.fence and not state.session.parent_path:  # a child's step may have changed it
+            state.session = context.store.sessions.get(state.path) or state.session
+        _apply(context, form, state)
+    return Outcome(
+        revision=context.store.head.revision,
+        fences=[state.fence for state in states],
+        generations=[state.session.record.generation for state in states],
+    )
 
 
-def _check_no_child_declares(parent_path: str, parent_step: Step, checked: list[Checked]) -> None:
+def _check_no_child_declares(parent: StepState, states: list[StepState]) -> None:
     """Or the new owner would get a key that its last owner's obligation blocks."""
-    for at, (step, _, session) in enumerate(checked):
-        stays_a_child = session.parent_path == parent_path and step.lease in (GUARD, RENEW)
-        if parent_step.lease == TRANSFER and stays_a_child and step.HasField("oblige"):
+    for at, state in enumerate(states):
+        step = state.step
+        is_child = state.session.parent_path == parent.path and step.fence
+        stays_a_child = is_child and step.lease != TRANSFER
+        if parent.step.lease == TRANSFER and stays_a_child and step.HasField("oblige"):
             raise Rejection(Reason.CHILD_DECLARES_IN_TRANSFER, step=at)
 
 
-def _apply(context: Context, step: Step, path: str, session: Session, revision: int) -> int:
-    """Returns the fence that the step ran under."""
-    action, owner, fence = step.lease, step.owner, step.fence or revision
+def _apply(context: Context, form: Form, state: StepState) -> None:
+    path, session = state.path, state.session
     if session.record_expires_us and _record_has_expired(context, session):
         records.drop(context, path, session, Event.EXPIRE)
-    if action not in _GUARDED and session.fence:  # the check found that this lease has ended
-        end_lease(context, path, session)
-    if action == RENEW:
-        leases.extend(context, session, step.lease_ttl_ms)
-    elif action == ACQUIRE:
-        session.owner, session.fence = owner, fence
-        leases.extend(context, session, step.lease_ttl_ms)
-    elif action == ACQUIRE_UNDER:
-        parent = step.parent
-        owner, session.fence = parent.owner, fence
-        children.attach(context, step.key, session, context.path(parent.key))
-    elif action == TRANSFER:
-        owner, fence = step.new_owner, revision
-        _transfer(context, step, path, session)
-    if action in _GRANTING and context.store.head.format > 1:
-        context.changes.append((_LEASE_GRANTED, path, revision, _grant(owner, fence)))
-
-    if step.mutation:
-        records.mutate(context, step, path, session, owner, fence)
-    if step.HasField("oblige"):
-        obligations.declare(context, step, fence)
-        children.mark_blocked(context, path, session, True)
-    if step.release:
-        end_lease(context, path, session)
+    for apply in form.applies:
+        apply(context, state)
     save(context, path, session)
-    return fence
-
-
-@lru_cache(1)
-def _grant(owner: str, fence: int) -> bytes:
-    """What the event holds. The steps of one transition mostly share it."""
-    return Record(owner=owner, fence=fence).SerializeToString()
-
-
-def _transfer(context: Context, step: Step, path: str, session: Session) -> None:
-    """The key is never free, so an ephemeral record stays, and so do a parent's children."""
-    if session.parent_path:  # a child leaves its parent, with the time that it had left
-        parent = leases.source_of(context, session)
-        assert parent
-        children.detach(context, path, session)
-        leases.clear(session)
-        session.lease_expires_us = parent.lease_expires_us
-    else:
-        session.first_fence = leases.first_fence(session)
-    session.owner, session.fence = step.new_owner, context.store.head.revision
-    leases.extend(context, session, step.lease_ttl_ms)
-    context.changes.append((_LEASE_ENDED, path, session.fence, b""))
 
 
 def _record_has_expired(context: Context, session: Session) -> bool:

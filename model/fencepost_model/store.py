@@ -20,6 +20,7 @@ from fencepost_proto.state_pb2 import (
     Usage,
     V1Receipt,
 )
+from fencepost_proto.transitions_pb2 import Step
 
 Row = TypeVar("Row")
 
@@ -88,6 +89,23 @@ class Context:
 
     def ms_until(self, when_us: int) -> int:
         return (when_us - self.now_us + 999) // 1000
+
+
+@dataclass(slots=True)
+class StepState:
+    """One step of a transition, as it is checked and then applied."""
+
+    step: Step
+    path: str
+    session: Session
+    owner: str
+    fence: int
+    """With `owner`: the step's guard, and after its lease action the one that it runs under."""
+    keeper: int
+    keeps: bool
+    """With `keeper`, as the request was sent."""
+    fact_bytes: int = 0
+    """What it would add to the tenant's facts."""
 
 
 def tenant_of(path: str) -> str:

@@ -1,12 +1,14 @@
 """What makes a request well formed. Clients check for a quick answer, voters before the log."""
 
 import re
-from typing import TypeVar
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
-from fencepost_model import limits, request_id
+from fencepost_model import kinds, limits, request_id
 from fencepost_model.errors import InvalidRequest
+from fencepost_model.facts import FACT_WORK
 from fencepost_model.identity import check_address, check_label
 from fencepost_proto import obligations_pb2 as obligations
 from fencepost_proto.admin_pb2 import MemberChange, Quota, ResizeRequest, Revocation, TenantLimits
@@ -21,19 +23,8 @@ from fencepost_proto.sessions_pb2 import (
     WatchRequest,
 )
 from fencepost_proto.transitions_pb2 import (
-    ACQUIRE,
-    ACQUIRE_UNDER,
-    CREATE,
-    DELETE,
-    GUARD,
     NO_LEASE,
-    NO_MUTATION,
-    PUT,
-    REFRESH_TTL,
-    REMOVE,
-    RENEW,
     TRANSFER,
-    UPDATE,
     Guard,
     Request,
     Settle,
@@ -43,11 +34,15 @@ from fencepost_proto.transitions_pb2 import (
 
 Parsed = TypeVar("Parsed", bound=Message)
 
-_GUARDED = frozenset({GUARD, RENEW, TRANSFER})
-_WITH_TTL = frozenset({ACQUIRE, RENEW, TRANSFER})
-_WITH_PAYLOAD = frozenset({CREATE, UPDATE, PUT})
-_BY_GENERATION = frozenset({UPDATE, DELETE, REFRESH_TTL})
 _SETTLED_STATES = set(obligations.ObligationState.values()) - {0, obligations.OUTSTANDING}
+
+
+class Checked(NamedTuple):
+    """A well-formed transition, and what its steps' kinds say of it."""
+
+    transition: Transition
+    since_format: int
+    work: int
 
 
 def parse(kind: type[Parsed], data: bytes) -> Parsed:
@@ -65,10 +60,10 @@ def parse(kind: type[Parsed], data: bytes) -> Parsed:
     return message
 
 
-def check_request(request: Request) -> Transition:
+def check_request(request: Request) -> Checked:
     id_ = request.id
     transition = parse(Transition, request.body)
-    check_transition(transition)
+    checked = check_transition(transition)
     if len(id_) == request_id.V2_BYTES:
         if not request_id.epoch_of(id_):
             raise InvalidRequest("a V2 request ID's epoch starts from 1")
@@ -78,25 +73,18 @@ def check_request(request: Request) -> Transition:
         raise InvalidRequest("a V1 request ID is not all zeros")
     elif len(transition.steps) != 1 or transition.steps[0].HasField("oblige"):
         raise InvalidRequest("a V1 request has exactly one step, and no obligation")
-    elif is_beyond_format_1(transition.steps[0]):
+    elif checked.since_format > 1:
         raise InvalidRequest("V1 has no children, transfers, Put or writes without a lease; use V2")
-    return transition
+    return checked
 
 
-def check_transition(transition: Transition) -> None:
+def check_transition(transition: Transition) -> Checked:
     steps, action = transition.steps[:], transition.WhichOneof("action")
     if steps and action:
         raise InvalidRequest("a request has steps or another action, not both")
     if 0 < len(steps) <= limits.STEPS:
-        payload_bytes = sum(map(_check_step, steps))
-        if len(steps) > 1:
-            _check_together(steps)
-        if payload_bytes > limits.PAYLOAD_BYTES:
-            raise InvalidRequest(
-                f"a request carries at most {limits.PAYLOAD_BYTES} bytes of payload,"
-                f" not {payload_bytes}"
-            )
-    elif action == "set_progress":
+        return _check_steps(transition, steps)
+    if action == "set_progress":
         _check_name("an operation", transition.set_progress.operation)
         _check_size("a progress value", transition.set_progress.value, limits.PROGRESS_BYTES)
     elif action == "observe":
@@ -106,17 +94,20 @@ def check_transition(transition: Transition) -> None:
         _check_settle(transition.settle)
     else:
         raise InvalidRequest(f"a transition has 1 to {limits.STEPS} steps, not {len(steps)}")
-
-
-def is_beyond_format_1(step: Step) -> bool:
-    return step.lease > GUARD or step.mutation > REFRESH_TTL or step.ephemeral
+    return Checked(transition, since_format=1, work=FACT_WORK)
 
 
 def check_guard(guard: Guard) -> None:
     _check_text("a key", guard.key, limits.KEY_BYTES)
     _check_text("an owner", guard.owner, limits.OWNER_BYTES)
-    if not guard.fence:
-        raise InvalidRequest("a guard's fence is above 0")
+    _check_fence(guard.fence)
+
+
+def check_release(guard: Guard) -> None:
+    """The guard of a broken lease, as it is listed, has no owner. Releasing that does nothing."""
+    _check_text("a key", guard.key, limits.KEY_BYTES)
+    _check_size("an owner", guard.owner.encode(), limits.OWNER_BYTES)
+    _check_fence(guard.fence)
 
 
 def check_keep_alive(request: KeepAliveRequest) -> None:
@@ -239,81 +230,80 @@ def check_member_change(change: MemberChange) -> None:
         raise InvalidRequest("a change adds or removes one member")
 
 
-def _check_together(steps: list[Step]) -> None:
-    if len({step.key for step in steps}) < len(steps):
+def _check_steps(transition: Transition, steps: list[Step]) -> Checked:
+    since_format, work, payload_bytes = 1, 1, 0
+    relied_on: list[str] = []
+    for step in steps:
+        form = kinds.form_of(step)
+        _check_step(step, form)
+        since_format, work = max(since_format, form.since_format), work + form.work
+        payload_bytes += len(step.payload)
+        relied_on += form.other_keys(step) if len(steps) > 1 else ()
+    if payload_bytes > limits.PAYLOAD_BYTES:
+        raise InvalidRequest(
+            f"a request carries at most {limits.PAYLOAD_BYTES} bytes of payload,"
+            f" not {payload_bytes}"
+        )
+    if len(steps) > 1 and len({step.key for step in steps}) < len(steps):
         raise InvalidRequest("the steps of a transition need distinct keys")
-    parents = {step.parent.key for step in steps if step.lease == ACQUIRE_UNDER}
-    if any(step.key in parents and (step.release or step.lease == TRANSFER) for step in steps):
+    if relied_on and any(
+        step.key in relied_on and (step.release or step.lease == TRANSFER) for step in steps
+    ):
         raise InvalidRequest(
             "a transition cannot acquire under a lease that it releases or transfers"
         )
+    return Checked(transition, since_format, work)
 
 
-def _check_lease_action(step: Step) -> None:
-    action = step.lease
-    if action in _GUARDED:
-        _check_text("an owner", step.owner, limits.OWNER_BYTES)
-        if not step.fence or step.HasField("expected_fence"):
-            raise InvalidRequest("a guard has a fence above 0, and no expected fence")
-    elif action == ACQUIRE:
-        _check_text("an owner", step.owner, limits.OWNER_BYTES)
-        if step.fence:
-            raise InvalidRequest("Acquire takes no fence")
-    elif action in (ACQUIRE_UNDER, NO_LEASE):
-        _check_ownerless(step)
-    else:
-        raise InvalidRequest("a step starts with Acquire, AcquireUnder, Renew, Transfer or a guard")
-    if action in _WITH_TTL:
-        check_ttl(step.lease_ttl_ms)
-    elif step.lease_ttl_ms:
-        raise InvalidRequest("a bare guard takes no TTL; only Acquire, Renew and Transfer do")
-    if action == TRANSFER:
-        _check_text("a new owner", step.new_owner, limits.OWNER_BYTES)
-    elif step.new_owner:
-        raise InvalidRequest("only Transfer takes a new owner")
-    if action != ACQUIRE_UNDER and step.HasField("parent"):
-        raise InvalidRequest("only AcquireUnder takes a parent")
+def _check_step(step: Step, form: kinds.Form) -> None:
+    if form.strays:
+        users = ", ".join(kinds.users_of(form.strays[0]))
+        raise InvalidRequest(f"a step's `{form.strays[0]}` goes only with these: {users}")
+    for field in form.fields:
+        if check := _FIELD_CHECKS.get(field):
+            check(step)
 
 
-def _check_ownerless(step: Step) -> None:
-    if step.owner or step.fence:
-        raise InvalidRequest("AcquireUnder and a step without a lease take no owner or fence")
-    if step.lease == ACQUIRE_UNDER:
-        check_guard(step.parent)
-        if step.parent.key == step.key:
-            raise InvalidRequest("a lease cannot be its own parent")
-    elif not step.mutation:
+def _check_mutation(step: Step) -> None:
+    if not step.mutation:
         raise InvalidRequest("a step needs a mutation, or a lease action such as Acquire")
-    elif step.release or step.ephemeral or step.HasField("oblige"):
-        raise InvalidRequest("release, oblige and ephemeral need a lease, and the step has none")
-    elif step.HasField("expected_fence"):
-        raise InvalidRequest("only Acquire and AcquireUnder take an expected fence")
 
 
-def _check_step(step: Step) -> int:
-    """Returns the size of its payload."""
-    _check_text("a key", step.key, limits.KEY_BYTES)
-    _check_lease_action(step)
-    mutation, payload_bytes, ttl_ms = step.mutation, len(step.payload), step.record_ttl_ms
-    if not NO_MUTATION <= mutation <= REMOVE:
-        raise InvalidRequest("a mutation is Create, Update, Put, Delete, Remove or RefreshTtl")
-    if payload_bytes and mutation not in _WITH_PAYLOAD:
-        raise InvalidRequest("only Create, Update and Put take a payload")
-    if mutation not in _BY_GENERATION and step.expected_generation:
-        raise InvalidRequest("only Update, Delete and RefreshTtl take an expected generation")
-    if ttl_ms and mutation in (NO_MUTATION, DELETE, REMOVE):
-        raise InvalidRequest("only Create, Update, Put and RefreshTtl take a record's TTL")
-    if ttl_ms or mutation == REFRESH_TTL:
-        check_ttl(ttl_ms)
-    if mutation < PUT and step.HasField("if_revision"):
-        raise InvalidRequest("only Put and Remove take a revision")
-    if step.ephemeral and mutation not in (CREATE, PUT):
-        raise InvalidRequest("only Create and Put make a record ephemeral")
-    if step.HasField("oblige"):
-        _check_obligation(step.oblige)
-        if step.oblige.key not in ("", step.key):
-            raise InvalidRequest("a step declares an obligation on its own key only")
-    return payload_bytes
+def _check_parent(step: Step) -> None:
+    check_guard(step.parent)
+    if step.parent.key == step.key:
+        raise InvalidRequest("a lease cannot be its own parent")
+
+
+def _check_ephemeral(step: Step) -> None:
+    if step.lease == NO_LEASE:
+        raise InvalidRequest("an ephemeral record needs a lease, and the step has none")
+
+
+def _check_oblige(step: Step) -> None:
+    _check_obligation(step.oblige)
+    if step.oblige.key not in ("", step.key):
+        raise InvalidRequest("a step declares an obligation on its own key only")
+
+
+_FIELD_CHECKS: dict[str, Callable[[Step], None]] = {
+    "key": lambda step: _check_text("a key", step.key, limits.KEY_BYTES),
+    "owner": lambda step: _check_text("an owner", step.owner, limits.OWNER_BYTES),
+    "new_owner": lambda step: _check_text("a new owner", step.new_owner, limits.OWNER_BYTES),
+    "fence": lambda step: _check_fence(step.fence),
+    "lease_ttl_ms": lambda step: check_ttl(step.lease_ttl_ms),
+    "record_ttl_ms": lambda step: check_ttl(step.record_ttl_ms),
+    "mutation": _check_mutation,
+    "parent": _check_parent,
+    "ephemeral": _check_ephemeral,
+    "oblige": _check_oblige,
+}
+"""For each field of a step that is set or needed. Any value will do in the others."""
+
+
+def _check_fence(fence: int) -> None:
+    if not fence:
+        raise InvalidRequest("a guard's fence is above 0")
 
 
 def _check_settle(request: Settle) -> None:

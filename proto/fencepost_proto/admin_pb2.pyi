@@ -28,14 +28,12 @@ class FoundRequest(_message.Message):
     def __init__(self, from_backup: bool = ..., grace_ms: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., backup: _Optional[bytes] = ..., cluster: _Optional[str] = ..., grace_covers_leases: bool = ..., gone: _Optional[_Iterable[str]] = ..., clock_us: _Optional[int] = ...) -> None: ...
 
 class FoundReply(_message.Message):
-    __slots__ = ("was_founded", "founder", "grace_ms")
+    __slots__ = ("was_founded", "founder")
     WAS_FOUNDED_FIELD_NUMBER: _ClassVar[int]
     FOUNDER_FIELD_NUMBER: _ClassVar[int]
-    GRACE_MS_FIELD_NUMBER: _ClassVar[int]
     was_founded: bool
     founder: Member
-    grace_ms: int
-    def __init__(self, was_founded: bool = ..., founder: _Optional[_Union[Member, _Mapping]] = ..., grace_ms: _Optional[int] = ...) -> None: ...
+    def __init__(self, was_founded: bool = ..., founder: _Optional[_Union[Member, _Mapping]] = ...) -> None: ...
 
 class AdvanceRequest(_message.Message):
     __slots__ = ("generation",)

@@ -353,7 +353,7 @@ class Enlistment(_message.Message):
     def __init__(self, ballot: _Optional[int] = ..., id: _Optional[str] = ...) -> None: ...
 
 class Seat(_message.Message):
-    __slots__ = ("cluster", "lineage", "id", "name", "incarnations", "term", "vote", "first_index", "serial", "peer_addresses", "superseded_by")
+    __slots__ = ("cluster", "lineage", "id", "name", "incarnations", "term", "vote", "first_index", "serial", "peer_addresses", "superseded_by", "has_committed")
     class IncarnationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -379,6 +379,7 @@ class Seat(_message.Message):
     SERIAL_FIELD_NUMBER: _ClassVar[int]
     PEER_ADDRESSES_FIELD_NUMBER: _ClassVar[int]
     SUPERSEDED_BY_FIELD_NUMBER: _ClassVar[int]
+    HAS_COMMITTED_FIELD_NUMBER: _ClassVar[int]
     cluster: str
     lineage: int
     id: str
@@ -390,4 +391,5 @@ class Seat(_message.Message):
     serial: int
     peer_addresses: _containers.ScalarMap[str, str]
     superseded_by: int
-    def __init__(self, cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., term: _Optional[int] = ..., vote: _Optional[str] = ..., first_index: _Optional[int] = ..., serial: _Optional[int] = ..., peer_addresses: _Optional[_Mapping[str, str]] = ..., superseded_by: _Optional[int] = ...) -> None: ...
+    has_committed: bool
+    def __init__(self, cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., id: _Optional[str] = ..., name: _Optional[str] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., term: _Optional[int] = ..., vote: _Optional[str] = ..., first_index: _Optional[int] = ..., serial: _Optional[int] = ..., peer_addresses: _Optional[_Mapping[str, str]] = ..., superseded_by: _Optional[int] = ..., has_committed: bool = ...) -> None: ...

@@ -2,8 +2,6 @@
 
 import hashlib
 import os
-import time
-from collections.abc import Iterable
 from pathlib import Path
 
 from fencepost_model.errors import InvalidRequest
@@ -32,10 +30,6 @@ def unpack(copy: Path, name: str) -> Head:
     return images.head_of(copy)
 
 
-def next_lineage(known: Iterable[Head]) -> int:
-    """The wall clock in microseconds, which outruns any counter, so it is above all ever issued.
-
-    A backup cannot say what was issued after it, or after an earlier restore of it.
-    """
-    now_us, highest = time.time_ns() // 1000, max(head.revision for head in known)
-    return now_us if now_us > highest else highest + LINEAGE_GAP
+def next_lineage(now_us: int, highest_revision: int) -> int:
+    """The wall clock, unless the data is from a cluster whose clock was ahead of it."""
+    return now_us if now_us > highest_revision else highest_revision + LINEAGE_GAP

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import aiosqlite
 
-from fencepost_model import cluster, sessions
+from fencepost_model import cluster, lease_actions, leases, sessions
 from fencepost_model.store import Context
 from fencepost_proto.state_pb2 import Head
 from fencepost_storage import database, state, witness
@@ -56,24 +56,31 @@ def head_of(image: Path) -> Head:
         return state.read_head(reader)
 
 
-def rewrite_for_restore(image: Path, restored: Head, grace_us: int) -> Head:
-    """See `cluster.restart_after_restore`."""
+def rewrite_for_restore(image: Path, restored: Head, grace_us: int, covers_leases: bool) -> Head:
+    """See `cluster.restart_after_restore`.
+
+    With `covers_leases`, the grace lasts as long as any holder that the image knows of could go on.
+    """
     witness.reset(image)
     with closing(State(image, is_checked=True)) as restoring:
         head = restoring.head
         context, after = Context(restoring, head.now_us), ""
         context.usages = {usage.quota.tenant: usage for usage in head.usages}
+        longest_us = head.grace_until_us - head.now_us
         while rows := list(islice(restoring.sessions.scan("", after), _REWRITE_ROWS)):
             for after, session in rows:
                 if session.fence:
-                    sessions.end_lease(context, after, session)
+                    longest_us = max(longest_us, leases.longest_promise_us(context, session))
+                    lease_actions.end(context, after, session)
                     sessions.save(context, after, session)
             context.changes.clear()
             restoring.begin_flush()()
             restoring.end_flush()
     witness.path_for(image).unlink()
     with closing(database.open_writer(image)) as writer, closing(Reader(image)) as reader:
+        grace_us = max(grace_us, longest_us) if covers_leases else grace_us
         cluster.restart_after_restore(head, restored, grace_us)
+        database.raise_format(writer, head.format)
         state.write_head(writer, reader, head)
         writer.executescript(
             "DELETE FROM receipts; DELETE FROM events;"

@@ -8,6 +8,15 @@ from hashlib import sha256
 import fencepost as fp
 
 BLOCKING = ("OUTSTANDING", "QUARANTINED")
+TABLES = (
+    *("records", "leases", "parents", "duties"),
+    *("broken", "keepers", "child_keepers", "fact_bytes"),
+)
+
+
+def size_of(named):
+    """Its four parts, each with a tag and a length, and 64 bytes for its state."""
+    return len(f"{named.operation}{named.step}{named.key}".encode()) + 32 + 4 * 2 + 64
 
 
 class No(Exception):
@@ -34,6 +43,11 @@ class Reference:
         self.now = self.revision = 0
         self.records, self.leases = {}, {}  # by (tenant, key); the last item is the expiry
         self.parents = {}  # of each live child
+        self.broken = set()  # children too
+        self.keepers = {}  # by (path, fence, keeper): until when
+        self.child_keepers = {}  # by a parent's (path, fence, keeper): until when, and of how many
+        self.keeper, self.keeps = 0, False  # of the call that is being made
+        self.fact_quota, self.fact_bytes = float("inf"), Counter()
         self.quotas = {}  # by tenant: the most keys, and the most bytes
         self.v1, self.v2 = {}, {}
         self.active, self.retired, self.reclaiming = 1, 0, []
@@ -61,6 +75,16 @@ class Reference:
         return len(keys), sum(len(self.records[path][0]) for path in keys if path in self.records)
 
     def holds(self, tenant, guard):
+        return self.names(tenant, guard) and (tenant, guard.key) not in self.broken
+
+    def keepers_of(self, path):
+        """Until when each counts on the live lease, or on a child of it."""
+        times = [*self.keepers.items(), *((k, v[0]) for k, v in self.child_keepers.items())]
+        lease = path, self.leases[path][1]
+        current = [(who[2], until) for who, until in times if who[:2] == lease and until > self.now]
+        return dict(sorted(current))
+
+    def names(self, tenant, guard):
         return (self.lease((tenant, guard.key)) or ())[:2] == (guard.owner, guard.fence)
 
     def execute(self, tenant, id_, made_for, body, run):
@@ -115,6 +139,7 @@ class Reference:
             and self.parents.get((tenant, step.key)) in given
             for step in steps
         )
+        self._check_fact_quota(tenant, self._added_by(tenant, steps))
         after = self._copy()
         results = {
             step.key: after._step(tenant, step)
@@ -124,19 +149,26 @@ class Reference:
         for before, use, most in zip(self.use(tenant), after.use(tenant), limits, strict=True):
             require(most is None or use <= max(before, most), "QUOTA_EXCEEDED")
         require(not declares_in_transfer, "OBLIGATION_CONFLICT")
-        self.records, self.leases = after.records, after.leases
-        self.parents, self.duties = after.parents, after.duties
+        for table in TABLES:
+            setattr(self, table, getattr(after, table))
         self.revision += 1
         return self.revision, [results[step.key] for step in steps]
 
     def keep_alive(self, tenant, guard, ttl):
         require(self.holds(tenant, guard), "STALE_FENCE")
         self._extend((tenant, guard.key), ttl)
+        self._keep((tenant, guard.key), ttl)
 
     def release(self, tenant, guard):
+        path = tenant, guard.key
         if self.holds(tenant, guard):
-            self._end((tenant, guard.key))
-            self.revision += 1
+            self._give_up(path)
+        elif self.names(tenant, guard) and self.keeper in self.keepers_of(path):
+            self._forget(path, self.keeper)
+            self._break_or_end(self.parents.get(path, path))
+        else:
+            return
+        self.revision += 1
 
     def sweep(self):
         dead = [
@@ -150,20 +182,25 @@ class Reference:
             del table[path]
         self.parents = {child: self.parents[child] for child in self.parents if self.lease(child)}
 
-    def bind(self, tenant, name, content, requires):
+    def bind(self, tenant, name, content, requires, size):
         if (tenant, name) in self.facts:
             require(self.facts[tenant, name] == (content, requires), "FACT_CONFLICT")
             return False
         for other, digest in requires.items():
             found = self.facts.get((tenant, other))
             require(found and sha256(found[0]).digest() == digest, "MISSING_DEPENDENCY")
+        self._check_fact_quota(tenant, size)
+        self.fact_bytes[tenant] += size
         self.facts[tenant, name] = content, requires
         return True
 
-    def set_progress(self, tenant, operation, expected):
+    def set_progress(self, tenant, operation, expected, size):
         require((tenant, operation) in self.facts, "MISSING_DEPENDENCY")
-        require(self.progress.get((tenant, operation), 0) == expected, "STALE_VERSION")
-        self.progress[tenant, operation] = expected + 1
+        version, size_before = self.progress.get((tenant, operation), (0, 0))
+        require(version == expected, "STALE_VERSION")
+        self._check_fact_quota(tenant, size - size_before)
+        self.fact_bytes[tenant] += size - size_before
+        self.progress[tenant, operation] = expected + 1, size
         return expected + 1
 
     def settle(self, tenant, named, state, evidence, successor, guard):
@@ -180,6 +217,8 @@ class Reference:
             lease = self.lease((tenant, named.key))
             require(not lease or lease[1] != duty.fence, "OBLIGATION_CONFLICT")
         if heir:
+            self._copy()._declare(tenant, heir, 0)
+            self._check_fact_quota(tenant, size_of(heir))
             self._declare(tenant, heir, 0)
         self.duties[tenant, named] = Duty(
             state, duty.fence, duty.version + 1, (state, evidence, heir)
@@ -196,11 +235,57 @@ class Reference:
         require((tenant, named.operation) in self.facts, "MISSING_DEPENDENCY")
         require((tenant, named) not in self.duties, "OBLIGATION_CONFLICT")
         self.duties[tenant, named] = Duty("OUTSTANDING", fence, 1)
+        self.fact_bytes[tenant] += size_of(named)
+
+    def _added_by(self, tenant, steps):
+        named = [replace(step.oblige, key=step.key) for step in steps if step.oblige]
+        return sum(size_of(each) for each in named if (tenant, each) not in self.duties)
+
+    def _check_fact_quota(self, tenant, added):
+        require(added <= 0 or self.fact_bytes[tenant] + added <= self.fact_quota, "QUOTA_EXCEEDED")
+
+    def _keep(self, path, ttl):
+        if not self.keeper:
+            return
+        mine, until = (path, self.leases[path][1], self.keeper), self.now + ttl
+        is_new = self.keepers.get(mine, 0) <= self.now
+        self.keepers[mine] = max(until, self.keepers.get(mine, 0))
+        if parent := self.parents.get(path):
+            theirs = parent, self.leases[parent][1], self.keeper
+            before, kept = self.child_keepers.get(theirs, (0, 0))
+            self.child_keepers[theirs] = max(until, before), kept * (before > self.now) + is_new
+
+    def _forget(self, path, keeper):
+        self._leave_parent(path, keeper)
+        for table in (self.keepers, self.child_keepers):
+            table.pop((path, self.leases[path][1], keeper), None)
+
+    def _leave_parent(self, path, keeper):
+        if (parent := self.parents.get(path)) and keeper in self.keepers_of(path):
+            theirs = parent, self.leases[parent][1], keeper
+            until, kept = self.child_keepers.pop(theirs, (0, 0))
+            if kept > 1:
+                self.child_keepers[theirs] = until, kept - 1
+
+    def _give_up(self, path):
+        self._forget(path, self.keeper)
+        for other in self.keepers_of(path):
+            self._leave_parent(path, other)
+        self._break_or_end(path)
+
+    def _break_or_end(self, path):
+        if not (others := self.keepers_of(path)):
+            return self._end(path)
+        self.parents.pop(path, None)
+        for each in (path, *self.children(path)):
+            self.broken.add(each)
+            self.leases[each] = *self.leases[each][:2], max(others.values())
+        return None
 
     def _copy(self):
         copied = copy(self)
-        for table in ("records", "leases", "parents", "duties"):
-            setattr(copied, table, dict(getattr(self, table)))
+        for table in TABLES:
+            setattr(copied, table, copy(getattr(self, table)))
         return copied
 
     def _extend(self, path, ttl):
@@ -218,6 +303,7 @@ class Reference:
             del self.records[path]
         self.parents.pop(path, None)
         self.leases.pop(path, None)
+        self.broken.discard(path)
 
     def _blockers(self, path):
         return {
@@ -245,12 +331,16 @@ class Reference:
 
         if isinstance(action, fp.Acquire):
             self.leases[path] = action.owner, revision, self.now + action.ttl
+            if self.keeps:
+                self._keep(path, action.ttl)
         elif isinstance(action, fp.AcquireUnder):
             parent = self.parents[path] = tenant, action.parent.key
             self.leases[path] = action.parent.owner, revision, self.leases[parent][-1]
         elif isinstance(action, fp.Transfer):
             family = [path, *self.children(path)]
             require(not any(map(self._blockers, family)), "BLOCKED")
+            require(self.keepers_of(path).keys() <= {self.keeper}, "LEASE_HELD")
+            self._forget(path, self.keeper)
             self.parents.pop(path, None)
             for each in family:
                 self.leases[each] = action.to, revision, self.leases[each][-1]
@@ -267,7 +357,7 @@ class Reference:
         if record := self._mutate(record, step.mutation, fence, owner):
             self.records[path] = record
         if step.release:
-            self._end(path)
+            self._give_up(path)
         return fence, self.records[path][1] if path in self.records else 0
 
     def _mutate(self, record, mutation, fence, owner):
@@ -279,6 +369,8 @@ class Reference:
         elif mutation:
             require(record, "NO_RECORD")
             require(generation == mutation.expected_generation, "GENERATION_MISMATCH")
+            seen_at = getattr(mutation.expected_generation, "seen_revision", revision)
+            require(revision <= seen_at, "GENERATION_MISMATCH")
         if mutation is None:
             return record
         if isinstance(mutation, fp.Delete | fp.Remove):

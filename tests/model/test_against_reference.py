@@ -15,14 +15,24 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 import fencepost as fp
 from fencepost import request
 from fencepost.facts import obligation_to_wire
-from fencepost.steps import guard_to_wire
-from fencepost_model import children, leases, lifecycle, quotas, validation
+from fencepost.steps import generation_seen_at, guard_to_wire
+from fencepost_model import (
+    children,
+    facts,
+    formats,
+    keepers,
+    kinds,
+    leases,
+    lifecycle,
+    quotas,
+    validation,
+)
 from fencepost_model.errors import InvalidRequest
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto import transitions_pb2 as pb
-from fencepost_proto.admin_pb2 import TenantLimits, TenantQuota
+from fencepost_proto.admin_pb2 import Quota, TenantLimits, TenantQuota
 from fencepost_proto.errors_pb2 import Code, Done
-from fencepost_proto.facts_pb2 import Binding, BindRequest, ObligationPage, ObligationQuery
+from fencepost_proto.facts_pb2 import Binding, BindRequest, Fact, ObligationPage, ObligationQuery
 from fencepost_proto.obligations_pb2 import ObligationState
 from fencepost_proto.sessions_pb2 import (
     CountPage,
@@ -40,6 +50,8 @@ from tests.model.reference import No, Reference
 from tests.model.rules import Rules
 
 KEYS, TENANTS = ("a", "a/b", "ab", "é\0"), ("t", "t2")
+KEEPERS = (0, 1, 1, 2)
+FACT_ROOM_BYTES = 1500
 tenants = st.sampled_from(("t", "t", "t", "t2"))
 randoms = st.integers(0, 2**32).map(Random)
 
@@ -60,9 +72,16 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
         self.rules = Rules(
-            Path(self.folder.name), format_=2, epoch_capacity=9, epochs=3, reclaim_batch=5
+            Path(self.folder.name),
+            format_=formats.FORMAT,
+            epoch_capacity=9,
+            epochs=3,
+            reclaim_batch=5,
         )
         self.model = Reference(capacity=9, slots=3, batch=5, retention=1)
+        self.model.fact_quota = FACT_ROOM_BYTES
+        for tenant in TENANTS:
+            self.rules.apply(methods.SET_QUOTA, Quota(tenant=tenant, limit_bytes=FACT_ROOM_BYTES))
         self.sent, self.pending_flush = [], None
         self.bind_as("t", "op", b"plan", {})
 
@@ -103,6 +122,9 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         action = random.choice(actions)
 
         generation = (record[1] if record else 0) + (random.random() < 0.1)
+        if is_v2 and record and random.random() < 0.5:
+            seen_at = record[4] + random.choice((0, 0, 1, -1))
+            generation = generation_seen_at(generation, seen_at or 1)
         payload, life = random.choice((b"", b"p", b"q" * 3000)), random.choice((None, 0.5, 2))
         ephemeral = is_v2 and action is not None and random.random() < 0.3
         if_revision = random.choice((None, record[4] if record else 0, 1))
@@ -117,6 +139,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         return fp.Step(key, action, random.choice(changes), random.random() < 0.2, oblige)
 
     def send(self, tenant, prepared, made_for, run, reconciler=False):
+        self.model.keeper, self.model.keeps = prepared.keeper, prepared.keeps
         self.sent.append((tenant, prepared, made_for, run, reconciler))
         got = pb.Outcome.FromString(self.rules.apply(methods.EXECUTE, prepared, tenant, reconciler))
         summary = got.revision, list(zip(got.fences, got.generations, strict=True))
@@ -139,6 +162,8 @@ class RulesMatchTheReference(RuleBasedStateMachine):
                 assert "releases or transfers" in str(error)
                 continue
             prepared = self.rules.request(*steps, epoch=epoch)
+            prepared.keeper = random.choice(KEEPERS)
+            prepared.keeps = bool(prepared.keeper) and not any(step.release for step in steps)
             self.send(tenant, prepared, prepared.body, partial(self.model.transition, steps=steps))
 
     @precondition(lambda self: self.sent)
@@ -168,13 +193,15 @@ class RulesMatchTheReference(RuleBasedStateMachine):
     @rule(random=randoms, tenant=tenants, key=st.sampled_from(KEYS))
     def keep_alive_or_release(self, random, tenant, key):
         guard = self.guard(random, tenant, key)
-        if random.random() < 0.5:
-            self.rules.apply(methods.RELEASE, guard_to_wire(guard), tenant)
+        wire, ttl = guard_to_wire(guard), random.choice((1, 3))
+        wire.keeper = self.model.keeper = random.choice(KEEPERS)
+        if random.random() < (0.9 if (tenant, key) in self.model.broken else 0.3):
+            self.rules.apply(methods.RELEASE, wire, tenant)
             self.model.release(tenant, guard)
         else:
-            renewal = KeepAliveRequest(guard=guard_to_wire(guard), ttl_ms=1000)
+            renewal = KeepAliveRequest(guard=wire, ttl_ms=ttl * 1000)
             got = Done.FromString(self.rules.apply(methods.KEEP_ALIVE, renewal, tenant))
-            assert answer(got, None) == expected(lambda: self.model.keep_alive(tenant, guard, 1))
+            assert answer(got, None) == expected(lambda: self.model.keep_alive(tenant, guard, ttl))
 
     @rule(seconds=st.sampled_from((0.25, 0.5, 1, 7)), sweep=st.booleans())
     def time_passes(self, seconds, sweep):
@@ -227,15 +254,16 @@ class RulesMatchTheReference(RuleBasedStateMachine):
     def bind_as(self, tenant, name, content, requires):
         required = [{"name": other, "digest": digest} for other, digest in requires.items()]
         binding = BindRequest(name=name, content=content, requires=required)
+        size = Fact(name=name, content=content, digest=bytes(32), requires=required).ByteSize()
         got = Binding.FromString(self.rules.apply(methods.BIND, binding, tenant))
-        want = expected(lambda: self.model.bind(tenant, name, content, requires))
+        want = expected(lambda: self.model.bind(tenant, name, content, requires, size))
         assert answer(got, got.created) == want
 
-    @rule(tenant=tenants, version=st.integers(0, 2))
-    def set_progress(self, tenant, version):
-        action = pb.SetProgress(operation="op", value=b"v", expected_version=version)
+    @rule(tenant=tenants, version=st.integers(0, 2), size=st.sampled_from((1, 900, 2000)))
+    def set_progress(self, tenant, version, size):
+        action = pb.SetProgress(operation="op", value=bytes(size), expected_version=version)
         prepared = self.rules.prepare(pb.Transition(set_progress=action))
-        run = partial(self.model.set_progress, operation="op", expected=version)
+        run = partial(self.model.set_progress, operation="op", expected=version, size=size)
         self.send(tenant, prepared, prepared.body, run)
 
     @precondition(lambda self: self.model.duties)
@@ -299,7 +327,11 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             for key in KEYS:
                 lease = LeaseReply.FromString(read(methods.GET_LEASE, Key(key=key), tenant))
                 got = lease.owner, lease.fence, model.now + lease.time_left_ms / 1000
-                assert got == (model.lease((tenant, key)) or ("", 0, model.now))
+                owner, *rest = model.lease((tenant, key)) or ("", 0, model.now)
+                assert got == ("" if (tenant, key) in model.broken else owner, *rest)
+            assert (
+                facts.quota_of(self.rules.state.head, tenant).used_bytes == model.fact_bytes[tenant]
+            )
             page = ObligationPage.FromString(
                 read(methods.LIST_OBLIGATIONS, ObligationQuery(), tenant)
             )
@@ -337,6 +369,11 @@ TestRulesMatchTheReference = RulesMatchTheReference.TestCase
 TestRulesMatchTheReference.settings = settings(max_examples=40, stateful_step_count=100)
 
 
+def without_seen_revisions(step, form_of=kinds.form_of):
+    step.ClearField("seen_revision")
+    return form_of(step)
+
+
 @pytest.mark.parametrize(
     ("module", "name", "broken"),
     [
@@ -345,19 +382,29 @@ TestRulesMatchTheReference.settings = settings(max_examples=40, stateful_step_co
         (children, "blocked_key", lambda *_: None),
         (children, "parent_ends", lambda *_: None),
         (quotas, "check", lambda *_: None),
+        (facts, "check_quota", lambda *_: None),
+        (keepers, "note", lambda *_: None),
+        (keepers, "has_others", lambda *_: False),
+        (keepers, "_parent", lambda *_: None),
+        (keepers, "_uncount", lambda *_: None),
+        (kinds, "form_of", without_seen_revisions),
     ],
-    ids=["old fence", "children left behind", "blocked child", "no clean-up", "no quota"],
+    ids=[
+        *("old fence", "children left behind", "blocked child", "no clean-up", "no quota"),
+        *("no quota of progress", "no keepers", "kept and transferred", "kept child's parent"),
+        *("child kept for good", "later record"),
+    ],
 )
 def test_the_reference_notices_a_broken_rule(monkeypatch, module, name, broken):
     monkeypatch.setattr(module, name, broken)
     with pytest.raises(AssertionError) as failure:
-        for seed in range(20):
+        for seed in range(40):
             walk(Random(seed))
     assert failure.traceback[-1].path == Path(__file__)
 
 
 def test_the_same_walks_pass_with_sound_rules():
-    for seed in range(20):
+    for seed in range(40):
         walk(Random(seed))
 
 
@@ -366,6 +413,10 @@ def walk(random):
     machine.limit(tenant="t", keys=random.choice((-1, 3)), size=-1)
     for _ in range(40):
         machine.transition(random=random, tenant="t", times=2)
+        for key in random.sample(KEYS, 2):
+            machine.keep_alive_or_release(random=random, tenant="t", key=key)
+        if random.random() < 0.1:
+            machine.set_progress(tenant="t", version=0, size=random.choice((1300, 2000)))
         machine.maintain(times=2)
         machine.time_passes(seconds=0.25, sweep=random.random() < 0.5)
         machine.reads_agree()

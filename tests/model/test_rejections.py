@@ -71,7 +71,7 @@ def test_what_format_1_stores_never_changes():
 
 
 def test_a_failure_in_words_is_never_stored(tmp_path, monkeypatch):
-    def rule(_context, _steps):
+    def rule(*_):
         raise fail(errors.NO_RECORD, "only words")
 
     rules = Rules(tmp_path, 2)
@@ -82,7 +82,7 @@ def test_a_failure_in_words_is_never_stored(tmp_path, monkeypatch):
 
 
 def test_a_call_can_wait_for_a_format_as_for_a_feature(monkeypatch):
-    gated = replace(methods.METHODS[GET_HISTORY], feature=formats.FORMAT_2)
+    gated = replace(methods.METHODS[GET_HISTORY], since_format=2)
     monkeypatch.setitem(methods.METHODS, GET_HISTORY, gated)
     with pytest.raises(Unsupported, match="format-2"):
         methods.admit(GET_HISTORY, b"", Role.ADMIN, formats.with_formats(formats.FEATURES, 1))

@@ -195,7 +195,7 @@ class Application(Program):
         """Reads are cut short and fail, and still no event may be missed or repeated."""
         prefix, leases = self.random.choice(("", "b")), self.random.random() < 0.5
         self.watcher = self.oracle.watcher(self.tenant, prefix, leases)
-        watch = self.client.watch(prefix, after=0, leases=leases)
+        watch = self.client.watch(prefix, after=self.oracle.lineage, leases=leases)
         while True:
             await asyncio.sleep(0.01)
             with suppress(fp.Unavailable, fp.Overloaded, fp.Unsupported, TimeoutError):
@@ -238,7 +238,9 @@ class Application(Program):
         try:
             async with asyncio.timeout(random.uniform(0, 0.02) if self.world.chance(0.1) else None):
                 call = client.execute if keeps_its_id else client.transition
-                answer = await call(*([request] if keeps_its_id else steps), timeout=timeout)
+                answer = await call(
+                    *([request] if keeps_its_id else request.steps), timeout=timeout
+                )
         except TimeoutError:
             return await self._settle_doubt(client.cancelled[-1])
         except fp.OutcomeUnknown as doubt:
@@ -299,7 +301,7 @@ class Application(Program):
         return None if roll > 0.9 else fp.Acquire(self.name, ttl)
 
     def _colleagues(self):
-        programs = self.world.programs
+        programs = [each for each in self.world.programs if isinstance(each, Application)]
         return [each for each in programs if each.network.identity.tenant == self.tenant]
 
     def _receiver_of(self, guard):
@@ -312,6 +314,43 @@ class Application(Program):
         """As the manual tells a program that keeps its own count."""
         until = sent_at + 0.98 * ttl / self.loop.rate
         self.oracle.leases.believe(f"{self.tenant}/{guard.key}", guard.fence, until)
+
+
+class Rival(Program):
+    """Takes others' guards from a listing, and releases, transfers or keeps their leases."""
+
+    def __init__(self, world, tenant):
+        super().__init__(world, Identity("sim", Role.CLIENT, tenant, "rival"))
+        self.client, self.tenant = fp.Client(self.dispatcher, None, None), tenant
+
+    def begin(self):
+        self.repeat(self.act)
+
+    async def act(self):
+        random, client = self.random, self.client
+        await asyncio.sleep(random.uniform(0, 0.3))
+        guards = [lease.guard for lease in await client.leases(LOCK) if lease.owner]
+        if not guards:
+            return
+        guard, roll = random.choice(guards), random.random()
+        with suppress(fp.Rejected, fp.OutcomeUnknown, fp.Retired):
+            if roll < 0.3:
+                await client.release(guard)
+            elif roll < 0.5:
+                await client.transition(fp.Step(guard.key, guard, release=True))
+            elif roll < 0.8:
+                await client.transition(fp.Step(guard.key, fp.Transfer(guard, "rival", 0.1)))
+            else:
+                await self._keep(guard)
+
+    async def _keep(self, guard):
+        """The lease itself or a child of it, beside its holder."""
+        if self.random.random() < 0.5:
+            step = fp.Step(f"{guard.key}/rival", fp.AcquireUnder(guard))
+            guard = (await self.client.transition(step)).guard
+        async with self.client.keep(guard, 0.6) as held:
+            self.oracle.holds(self.tenant, held, self.loop)
+            await asyncio.sleep(self.random.uniform(0, 0.5))
 
 
 class Operator(Program):
@@ -359,6 +398,8 @@ class Operator(Program):
 
     async def limit(self):
         await self.admin.quota("x", keys=self.random.choice((-1, 3, 5, 7)))
+        if self.oracle.state.head.format >= 3:
+            await self.admin.set_fact_quota("y", 250)
         self.world.tally["quotas"] += 1
 
 

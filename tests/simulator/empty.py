@@ -1,15 +1,15 @@
 """A voter's process while its folder is empty: `runtime.joining` and `runtime.founder`."""
 
 import asyncio
+import shutil
 from contextlib import suppress
 from itertools import count
 
-from fencepost_model import cluster
-from fencepost_model.errors import Unavailable
+from fencepost_model.errors import InvalidRequest, Unavailable
+from fencepost_proto.admin_pb2 import FoundRequest
 from fencepost_service.core import founding
 from fencepost_service.core.empty import EmptyVoter
 from fencepost_service.runtime.joining import ASK_EVERY_S
-from fencepost_storage import state
 from tests.simulator.loop import Loop
 from tests.storage.copying import copy_state
 
@@ -17,38 +17,42 @@ from tests.storage.copying import copy_state
 class Joining:
     def __init__(self, host, folder):
         self._host, self._world, self._folder = host, host.world, folder
-        self.voter = EmptyVoter(host.name, folder, self._world.settings, self._world.random)
+        self.voter = EmptyVoter(host.name, folder, host.settings, self._world.random, host.clock_us)
         self.foundings = 0
         """Under way."""
         self._loop, self._images = Loop(self._world, host.rate), count()
         for peer in self.voter.peers:
             self._loop.start(self._keep_asking(peer))
 
-    def found(self, cut_off_after=None):
+    def found(self, cut_off_after=None, order=None, backup=None):
         """Unlike the real founder it lets attempts overlap, which must be safe too."""
-        self._loop.start(self._found(cut_off_after))
+        self._loop.start(self._found(cut_off_after, order or FoundRequest(), backup))
 
     def close(self):
         self._loop.kill()
         self._folder.close()
 
-    async def _found(self, cut_off_after):
-        world, voter = self._world, self.voter
+    async def sleep(self, seconds):
+        await asyncio.sleep(seconds)
+
+    async def run(self, job):
+        await asyncio.sleep(self._world.delay())
+        return job()
+
+    async def _found(self, cut_off_after, order, backup):
+        world, image = self._world, self._new_image()
+        order.clock_us = world.clock_us()
+        if backup:
+            shutil.copy(backup, image)
         self.foundings += 1
         try:
             async with asyncio.timeout(cut_off_after):
-                # A real ballot is at least the time. Here that helps only where nothing else can.
-                least_ballot = 1 + 1000 * world.tally["foundings given up"]
-                members = await founding.enlist_all(voter, self._ask, least_ballot)
-                head = cluster.founding_head("sim", members)
-                head.lineage = voter.ballot
-                await asyncio.sleep(world.delay())
-        except (founding.AlreadyFounded, Unavailable, TimeoutError) as error:
+                head = await founding.Founding(self.voter, self, order).complete(image)
+        except (founding.AlreadyFounded, InvalidRequest, Unavailable, TimeoutError) as error:
             world.tally[f"founds that ended in {type(error).__name__}"] += 1
         else:
-            state.create(image := self._new_image(), head)
-            if self._fill(image, head.lineage):
-                world.on_founded(head)
+            self._on_filled(head.lineage)
+            world.on_founded(head)
         finally:
             self.foundings -= 1
 
@@ -56,7 +60,7 @@ class Joining:
         while True:
             request = self.voter.request()
             try:
-                reply = await self._ask(peer, request)
+                reply = await self.ask(peer, request)
             except Unavailable as error:
                 self.voter.on_silence(peer.name, str(error))
             else:
@@ -65,7 +69,7 @@ class Joining:
                         await self._fetch(peer, reply.lineage)
             await asyncio.sleep(ASK_EVERY_S)
 
-    async def _ask(self, peer, request):
+    async def ask(self, peer, request):
         other, there, back = self._world.voters[peer.name], asyncio.Future(), asyncio.Future()
 
         def arrive():
@@ -89,15 +93,13 @@ class Joining:
             raise Unavailable("it has gone")
         copy_state(source.folder.state_path, image := self._new_image())
         await asyncio.sleep(self._world.random.uniform(0, 0.3))
-        if self._fill(image, lineage):
+        if self.voter.fill(image):
+            self._on_filled(lineage)
             self._world.tally["joins"] += 1
 
-    def _fill(self, image, lineage):
-        if not self.voter.fill(image):
-            return False
+    def _on_filled(self, lineage):
         self._host.disk.id, self._host.disk.lineage = self.voter.id, lineage
         self._world.after(self._world.delay(), self._make_way)
-        return True
 
     def _make_way(self):
         if self._host.joining is self:

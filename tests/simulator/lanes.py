@@ -19,6 +19,8 @@ class Network:
     def __init__(self, world, identity):
         self.world, self.identity = world, identity
         self.voters = {name: f"{name}:1" for name in world.voters}
+        self.reaches = None
+        """The names of the only voters that it can connect to, if there are such."""
         self.silent_until = 0.0
         """Nothing gets through before this."""
 
@@ -41,7 +43,10 @@ class Stream:
     # The client's end
 
     def stream_stream(self, *_):
-        self._carry("calls", self._voter.accept, self)
+        if self._voter.name in (self._network.reaches or self._world.voters):
+            self._carry("calls", self._voter.accept, self)
+        else:
+            self.break_off()
         return lambda: self
 
     async def write(self, calls):

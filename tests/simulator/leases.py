@@ -1,7 +1,7 @@
 """The oracle's own account of who holds what, kept from the committed calls alone."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fencepost_proto import transitions_pb2 as pb
 
@@ -9,11 +9,16 @@ PUBLISHED = b"published"
 """The one payload that is written more than once: `hold` puts it at each try."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Lease:
     fence: int
     expires_us: int = 0
     parent: "Lease | None" = None
+    is_broken: bool = False
+    keepers: dict = field(default_factory=dict)
+    """Until when each was promised it."""
+    child_keepers: dict = field(default_factory=dict)
+    """The same for its children, with how many each keeps."""
 
     def ends_at(self):
         return min(self.expires_us, self.parent.expires_us) if self.parent else self.expires_us
@@ -36,6 +41,11 @@ class Leases:
         lease = self._leases.get(path)
         return lease and lease.fence == fence and lease.ends_at() > self._head.now_us
 
+    def is_good(self, path, fence):
+        """A broken lease holds its key, but its guard is stale."""
+        lease = self._leases.get(path)
+        return self.is_live(path, fence) and not (lease.parent or lease).is_broken
+
     def live_guards(self):
         return {
             (path, each.fence)
@@ -56,38 +66,79 @@ class Leases:
             assert fence == self._highest[path], "a client counts on a lease that another has"
             self._beliefs[path] = max(until, self._beliefs.get(path, 0))
 
-    def ran(self, tenant, steps, fences):
+    def ran(self, tenant, request, steps, fences):
         for step in steps:
             if step.fence:
-                assert self.is_live(f"{tenant}/{step.key}", step.fence), (
+                assert self.is_good(f"{tenant}/{step.key}", step.fence), (
                     "a stale guard was accepted"
                 )
             if step.lease == pb.ACQUIRE_UNDER:
                 parent = f"{tenant}/{step.parent.key}"
-                assert self.is_live(parent, step.parent.fence), "a stale guard was accepted"
+                assert self.is_good(parent, step.parent.fence), "a stale guard was accepted"
         children_first = sorted(
             zip(steps, fences, strict=True), key=lambda each: self._ends_children(tenant, each[0])
         )
         for step, fence in children_first:
-            self._run(tenant, step, f"{tenant}/{step.key}", fence)
+            self._run(tenant, request, step, f"{tenant}/{step.key}", fence)
 
-    def renewed(self, path, fence, ttl_ms):
-        assert self.is_live(path, fence), "a stale guard was accepted"
+    def renewed(self, path, fence, ttl_ms, keeper):
+        assert self.is_good(path, fence), "a stale guard was accepted"
         self._extend(self._leases[path], ttl_ms)
+        self._keep(self._leases[path], keeper, ttl_ms)
 
-    def released(self, path, fence):
-        if self.is_live(path, fence):
-            self._give_up(path)
-            self._leases[path].expires_us = 0
+    def released(self, path, fence, keeper):
+        if not self.is_live(path, fence):
+            return
+        lease, was_good = self._leases[path], self.is_good(path, fence)
+        if not was_good and keeper not in self._keepers_of(lease):
+            return
+        self._give_up(path)
+        self._forget(lease, keeper)
+        if not was_good:
+            lease = lease.parent or lease
+        others = self._keepers_of(lease)
+        for other in others:
+            self._leave_parent(lease, other)
+        lease.expires_us, lease.is_broken = max(others.values(), default=0), bool(others)
+        if others:
+            lease.parent = None
+            self._world.tally["breaks"] += was_good
 
-    def _run(self, tenant, step, path, fence):
+    def _keepers_of(self, lease):
+        times = [*lease.keepers.items(), *((k, v[0]) for k, v in lease.child_keepers.items())]
+        return dict(sorted(each for each in times if each[1] > self._head.now_us))
+
+    def _keep(self, lease, keeper, ttl_ms):
+        now_us = self._head.now_us
+        if keeper and self._head.format >= 3:
+            is_new = lease.keepers.get(keeper, 0) <= now_us
+            lease.keepers[keeper] = max(lease.keepers.get(keeper, 0), now_us + ttl_ms * 1000)
+            if parent := lease.parent:
+                before, kept = parent.child_keepers.get(keeper, (0, 0))
+                until = max(before, now_us + ttl_ms * 1000)
+                parent.child_keepers[keeper] = until, kept * (before > now_us) + is_new
+
+    def _forget(self, lease, keeper):
+        self._leave_parent(lease, keeper)
+        lease.keepers.pop(keeper, None)
+        lease.child_keepers.pop(keeper, None)
+
+    def _leave_parent(self, lease, keeper):
+        if lease.parent and keeper in self._keepers_of(lease):
+            until, kept = lease.parent.child_keepers.pop(keeper, (0, 0))
+            if kept > 1:
+                lease.parent.child_keepers[keeper] = until, kept - 1
+
+    def _run(self, tenant, request, step, path, fence):
         lease = self._leases.get(path)
         if step.lease == pb.TRANSFER:
+            assert self._keepers_of(lease).keys() <= {request.keeper}, "a kept lease was taken"
             self._give_up(path)
+            self._forget(lease, request.keeper)
             lease.expires_us, lease.parent = lease.ends_at(), None
             for each in (path, *self._children_of(lease)):
                 self._rise(each, fence)
-                self._leases[each].fence = fence
+                self._leases[each].fence, self._leases[each].keepers = fence, {}
         elif not step.fence:
             assert not (lease and self.is_live(path, lease.fence)), "two holders at once"
             assert self._beliefs.pop(path, 0) <= self._world.now, "two holders at once"
@@ -103,13 +154,15 @@ class Leases:
         assert fence == lease.fence
         if step.lease_ttl_ms:
             self._extend(lease, step.lease_ttl_ms)
+        if step.lease == pb.ACQUIRE and request.keeps:
+            self._keep(lease, request.keeper, step.lease_ttl_ms)
         stays_ephemeral = step.mutation == pb.UPDATE and self._latest[path] in self._ephemeral
         if (step.ephemeral or stays_ephemeral) and step.payload != PUBLISHED:
             self._ephemeral[step.payload] = lease
         if step.payload:
             self._latest[path] = step.payload
         if step.release:
-            self.released(path, fence)
+            self.released(path, fence, request.keeper)
         self._world.tally["transfers"] += step.lease == pb.TRANSFER
 
     def _rise(self, path, fence):

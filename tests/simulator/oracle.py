@@ -22,6 +22,7 @@ from fencepost_storage import audit, state
 from tests.simulator.leases import PUBLISHED, Leases, Lines
 
 _RECORD_EVENTS = (Event.PUT, Event.DELETE, Event.EXPIRE)
+_LEAST_OBLIGATION_BYTES = 100
 
 
 class Moment(NamedTuple):
@@ -52,6 +53,10 @@ class Oracle:
         self._written = set()
         self._keys_in_use = {}
         self._blocked = {}
+        self._obligations = {}  # by tenant, how many it had when it was given a quota
+
+    def close(self):
+        self.state.close()
 
     def observe(self, voter):
         raft, log, head = voter.replica._raft, voter.log, voter.replica.head
@@ -173,7 +178,16 @@ class Oracle:
         ended = {PUBLISHED, *self.leases.ended_payloads()}
         return path.endswith("brief") or not ended.isdisjoint(payloads)
 
+    def _check_unwritten(self, path, seen_at, now):
+        written = [at for at, kind, each, _ in self.events if (kind, each) == (Event.PUT, path)]
+        assert not any(seen_at < at < now for at in written), "a generation matched a later record"
+
     def _check_quotas(self):
+        head = self.state.head
+        for tenant, limit in head.fact_quotas.items():
+            stored = len(list(self.state.obligations.scan(f"{tenant}/", "")))
+            before = self._obligations.setdefault(tenant, stored)
+            assert (stored - before) * _LEAST_OBLIGATION_BYTES <= limit, "facts passed their quota"
         for usage in self.state.head.usages:
             quota = usage.quota
             before, limit_before = self._keys_in_use.get(quota.tenant, (0, None))
@@ -208,11 +222,12 @@ class Oracle:
                 self._executed(tenant, data, reply)
             elif method == RELEASE:
                 guard = Guard.FromString(data)
-                self.leases.released(f"{tenant}/{guard.key}", guard.fence)
+                self.leases.released(f"{tenant}/{guard.key}", guard.fence, guard.keeper)
             elif method == KEEP_ALIVE and not errors.Done.FromString(reply).HasField("error"):
                 renewal = KeepAliveRequest.FromString(data)
                 guard = renewal.guard
-                self.leases.renewed(f"{tenant}/{guard.key}", guard.fence, renewal.ttl_ms)
+                path = f"{tenant}/{guard.key}"
+                self.leases.renewed(path, guard.fence, renewal.ttl_ms, guard.keeper)
         self._check_holders()
         self._check_quotas()
 
@@ -228,12 +243,15 @@ class Oracle:
         self._runs[tenant, request.body].append(outcome)
         self.world.tally["transitions"] += 1
         if not outcome.HasField("error"):
-            self._took_effect(tenant, Transition.FromString(request.body), outcome)
+            self._took_effect(tenant, request, outcome)
 
-    def _took_effect(self, tenant, transition, outcome):
-        self.leases.ran(tenant, transition.steps, outcome.fences)
+    def _took_effect(self, tenant, request, outcome):
+        transition = Transition.FromString(request.body)
+        self.leases.ran(tenant, request, transition.steps, outcome.fences)
         for step in transition.steps:
             path = f"{tenant}/{step.key}"
+            if step.seen_revision:
+                self._check_unwritten(path, step.seen_revision, outcome.revision)
             if not step.fence:
                 claimed = step.oblige.fingerprint or None
                 assert self._blocked.get(path, claimed) == claimed, "a blocked key was acquired"

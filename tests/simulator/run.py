@@ -13,8 +13,8 @@ from fencepost_proto.admin_pb2 import Capabilities, Membership
 from fencepost_proto.history_pb2 import Profile
 from fencepost_service.core.identities import Identities
 from fencepost_service.core.settings import Settings
-from tests.simulator import disks
-from tests.simulator.clients import Application, Operator
+from tests.simulator import disks, restores
+from tests.simulator.clients import Application, Operator, Rival
 from tests.simulator.loop import simulated_clocks
 from tests.simulator.world import World, member
 
@@ -25,14 +25,16 @@ CALM_VOTERS = 6
 ONLY_CRASHES = 2
 """In another only leaders crash, and no waiter is ever away for long enough to lose its place."""
 HELD_BACK = 4
-"""In one seed of five the cluster switches to format 2 in the middle of the faults."""
+"""In one seed of five the cluster switches to the newest format in the middle of the faults."""
 START_EMPTY = 2
 """In one seed of three the voters share a file, are founded in a storm, and lose disks."""
+RESTORES = 7
+"""In one seed of ten the cluster is restored, and old voters and old disks come back."""
 MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
 
 
 @contextmanager
-def founded(seed, voters, start_empty=False):
+def founded(seed, voters, start_empty=False, kind=World):
     random = Random(seed)
     profile = Profile(
         epoch_capacity=random.randint(4, 10),
@@ -54,25 +56,27 @@ def founded(seed, voters, start_empty=False):
     with (
         simulated_clocks(random),
         tempfile.TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder,
-        closing(
-            World(seed, Path(folder), settings, cluster.founding_head("sim", members))
-        ) as world,
+        closing(kind(seed, Path(folder), settings, cluster.founding_head("sim", members))) as world,
     ):
         yield world
 
 
 def run(seed):
+    if seed % 10 == RESTORES:
+        with founded(seed, 3, start_empty=True, kind=restores.RestoredWorld) as world:
+            return restores.run(world)
     start_empty = seed % 3 == START_EMPTY
     with founded(seed, 5 if seed % 4 == 3 else 3, start_empty) as world:
         if start_empty:
             _found_in_a_storm(world)
         if seed % 5 == HELD_BACK:
-            world.held_back = "v1"
+            world.held_back, world.held_format = "v1", world.random.randrange(1, formats.FORMAT)
             world.after(world.random.uniform(1, STORM_S), setattr, world, "held_back", None)
         history = world.oracle.state.head.lifecycle
         assert _recovers(world, lambda: history.active.epoch), "V2 never started"
         world.oracle.lines.are_kept = seed % 8 == ONLY_CRASHES
         clients = [Application(world, f"pod-{n}", tenant) for n, tenant in enumerate("xxy")]
+        rivals = [Rival(world, "x")] if seed % 5 != HELD_BACK else []  # who must wait for keepers
         operator = Operator(world) if seed % 2 else None
         world.is_stormy, calm_at = seed % 8 != ONLY_CRASHES, world.now + STORM_S
         while world.now < calm_at:
@@ -81,7 +85,7 @@ def run(seed):
                 _crash_leader(world)
                 continue
             if seed % 8 == CALM_VOTERS or world.random.random() < 0.25:
-                _strike_client(world, world.random.choice(clients))
+                _strike_client(world, world.random.choice(clients + rivals))
             if seed % 8 != CALM_VOTERS:
                 _strike(world, may_found=not operator)
 
@@ -93,10 +97,10 @@ def run(seed):
 
         def all_have_progressed():
             served = all(c.completed > n for c, n in zip(clients, before, strict=True))
-            return served and history.reclaimed and world.oracle.state.head.format > 1
+            return served and history.reclaimed and world.oracle.state.head.format == formats.FORMAT
 
         assert _recovers(world, all_have_progressed), "no progress once the faults stopped"
-        for client in clients:
+        for client in clients + rivals:
             client.is_running = False
         assert _recovers(world, lambda: not any(client.watcher.expected() for client in clients)), (
             "a watch never caught up"
@@ -104,7 +108,7 @@ def run(seed):
         assert _recovers(world, lambda: _have_converged(world)), "a voter never caught up"
         assert not world.unhandled, world.unhandled
         world.fingerprint = world.oracle.check_end(_members(world))
-        world.tally.update(elections=len(world.oracle.leaders), reclaims=history.retired_through)
+        world.tally.update(elections=len(world.oracle.leaders), reclaims=history.reclaimed)
         return world
 
 

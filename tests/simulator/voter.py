@@ -44,6 +44,9 @@ class Voter:
             with closing(Folder(self.disk.path)) as folder:
                 folder.found(LogHeader(cluster=head.cluster, id=name), head)
         self.rate = world.clock_rate()
+        self.wall_clock_error_s = 0.0
+        self.own_settings = None
+        """If its file is not the one that the others have."""
         self.replica = self.joining = None
         self.life = 0
         self.paused_until = 0.0
@@ -58,6 +61,13 @@ class Voter:
     @property
     def now(self):
         return self.offset + self.world.now * self.rate
+
+    @property
+    def settings(self):
+        return self.own_settings or self.world.settings
+
+    def clock_us(self):
+        return self.world.clock_us() + round(self.wall_clock_error_s * 1e6)
 
     def new_disk(self):
         (path := self.world.folder / f"{self.name}-{next(_serials)}").mkdir()
@@ -76,7 +86,7 @@ class Voter:
         if world.settings.listed:
             self._claim(folder, log)
         try:
-            self.replica = Replica(folder, log, world.settings, Random(world.random.random()))
+            self.replica = Replica(folder, log, self.settings, Random(world.random.random()))
         except StateDamaged:
             assert self.disk.lost_state, "a crash damaged the state"
             self._repair(folder, log)
@@ -196,9 +206,12 @@ class Voter:
             for peer in sorted({*members, *self._links} - {self.id}):
                 self._shake_hands(peer)
         except RefusedByCluster:
-            self.crash(restart_after=None)
-            self.disk.is_refused = True
-            self.world.tally["refused voters"] += 1
+            self._stop_as_refused()
+
+    def _stop_as_refused(self):
+        self.crash(restart_after=None)
+        self.disk.is_refused = True
+        self.world.tally["refused voters"] += 1
 
     def _shake_hands(self, peer):
         other, ours = self.world.voters[name_of(peer)], self.replica.handshakes
@@ -219,8 +232,12 @@ class Voter:
     def _step(self):
         world, replica = self.world, self.replica
         now = self.now
-        while replica.advance(now):
-            pass
+        try:
+            while replica.advance(now):
+                pass
+        except RefusedByCluster:
+            self._stop_as_refused()
+            return
         world.oracle.observe(self)
         # Sorted, because the engine goes through its peers in the order of their hashes.
         for peer, message in sorted(replica.take_messages(), key=lambda sent: sent[0]):

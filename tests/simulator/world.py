@@ -21,20 +21,23 @@ class World:
         self.tally = Counter()
         self.blocked = set()  # (source, target)
         self.programs = []
-        self.held_back = None  # a voter that offers only format 1
+        self.held_back, self.held_format = None, 1  # a voter, and the newest that it offers
         self.unhandled = []  # what asyncio would have logged
         self._events, self._order = [], count()
         self._link_free_at, self._link_resets = Counter(), Counter()
-        self.oracle = Oracle(self, head)
+        self.oracle = self.first_oracle(head)
         self.disks = []
         """Those that are lost too."""
         start = None if settings.listed else head
         self.voters = {each.name: Voter(self, each.name, start) for each in head.membership.members}
 
+    def first_oracle(self, head):
+        return Oracle(self, head)
+
     def on_founded(self, head):
         """Of what was lost before, only the founder's disk may come back: never a majority."""
         assert not self.oracle.leaders, "two clusters were founded"
-        self.oracle.state.close()
+        self.oracle.close()
         self.oracle = Oracle(self, head)
         in_use = [voter.disk for voter in self.voters.values()]
         self.disks = [disk for disk in self.disks if disk in in_use or disk.name == "v1"]
@@ -55,6 +58,10 @@ class World:
                 action(*arguments)
             self.now = pause
         return True
+
+    def clock_us(self):
+        """What a wall clock that is right reads."""
+        return round((1e6 + self.now) * 1e6)
 
     def chance(self, probability):
         """Of a small mishap, which happens only while the storm lasts."""
@@ -83,7 +90,7 @@ class World:
     def supported_by(self, voter):
         supported = self.settings.supported
         if name_of(voter) == self.held_back:
-            return Capabilities(formats=[1], features=supported.features)
+            return Capabilities(formats=range(1, self.held_format + 1), features=supported.features)
         return supported
 
     def leader(self):
@@ -92,7 +99,7 @@ class World:
 
     def close(self):
         with ExitStack() as closing:  # last first, and each even if another fails
-            closing.callback(self.oracle.state.close)
+            closing.callback(self.oracle.close)
             for voter in self.voters.values():
                 closing.callback(voter.crash, restart_after=None)
             for program in self.programs:

@@ -114,7 +114,7 @@ def test_an_older_image_is_migrated_when_it_is_installed_or_restored(released, n
             copy_state(folder.state_path, image)
         folder.install(snapshot)
         State(folder.state_path, is_checked=True).close()
-        images.rewrite_for_restore(backup, Head(lineage=7), 0)
+        images.rewrite_for_restore(backup, Head(lineage=7), 0, covers_leases=False)
         for path in (folder.state_path, backup):
             assert "notes" in look(path, objects) and audit.check(path)
 

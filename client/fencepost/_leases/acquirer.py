@@ -44,7 +44,7 @@ class Acquirer:
     ) -> None:
         self._dispatcher, self._renewer, self._prepare = dispatcher, renewer, prepare
         # Its own, with no journal: after a crash, nobody is left to use the lease.
-        self._executor = Executor(dispatcher, renewer)
+        self._executor = Executor(dispatcher, renewer, keeps=True)
         self._arrivals = asyncio.Semaphore(ARRIVALS_IN_FLIGHT)
 
     async def win(

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+from fencepost import request
 from fencepost._process import clock
 from fencepost._transport.calls import Call, Room
 from fencepost._transport.dispatch import TICK_S, Dispatcher
@@ -22,7 +23,8 @@ from fencepost.steps import (
     guard_to_wire,
 )
 from fencepost_model.errors import FencepostError, StaleFence, Unavailable
-from fencepost_proto.errors_pb2 import Done
+from fencepost_model.formats import KEEPERS_FORMAT
+from fencepost_proto.errors_pb2 import STALE_FENCE, Done
 from fencepost_proto.lanes_pb2 import KEEP_ALIVE, RELEASE
 from fencepost_proto.sessions_pb2 import KeepAliveRequest, LeaseReply
 
@@ -34,7 +36,7 @@ TTL_TOO_SHORT = "the cluster takes longer to answer than this TTL allows"
 
 
 class _Kept(NamedTuple):
-    renewal: bytes
+    renewal: KeepAliveRequest
     ttl: float
     parent: Guard | None
 
@@ -44,6 +46,7 @@ class Renewer:
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
+        self._keeper = int.from_bytes(request.new_nonce()[-8:]) or 1
         self._kept: dict[Held, _Kept] = {}
         self._by_guard: dict[Guard, dict[Held, None]] = {}
         """Under its own guard and its parent's, each lease that ends with that guard."""
@@ -53,6 +56,11 @@ class Renewer:
         self._timer: asyncio.TimerHandle | None = None
         self._releases: dict[Guard, set[bytes | int]] = {}
         """Each guard's releases that may yet run, by request ID or by a plain call's number."""
+
+    @property
+    def keeper(self) -> int:
+        """What the cluster knows this run of the client by, or 0 while it knows no keepers."""
+        return self._keeper if self._dispatcher.pool.format >= KEEPERS_FORMAT else 0
 
     async def keep(
         self, guard: Guard, ttl_ms: int, sent_at: float = -math.inf, timeout: float | None = None
@@ -75,7 +83,7 @@ class Renewer:
             self._forget(held, guard)
             raise
         held.lost._until = sent_at + ttl * TRUSTED_SHARE
-        self._kept[held] = _Kept(renewal.SerializeToString(), ttl, parent)
+        self._kept[held] = _Kept(renewal, ttl, parent)
         if parent:
             self._by_guard.setdefault(parent, {})[held] = None
         heapq.heappush(self._due, (sent_at + ttl * RENEW_AT_SHARE, next(self._order), held))
@@ -85,7 +93,9 @@ class Renewer:
 
     def release(self, guard: Guard, timeout: Duration | None = None) -> Call:
         """It goes out whatever becomes of the caller."""
-        call = self._dispatcher.begin(RELEASE, guard_to_wire(guard), timeout, Room.RESERVED)
+        releasing = guard_to_wire(guard)
+        releasing.keeper = self.keeper
+        call = self._dispatcher.begin(RELEASE, releasing, timeout, Room.RESERVED)
         self._drop(guard)
         self._releases.setdefault(guard, set()).add(token := next(self._order))
         call.add_done_callback(partial(self._on_released, guard, token))
@@ -119,7 +129,7 @@ class Renewer:
         while clock.lease_now() - sent_at > renewal.ttl_ms / 2000:
             if clock.now() > give_up_at:
                 raise Unavailable(TTL_TOO_SHORT)
-            sent_at = clock.lease_now()
+            sent_at, renewal.guard.keeper = clock.lease_now(), self.keeper
             lease = await self._dispatcher.ask(
                 KEEP_ALIVE, renewal, LeaseReply, timeout, Room.RESERVED
             )
@@ -162,15 +172,20 @@ class Renewer:
                 held.lost._set()  # wakes its waiters, whose timers a suspend has put back
                 continue
             deadline = dispatcher.deadline(held.lost.time_left())
-            call = dispatcher.submit(KEEP_ALIVE, self._kept[held].renewal, deadline, Room.KEPT)
+            renewal = self._kept[held].renewal
+            renewal.guard.keeper = self.keeper
+            call = dispatcher.submit(KEEP_ALIVE, renewal.SerializeToString(), deadline, Room.KEPT)
             call.add_done_callback(partial(self._on_reply, held, now))
             self._in_flight += 1
 
     def _on_reply(self, held: Held, sent_at: float, call: Call) -> None:
         self._in_flight -= 1
         data = call.result()
-        if held not in self._kept or data is None or LeaseReply.FromString(data).HasField("error"):
+        refusal = Done.FromString(data or b"").error.code
+        if held not in self._kept or data is None or refusal:
             held.lost._set()
+            if held in self._kept and refusal == STALE_FENCE and not held.lost._lingers:
+                self.release(held.guard)  # if it was broken, its key is waiting for this
             return
         ttl = self._kept[held].ttl
         held.lost._postpone(sent_at + ttl * TRUSTED_SHARE)

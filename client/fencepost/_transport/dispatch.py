@@ -28,9 +28,9 @@ from fencepost_model.errors import (
     PermissionDenied,
     Unavailable,
 )
-from fencepost_model.formats import FORMAT_2
+from fencepost_model.formats import feature_for
 from fencepost_model.limits import FRAME_BYTES, FRAME_CALLS
-from fencepost_model.methods import METHODS, Route, needs_format_2, unsupported
+from fencepost_model.methods import METHODS, Route, format_needed, unsupported
 from fencepost_proto import errors_pb2 as codes
 from fencepost_proto.lanes_pb2 import Calls, Method, Replies
 
@@ -434,7 +434,9 @@ class Dispatcher:
 def error_for(call: Call, error: codes.Error) -> FencepostError:
     """We check each call as a voter does. One that calls it invalid is of an older release."""
     if error.code == codes.INVALID_REQUEST:
-        request = METHODS[call.method].request.FromString(call.data)
-        if needs_format_2(call.method, request):
-            return unsupported(FORMAT_2)
+        method = METHODS[call.method]
+        request = method.request.FromString(call.data)
+        format_ = format_needed(call.method, request, method.check and method.check(request))
+        if format_ > 1:
+            return unsupported(feature_for(format_))
     return errors.from_wire(error)

@@ -40,18 +40,21 @@ class V2NotStarted(EpochNotActive):
 class Releases(Protocol):
     """Whoever keeps leases must know of every release and transfer that may run."""
 
+    @property
+    def keeper(self) -> int: ...
     def before_release(self, step: Step, request: Request) -> None: ...
     def after_release(self, request: Request) -> None: ...
 
 
 class Executor:
-    def __init__(self, dispatcher: Dispatcher, releases: Releases) -> None:
+    def __init__(self, dispatcher: Dispatcher, releases: Releases, keeps: bool = False) -> None:
+        """With `keeps`, the client goes on to keep each lease that these requests acquire."""
         self.dispatcher = dispatcher
         self.journal: Journal | None = None
         self.cancelled = RecentRequests(CANCELLED_BYTES)
         self.running = 0
         """Calls that may still have something to write in the journal."""
-        self._releases = releases
+        self._releases, self._keeps = releases, keeps
 
     @property
     def epoch(self) -> int:
@@ -142,16 +145,19 @@ class Executor:
     def start(self, prepared: Request, deadline: float, room: Room) -> Call:
         """Follow it with `conclude` or `abandon`."""
         wire = request.wire_of(prepared)
+        steps, data = prepared.steps, wire.data
+        giving_up = [step for step in steps if step.release or type(step.lease) is Transfer]
+        if (giving_up or self._keeps) and (keeper := self._releases.keeper):
+            data += pb.Request(keeper=keeper, keeps=self._keeps).SerializeToString()  # they merge
         try:
-            call = self.dispatcher.submit(EXECUTE, wire.data, deadline, room)
+            call = self.dispatcher.submit(EXECUTE, data, deadline, room)
         except Overloaded as error:
             if wire.doubts:
                 raise unknown(prepared, error) from None
             raise
         wire.doubts += 1
-        for step in prepared.steps:
-            if step.release or type(step.lease) is Transfer:
-                self._releases.before_release(step, prepared)
+        for step in giving_up:
+            self._releases.before_release(step, prepared)
         return call
 
     def conclude(self, prepared: Request, call: Call, data: bytes | None) -> pb.Outcome:

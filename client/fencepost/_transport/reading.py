@@ -10,6 +10,7 @@ from fencepost.arguments import build, optional
 from fencepost.listing import Page
 from fencepost.results import Event, EventKind, Record
 from fencepost.sealing import Keyring
+from fencepost.steps import generation_seen_at
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto import sessions_pb2 as pb
 
@@ -39,7 +40,7 @@ class Reader:
         return _make_record(
             key,
             payload,
-            wire.generation,
+            generation_seen_at(wire.generation, wire.revision),
             wire.fence,
             wire.owner,
             wire.revision,

@@ -5,6 +5,7 @@ again and again, for a place, and starts from the snapshot of one whose members 
 A running cluster's leader makes such a place when asked, and `founding.py` makes the first ones.
 """
 
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
 
@@ -24,8 +25,16 @@ LEADER_IS_UNLISTED = "leads, and the empty voter's file lacks it; restart that w
 
 
 class EmptyVoter:
-    def __init__(self, name: str, folder: Folder, settings: Settings, random: Random) -> None:
-        self.name, self.settings = name, settings
+    def __init__(
+        self,
+        name: str,
+        folder: Folder,
+        settings: Settings,
+        random: Random,
+        clock_us: Callable[[], int],
+    ) -> None:
+        """`clock_us` reads the wall clock, which only a founding needs."""
+        self.name, self.settings, self.clock_us = name, settings, clock_us
         self.is_filled = False
         """The folder is a member's now, and this object has no more to say."""
         self._folder, self._random = folder, random
@@ -53,11 +62,13 @@ class EmptyVoter:
         """To another empty voter."""
         if self.is_filled:
             return JoinReply(name=self.name, is_founded=True, problem=NO_LEADER)
-        problem = self._objection(request, caller)
-        if problem or request.ballot <= self.ballot:
-            return JoinReply(name=self.name, problem=problem, ballot=self.ballot)
-        self.enlist(request.ballot)
-        return JoinReply(name=self.name, ballot=self.ballot, id=self.id)
+        reply = JoinReply(name=self.name, problem=self._objection(request, caller))
+        if not reply.problem and request.ballot > self.ballot:
+            self.enlist(request.ballot)
+            reply.id = self.id
+        reply.ballot, reply.clock_us = self.ballot, self.clock_us()
+        reply.supported.CopyFrom(self.settings.supported)
+        return reply
 
     def enlist(self, ballot: int) -> None:
         """Takes a fresh ID, so that no earlier founding can ever count on this voter."""

@@ -1,6 +1,7 @@
 """What voters tell each other when they link, why one would refuse another, and when that stops it.
 
-The word of a peer that may itself be at fault never stops a voter.
+The word of a peer that may itself be at fault never stops a voter. A peer of a later lineage that
+has committed is not at fault: that cluster has taken this one's place.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,9 @@ from fencepost_proto.peer_pb2 import Frame, Hello, Refusal
 from fencepost_proto.state_pb2 import Head
 from fencepost_service.core.settings import Settings
 from fencepost_storage.log import Log, LogHeader
+
+FIRST_CONTACT_S = 1.0
+"""The longest that a voter that has just started waits to hear from its peers before it leads."""
 
 
 class RefusedByCluster(Exception):
@@ -28,6 +32,7 @@ def hello(header: LogHeader, settings: Settings, to: str) -> Hello:
         supported=settings.supported,
         incarnations=header.incarnations,
         cluster=header.cluster,
+        has_committed=header.has_committed,
     )
 
 
@@ -44,6 +49,30 @@ class Handshakes:
     def __init__(self, log: Log, raft: Raft, settings: Settings, head: Callable[[], Head]) -> None:
         self._log, self._raft, self._settings, self._head = log, raft, settings, head
         self._answers: dict[str, Frame] = {}  # each peer's latest, to our hello
+        self._untried = set(raft.members.voters) - {raft.me}
+        self._waits_until: float | None = None
+
+    def may_lead(self, now: float) -> bool:
+        """Not before each peer has had the chance to say that the cluster was restored meanwhile.
+
+        Raises RefusedByCluster if one has said so, once the disk has that too.
+        """
+        log = self._log
+        if log.header.superseded_by:
+            if log.synced_changes == log.changes:
+                raise RefusedByCluster(
+                    f"{log.header.name}'s data folder is from before a restore, and the restored"
+                    f" cluster has served since; {self._settings.how_to_replace(log.header.name)}"
+                )
+            return False
+        if self._waits_until is None:
+            self._waits_until = now + FIRST_CONTACT_S
+        return not self._untried or now >= self._waits_until
+
+    def note_commit(self) -> None:
+        if not self._log.header.has_committed:
+            self._log.header.has_committed = True
+            self._log.save_header()
 
     def hello(self, to: str) -> Hello:
         return hello(self._log.header, self._settings, to)
@@ -63,6 +92,7 @@ class Handshakes:
         """An accepted peer tells us which data folder each voter ran with, and we pass that on."""
         if theirs.id == self._raft.me:
             return Refusal(reason="the voter has dialled itself")
+        self._note_lineage(theirs)
         if refusal := self._objection(theirs):
             return refusal
         known = self._log.header.incarnations
@@ -73,7 +103,10 @@ class Handshakes:
 
     def on_answer(self, peer: str, answer: Frame) -> None:
         """Raises RefusedByCluster once the refusals are enough."""
+        self._untried.discard(peer)
         if answer.hello.cluster not in ("", self._log.header.cluster):
+            return
+        if self._note_lineage(answer.hello):
             return
         self._answers[peer] = answer
         if answer.HasField("refusal") and (
@@ -86,6 +119,7 @@ class Handshakes:
 
     def on_silence(self, peer: str) -> None:
         """A peer that is gone may come back repaired, so its last answer no longer counts."""
+        self._untried.discard(peer)
         self._answers.pop(peer, None)
 
     def save_addresses(self, addresses: dict[str, str]) -> None:
@@ -95,6 +129,15 @@ class Handshakes:
             header.ClearField("peer_addresses")
             header.peer_addresses.update(addresses)
             self._log.save_header()
+
+    def _note_lineage(self, theirs: Hello) -> bool:
+        """True if this voter is superseded."""
+        header = self._log.header
+        is_later = theirs.lineage > max(header.lineage, header.superseded_by)
+        if is_later and theirs.has_committed and theirs.cluster == header.cluster:
+            header.superseded_by = theirs.lineage
+            self._log.save_header()
+        return bool(header.superseded_by)
 
     def _objection(self, theirs: Hello) -> Refusal | None:
         name, header, head = name_of(theirs.id), self._log.header, self._head()
@@ -131,12 +174,7 @@ class Handshakes:
 
     def _leave_no_quorum(self) -> bool:
         """Where it is word against word, we go on while the rest could still be a majority."""
-        against = set()
-        for peer, answer in self._answers.items():
-            if answer.refusal.final:
-                against.add(peer)
-            if answer.hello.lineage > self._log.header.lineage:
-                against.update(answer.hello.incarnations)  # all that have run since that restore
+        against = {peer for peer, answer in self._answers.items() if answer.refusal.final}
         members = self._raft.members
         return not members.is_majority(set(members.voters) - against)
 

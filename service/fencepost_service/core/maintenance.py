@@ -6,7 +6,7 @@ from itertools import chain
 from google.protobuf.message import Message
 
 from fencepost_consensus.members import Members
-from fencepost_model import children, lifecycle
+from fencepost_model import children, formats, lifecycle
 from fencepost_model.identity import Identity, Role
 from fencepost_proto.admin_pb2 import AdvanceRequest, Capabilities
 from fencepost_proto.history_pb2 import Profile
@@ -89,13 +89,10 @@ class Maintenance:
     def _activate(self, supported: list[Capabilities]) -> None:
         """A voter with another profile is refused before it can advertise anything."""
         head = self._state.head
-        format_ = max(set.intersection(*(set(each.formats) for each in supported)))
-        features = set.intersection(*(set(each.features) for each in supported))
-        is_news = format_ > head.format or not features.issubset(head.features)
+        format_, features = formats.in_common(supported)
+        is_news = format_ > head.format or not set(features).issubset(head.features)
         if is_news or not head.lifecycle.active.epoch:
-            activation = Activation(
-                format=format_, features=sorted(features), profile=self._profile
-            )
+            activation = Activation(format=format_, features=features, profile=self._profile)
             self._propose(ACTIVATE, activation)
 
     def _propose(self, method: int, request: Message) -> None:

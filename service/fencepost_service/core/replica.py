@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP
 from fencepost_consensus.raft import Raft
 from fencepost_model import formats, lifecycle, limits, machine, methods
-from fencepost_model.errors import Failure, FencepostError, fail
+from fencepost_model.errors import Failure, FencepostError
 from fencepost_model.identity import Identity, Role, name_of
 from fencepost_proto.admin_pb2 import (
     Capabilities,
@@ -25,6 +25,7 @@ from fencepost_proto.lanes_pb2 import ACTIVATE, CHECKPOINT, REVOKE, Notice
 from fencepost_proto.peer_pb2 import JoinReply, JoinRequest, Message
 from fencepost_proto.state_pb2 import Batch, Head
 from fencepost_service.core import admin_log
+from fencepost_service.core.activation import ActiveFeatures
 from fencepost_service.core.calls import NOT_LEADER, Call, Caller
 from fencepost_service.core.census import Census
 from fencepost_service.core.empty import LEADER_IS_UNLISTED, NO_LEADER
@@ -173,7 +174,7 @@ class Replica:
         """For clients. It is the same object until something in it changes."""
         epoch, term = self.head.lifecycle.active.epoch, self._log.term
         is_serving, is_current = self.is_serving, self._is_current
-        format_, members_index = self._expected_format, self._raft.members.index
+        format_, members_index = self._active.expected_format, self._raft.members.index
         sources = self.leader, is_serving, is_current, term, epoch, format_, members_index
         if sources != self._notice_of:
             self._notice_of = sources
@@ -222,12 +223,12 @@ class Replica:
         leadership = self._leadership if self.is_serving else None
         try:
             # Only a leader knows what is active.
-            features = self._features if leadership else formats.ALL_FEATURES
+            features = self._active.features_for(method) if leadership else formats.ALL_FEATURES
             route, request, work = methods.admit(method, data, caller.identity.role, features)
             if method == REVOKE:
                 self._settings.identities.check_revocable(request.name, caller.identity)
         except FencepostError as error:
-            caller.reply(tag, fail(error.code, str(error)).reply())
+            caller.reply(tag, self._active.refusal(method, error))
             return limits.STEPS  # the fault may have been in the last
         if route is methods.Route.VOTER:
             self._watches.accept(Call(caller, tag, method, data, request))
@@ -287,7 +288,8 @@ class Replica:
 
     def advance(self, now: float) -> bool:
         """True if there is more to do at once."""
-        self._raft.advance(now, may_lead=self._disk_keeps_up(now))
+        may_lead = self.handshakes.may_lead(now) and self._disk_keeps_up(now)
+        self._raft.advance(now, may_lead)
         leader = self._raft.as_leader
         if self._leadership and self._leadership.leader is not leader:
             self._leadership.close()
@@ -425,6 +427,7 @@ class Replica:
                 return True
             if self._is_flushing and self._state.changed_bytes >= UNFLUSHED_BYTES:
                 break
+            self.handshakes.note_commit()
             head.index += 1
             head.term, body = self._log.term_at(head.index) or 0, self._log.body(head.index)
             if body[:1] == MEMBERSHIP:
@@ -454,13 +457,8 @@ class Replica:
         self.revocations.update([*self.head.revoked, *self._revoked_in_log])
 
     def _follow_activation(self) -> None:
-        self._features = formats.with_formats(self.head.features, self.head.format)
+        self._active = ActiveFeatures(self.head, self._settings.supported)
         self._log.raise_format(self.head.format)
-        has_started, newest = (
-            self.head.lifecycle.active.epoch,
-            max(self._settings.supported.formats),
-        )
-        self._expected_format = self.head.format if has_started else newest
 
     def _check_fits(self, head: Head) -> None:
         header = self._log.header

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from itertools import count
 
-from fencepost_model import leases, reads
+from fencepost_model import keepers, leases, reads
 from fencepost_model.events import block_path
 from fencepost_model.store import Change, Context, key_of
 from fencepost_proto import errors_pb2 as errors
@@ -114,7 +114,8 @@ class Turns:
         path, head = context.path(guard.key), self._state.head
         if any(self._lines.wanting(path)) and head.format > 1 and not head.blocking_obligations:
             session = self._state.sessions.get(path)
-            if session and leases.is_held_by(context, session, guard.owner, guard.fence):
+            is_held = session and leases.is_held_by(context, session, guard.owner, guard.fence)
+            if session and is_held and not keepers.has_others(context, session, guard.keeper):
                 self._offer(path, is_free=True)
 
     def on_events(self, changes: list[Change]) -> None:

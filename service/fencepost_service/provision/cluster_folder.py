@@ -23,6 +23,8 @@ SHARED = "voters"
 """The name of the file that all voters share, if they do. Their own files then count no more."""
 REVOCATIONS = "revoked.txt"
 """One name a line. A restore reads it, since the voters' data may be elsewhere, or lost."""
+LINEAGE = "lineage.txt"
+"""That of the last restore here, which the next must pass even if that one's clock was fast."""
 
 
 class ClusterFolder:
@@ -74,6 +76,16 @@ class ClusterFolder:
             file.flush()
             os.fsync(file)
 
+    def last_lineage(self) -> int:
+        file = self.path / LINEAGE
+        text = file.read_text("utf-8-sig", "replace").strip() if file.exists() else "0"
+        if not text.isdecimal():
+            raise InvalidRequest(f"{file} holds no number; delete it if this clock is right")
+        return int(text)
+
+    def record_lineage(self, lineage: int) -> None:
+        replace_file(self.path / LINEAGE, b"%d\n" % lineage)
+
     def voters(self) -> list[VoterConfig]:
         if self.is_shared and isinstance(file := config.read(self.file_of(SHARED)), SharedFile):
             return [file.config_of(name) for name in file.members]
@@ -103,7 +115,7 @@ class ClusterFolder:
         return self.file_of(name)
 
     def write_caller(self, name: str, voters: Mapping[str, str]) -> None:
-        settings = {"voters": voters, "tls": tls_files(name)}
+        settings = {"cluster": self.cluster, "voters": voters, "tls": tls_files(name)}
         replace_file(self.file_of(name), msgspec.toml.encode(settings))
 
     def write_voter(self, voter: VoterConfig) -> None:

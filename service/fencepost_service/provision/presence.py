@@ -5,8 +5,10 @@ It must work when ours have expired, since an expiry says nothing about whether 
 
 import socket
 import ssl
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from enum import Enum, auto
+from functools import partial
 
 from cryptography import x509
 
@@ -14,37 +16,58 @@ from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import split_address
 from fencepost_proto.admin_pb2 import Member
 from fencepost_service import authority
+from fencepost_service.core.founding import not_known_to_be_stopped
 
 ANSWER_TIMEOUT_S = 5.0
 
 
-def check_stopped(cluster: str, voters: Sequence[Member], former: Sequence[Member]) -> None:
-    """`former` are where the voters once were. Anything else may have those addresses by now."""
+class Presence(Enum):
+    RUNNING = auto()
+    SILENT = auto()
+    """Something takes the connection and says nothing, as a voter does that is paused."""
+    ABSENT = auto()
+    """The host answers, and no voter of the cluster is there."""
+    UNREACHABLE = auto()
+
+
+def check_stopped(
+    cluster: str,
+    voters: Sequence[Member],
+    former: Sequence[Member],
+    with_data: Collection[str],
+    gone: Collection[str],
+) -> None:
+    """`former` are where the voters once were. Anything else may have those addresses by now.
+
+    One of those cannot come back if a restored voter takes its address, or if its data is here.
+    """
     current = {voter.client_address for voter in voters}
-
-    def is_running(voter: Member) -> bool:
-        try:
-            return _cluster_at(voter.client_address) == cluster
-        except TimeoutError:  # a voter that is paused, or busy, will go on
-            return voter.client_address in current
-
-    everyone = [*voters, *(voter for voter in former if voter.client_address not in current)]
+    everyone = {voter.client_address: voter for voter in (*former, *voters)}
     with ThreadPoolExecutor(len(everyone)) as threads:
-        for voter, runs in zip(everyone, threads.map(is_running, everyone), strict=True):
-            if runs:
-                raise InvalidRequest(
-                    f"{voter.name} is running at {voter.client_address}; stop it first, and every"
-                    " other voter; nothing was replaced"
-                )
+        found = dict(zip(everyone, threads.map(partial(_look, cluster), everyone), strict=True))
+    for address, presence in found.items():
+        if presence is Presence.RUNNING or (presence is Presence.SILENT and address in current):
+            raise InvalidRequest(
+                f"{everyone[address].name} is running at {address}; stop it first, and every"
+                " other voter; nothing was replaced"
+            )
+
+    def cannot_come_back(old: Member) -> bool:
+        is_replaced = old.client_address in current or old.name in with_data
+        return old.name in gone or (is_replaced and found[old.client_address] is Presence.ABSENT)
+
+    if unsure := {old.name: old for old in former if not cannot_come_back(old)}:
+        raise not_known_to_be_stopped(unsure.values())
 
 
-def _cluster_at(address: str) -> str | None:
-    """Raises TimeoutError if something takes the connection and then says nothing."""
+def _look(cluster: str, address: str) -> Presence:
     host, port = split_address(address)
     try:
         connection = socket.create_connection((host.strip("[]"), port), ANSWER_TIMEOUT_S)
+    except ConnectionRefusedError:
+        return Presence.ABSENT
     except (OSError, UnicodeError):
-        return None
+        return Presence.UNREACHABLE
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # We send nothing, and a false certificate could only make us refuse.
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -52,7 +75,9 @@ def _cluster_at(address: str) -> str | None:
     try:
         with connection, context.wrap_socket(connection) as secured:
             shown = secured.getpeercert(binary_form=True)
-    except (ssl.SSLError, ConnectionError):  # such as a proxy with nothing behind it
-        return None
+    except TimeoutError:
+        return Presence.SILENT
+    except (ssl.SSLError, ConnectionError):  # such as a proxy that cannot reach what is behind it
+        return Presence.UNREACHABLE
     identity = authority.identity_of(x509.load_der_x509_certificate(shown)) if shown else None
-    return identity.cluster if identity else None
+    return Presence.RUNNING if identity and identity.cluster == cluster else Presence.ABSENT

@@ -2,14 +2,16 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP
-from fencepost_model import lifecycle
+from fencepost_model import formats, lifecycle
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import Role, name_of
+from fencepost_model.limits import LEAST_GRACE_S
 from fencepost_proto.admin_pb2 import Member, Membership, Revocation
 from fencepost_proto.lanes_pb2 import REVOKE
 from fencepost_proto.state_pb2 import Batch, Head
@@ -25,7 +27,13 @@ SET_ASIDE = "data-before-"
 """How the name of a replaced data folder starts."""
 
 
-def restore(backup: Path, cluster: ClusterFolder, grace_s: float, step: Callable[[], None]) -> Head:
+def restore(
+    backup: Path,
+    cluster: ClusterFolder,
+    grace_s: float | None,
+    gone: Collection[str],
+    step: Callable[[], None],
+) -> Head:
     """Calls `step` once the backup is checked, and after each voter. A refusal changes nothing."""
     if cluster.is_shared:
         raise InvalidRequest(
@@ -47,17 +55,25 @@ def restore(backup: Path, cluster: ClusterFolder, grace_s: float, step: Callable
         removed = {id_ for each in ours for id_ in each.removed} - {voter.id for voter in voters}
         former = [member for each in ours for member in each.members if member.id not in removed]
         _check_whole(cluster, former, removed)
-        presence.check_stopped(cluster.cluster, members, former)
+        left = [each.name for each in former if cluster.removed_file_of(each.name).exists()]
+        with_data = [each.name for each in voters if (cluster.path / each.data / "log.db").exists()]
+        presence.check_stopped(cluster.cluster, members, former, with_data, gone=[*gone, *left])
 
         # An interrupted restore has set some folders aside already.
         known += [_salvage(old) for path in paths for old in path.parent.glob(f"{SET_ASIDE}*")]
+        highest = max(cluster.last_lineage(), *(each.revision for each in known))
+        format_, features = formats.in_common([voter.supported() for voter in voters])
         restored = Head(
             cluster=cluster.cluster,
-            lineage=backups.next_lineage(known),
+            format=format_,
+            features=features,
+            lineage=backups.next_lineage(time.time_ns() // 1000, highest),
             membership=Membership(members=members, removed=sorted(removed)),
             revoked=sorted(cluster.revocations().union(*(each.revoked for each in known))),
         )
-        head = images.rewrite_for_restore(image, restored, round(grace_s * 1_000_000))
+        grace_us = round(min(LEAST_GRACE_S if grace_s is None else grace_s, 1e9) * 1_000_000)
+        head = images.rewrite_for_restore(image, restored, grace_us, grace_s is None)
+        cluster.record_lineage(head.lineage)
         step()
         for voter, path in zip(voters, paths, strict=True):
             path.mkdir(mode=0o700, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import AsyncExitStack
 from random import SystemRandom
 
@@ -38,7 +39,7 @@ LAST_REPLY_S = 0.5
 class Joining:
     def __init__(self, config: VoterConfig, tls: Tls, folder: Folder, settings: Settings) -> None:
         self._config, self._tls, self._folder = config, tls, folder
-        self._voter = EmptyVoter(config.name, folder, settings, SystemRandom())
+        self._voter = EmptyVoter(config.name, folder, settings, SystemRandom(), _clock_us)
         self._metrics = Metrics(tls.cluster, config.name)
         revocations = Revocations(settings.identities.revoked, lambda: settings.listed)
         self._admission = Admission(tls, revocations)
@@ -119,3 +120,7 @@ class Joining:
         self, peer: Identity, request: JoinRequest, _context: RpcContext
     ) -> JoinReply:
         return self._voter.answer(request, peer)
+
+
+def _clock_us() -> int:
+    return time.time_ns() // 1000

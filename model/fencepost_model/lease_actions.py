@@ -1,0 +1,137 @@
+"""What each of a step's lease actions needs, what it does, and how a lease ends."""
+
+from functools import lru_cache
+
+from fencepost_model import children, keepers, leases, obligations, records
+from fencepost_model.formats import GRANTS_FORMAT
+from fencepost_model.rejections import Rejection
+from fencepost_model.store import Context, StepState
+from fencepost_proto.sessions_pb2 import Event, Record
+from fencepost_proto.state_pb2 import Reason, Session
+
+_LEASE_GRANTED, _LEASE_ENDED = Event.LEASE_GRANTED, Event.LEASE_ENDED
+
+
+def check_free(context: Context, state: StepState) -> None:
+    step, session = state.step, state.session
+    obligations.check_unblocked(context, step, state.path)
+    leases.check_free(context, session)
+    if step.HasField("expected_fence"):
+        found = session.record.fence if records.generation_of(context, session) else 0
+        if found != step.expected_fence:
+            raise Rejection(Reason.FENCE_DIFFERS, number=found)
+
+
+def check_free_under_parent(context: Context, state: StepState) -> None:
+    leases.check_parent(context, state.step.parent)
+    check_free(context, state)
+
+
+def check_held(context: Context, state: StepState) -> None:
+    if not leases.is_held_by(context, state.session, state.owner, state.fence):
+        raise Rejection(Reason.GUARD_IS_STALE)
+
+
+def check_transferable(context: Context, state: StepState) -> None:
+    check_held(context, state)
+    obligations.check_transferable(context, state.path, state.session)
+    if keepers.has_others(context, state.session, state.keeper):
+        raise leases.in_the_way(context, state.session, Reason.LEASE_IS_KEPT)
+
+
+def take_none(context: Context, state: StepState) -> None:
+    """The step runs under its revision as its fence."""
+    if state.session.fence:  # the check found that this lease has ended
+        end(context, state.path, state.session)
+    state.fence = context.store.head.revision
+
+
+def acquire(context: Context, state: StepState) -> None:
+    take_none(context, state)
+    session, ttl_ms = state.session, state.step.lease_ttl_ms
+    session.owner, session.fence = state.owner, state.fence
+    leases.extend(context, session, ttl_ms)
+    if state.keeps:
+        keepers.note(context, session, state.keeper, ttl_ms)
+    _announce_grant(context, state)
+
+
+def acquire_under(context: Context, state: StepState) -> None:
+    take_none(context, state)
+    step = state.step
+    state.owner, state.session.fence = step.parent.owner, state.fence
+    children.attach(context, step.key, state.session, context.path(step.parent.key))
+    _announce_grant(context, state)
+
+
+def renew(context: Context, state: StepState) -> None:
+    leases.extend(context, state.session, state.step.lease_ttl_ms)
+
+
+def transfer(context: Context, state: StepState) -> None:
+    """The key is never free, so an ephemeral record stays, and so do a parent's children."""
+    session = state.session
+    keepers.forget(context, session, state.keeper)
+    if session.parent_path:
+        _leave_parent(context, state.path, session)
+    else:
+        session.first_fence = leases.first_fence(session)
+    state.owner, state.fence = state.step.new_owner, context.store.head.revision
+    session.owner, session.fence = state.owner, state.fence
+    leases.extend(context, session, state.step.lease_ttl_ms)
+    context.changes.append((_LEASE_ENDED, state.path, state.fence, b""))
+    _announce_grant(context, state)
+
+
+def release(context: Context, state: StepState) -> None:
+    give_up(context, state.path, state.session, state.keeper)
+
+
+def give_up(context: Context, path: str, session: Session, keeper: int) -> None:
+    """Ends a live lease, or breaks it while another keeps it.
+
+    A broken lease has no good guard, but holds its key for as long as its keepers were promised.
+    """
+    if session.keepers or session.child_keepers:
+        keepers.forget(context, session, keeper)
+        if others := keepers.of(context, session):
+            if session.parent_path:
+                _leave_parent(context, path, session)
+            session.is_broken = True
+            session.lease_expires_us = max(each.until_us for each in others)
+            return
+    end(context, path, session)
+
+
+def end(context: Context, path: str, session: Session) -> None:
+    if session.record.ephemeral:
+        records.drop(context, path, session, Event.EXPIRE)
+    if session.has_children:
+        children.parent_ends(context, path, session)
+    if session.parent_path:
+        children.detach(context, path, session)
+    leases.clear(session)
+    context.changes.append((_LEASE_ENDED, path, context.store.head.revision, b""))
+
+
+def _leave_parent(context: Context, path: str, child: Session) -> None:
+    """It becomes an ordinary lease, with the guard and the time that it had."""
+    keepers.leave_parent(context, child)
+    parent = leases.source_of(context, child)
+    assert parent
+    children.detach(context, path, child)
+    child.parent_path, child.parent_first_fence = "", 0
+    child.owner, child.fence = parent.owner, leases.fence_of(child, parent)
+    child.lease_expires_us, child.longest_ttl_ms = parent.lease_expires_us, parent.longest_ttl_ms
+
+
+def _announce_grant(context: Context, state: StepState) -> None:
+    if context.store.head.format >= GRANTS_FORMAT:
+        grant = _grant(state.owner, state.fence)
+        context.changes.append((_LEASE_GRANTED, state.path, state.fence, grant))
+
+
+@lru_cache(1)
+def _grant(owner: str, fence: int) -> bytes:
+    """What the event holds. The steps of one transition mostly share it."""
+    return Record(owner=owner, fence=fence).SerializeToString()
