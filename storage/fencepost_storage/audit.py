@@ -6,14 +6,14 @@ because a thread would fight the event loop for the GIL at every row.
 
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
 from fencepost_proto.state_pb2 import Head, StoredFact
 from fencepost_storage import canonical, facts, migrations, schema
-from fencepost_storage.database import StateDamaged, blame
+from fencepost_storage.database import StateDamaged, StorageError, blame
 from fencepost_storage.state import read_head
 from fencepost_storage.tables import Reader
 
@@ -108,10 +108,15 @@ def _checked_head(reader: Reader) -> Head:
     return head
 
 
-if __name__ == "__main__":
+def run_as_program(job: Callable[..., bytes]) -> None:
+    """Gives the job the program's arguments as paths, and prints its digest or why it failed."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly if the voter has gone
     try:
-        print(digest(Path(sys.argv[1])).hex())
-    except StateDamaged as damage:
-        print(damage)
-        sys.exit(DAMAGED_EXIT)
+        print(job(*map(Path, sys.argv[1:])).hex())
+    except StorageError as error:
+        print(error)
+        sys.exit(DAMAGED_EXIT if isinstance(error, StateDamaged) else 1)
+
+
+if __name__ == "__main__":
+    run_as_program(digest)

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
+from types import ModuleType
 from typing import BinaryIO
 
 import grpc
@@ -16,7 +17,7 @@ import grpc
 from fencepost_proto.admin_pb2 import Chunk
 from fencepost_proto.peer_pb2 import Hello
 from fencepost_service.rpc.tls import RpcContext
-from fencepost_storage import audit, images
+from fencepost_storage import audit, images, live_data, witness
 from fencepost_storage.database import StateDamaged, StorageError
 from fencepost_storage.folder import Folder
 
@@ -42,7 +43,23 @@ async def checked_image(
     image = folder.image_path(f"copy-{next(_serials)}")
     try:
         await images.copy(folder.state_path, image, on_pinned)
-        yield image, await _audit(image, is_urgent)
+        yield image, await _check(audit, image, is_urgent=is_urgent)
+    finally:
+        await asyncio.to_thread(images.discard, image)
+
+
+@asynccontextmanager
+async def live_image(folder: Folder) -> AsyncIterator[Path]:
+    """For a backup: a checked image that holds nothing which was deleted."""
+    copy, image = (folder.image_path(f"copy-{next(_serials)}") for _ in range(2))
+    try:
+        try:
+            await images.copy(folder.state_path, copy)
+            await _check(live_data, copy, image, is_urgent=False)
+        finally:
+            witness.path_for(copy).unlink(missing_ok=True)
+            await asyncio.to_thread(images.discard, copy)
+        yield image
     finally:
         await asyncio.to_thread(images.discard, image)
 
@@ -97,8 +114,9 @@ def _sync_and_digest(image: Path) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-async def _audit(image: Path, is_urgent: bool) -> bytes:
-    command = (sys.executable, "-P", "-m", audit.__name__, image)
+async def _check(program: ModuleType, image: Path, *more: Path, is_urgent: bool) -> bytes:
+    """Runs a module that ends in `audit.run_as_program`."""
+    command = (sys.executable, "-P", "-m", program.__name__, *map(str, (image, *more)))
     try:
         process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
         if not is_urgent:
@@ -113,5 +131,5 @@ async def _audit(image: Path, is_urgent: bool) -> bytes:
     if process.returncode == audit.DAMAGED_EXIT:
         raise StateDamaged(output)
     if process.returncode or not re.fullmatch("[0-9a-f]{64}", output):
-        raise StorageError(f"the check of {image} ended with status {process.returncode}")
+        raise StorageError(output or f"the check of {image} ended with status {process.returncode}")
     return bytes.fromhex(output)

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import grpc
@@ -96,12 +96,15 @@ class Transfers:
 
     async def serve_backup(self, _admin: Identity, position: Position, context: RpcContext) -> None:
         await self._reach(position)
-        await self._send(context, is_urgent=False)
+        async with self._sending(context), snapshots.live_image(self._folder) as image:
+            await snapshots.send(image, context)
 
     async def serve_snapshot(self, peer: Identity, hello: Hello, context: RpcContext) -> None:
         if refusal := self._replica.handshakes.check_caller(hello, peer):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, refusal.reason)
-        await self._send(context, is_urgent=True)
+        making = snapshots.checked_image(self._folder, is_urgent=True)
+        async with self._sending(context), making as (image, _):
+            await snapshots.send(image, context)
 
     async def _fetch_until_deposed(self, leader: str, image: Path) -> None:
         """Gives up once another voter leads, since that one may commit nothing until we catch up.
@@ -163,12 +166,12 @@ class Transfers:
             if replica.leader:
                 led_at = time.monotonic()
 
-    async def _send(self, context: RpcContext, is_urgent: bool) -> None:
-        making = snapshots.checked_image(self._folder, is_urgent=is_urgent)
+    @asynccontextmanager
+    async def _sending(self, context: RpcContext) -> AsyncIterator[None]:
         try:
             with self._reading():
-                async with self._one_at_a_time, making as (image, _):
-                    await snapshots.send(image, context)
+                async with self._one_at_a_time:
+                    yield
         except StorageError as error:
             self._note(error)
             await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
