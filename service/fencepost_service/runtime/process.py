@@ -28,7 +28,7 @@ from fencepost_service.rpc.tls import Tls
 from fencepost_service.runtime import probes, snapshots
 from fencepost_service.runtime.joining import Joining
 from fencepost_service.runtime.voter import Stopped, Voter
-from fencepost_storage import database, images
+from fencepost_storage import database, images, mounts
 from fencepost_storage.database import LogDamaged, StateDamaged, StorageError
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import Log
@@ -67,6 +67,11 @@ def serve(path: Path, name: str | None = None) -> None:
         listed=config.listed if isinstance(config, SharedConfig) else (),
     )
     replace = settings.how_to_replace(config.name)
+    if mount := mounts.network_file_system(data):
+        raise Unusable(
+            f"the data folder {data} is on a network file system ({mount}), where SQLite's locks"
+            " and write-ahead log do not work; move it to a local disk or a block volume"
+        )
     if settings.listed:
         data.mkdir(mode=0o700, parents=True, exist_ok=True)
     elif not (data.is_dir() and any(data.iterdir())):
