@@ -74,12 +74,8 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Syncing the log is slow, and every write waits for it."}
       - alert: FencepostCertificateExpiring
-        # Voters of release 0.1.0 name no time to warn from.
-        expr: >-
-          time() > (
-            fencepost_certificate_warning_seconds
-            or fencepost_certificate_expiry_seconds - 30 * 86400
-          )
+        # The voter works that time out from the share of life that is left.
+        expr: time() > fencepost_certificate_warning_seconds
         labels: {severity: warning}
         annotations: {summary: "A voter's certificate or its CA should have been renewed by now."}
       - alert: FencepostFactQuota

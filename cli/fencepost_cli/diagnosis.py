@@ -8,8 +8,6 @@ from fencepost.config import Config
 from fencepost.status import ClusterStatus, Voter, VoterStatus
 
 WARN_AT_QUOTA = 0.8
-WARN_BEFORE_EXPIRY_S = 30 * 86400
-"""For a voter of release 0.1.0, which names no time."""
 
 
 def problems(found: ClusterStatus) -> list[str]:
@@ -102,10 +100,14 @@ def _of_certificates(found: ClusterStatus, config: Config) -> list[str]:
     times[caller] = config.warn_from, int(config.expires.timestamp())
     now = time.time()
     return [
-        f"{name}'s certificate or its authority expires in {(end - now) / 86400:.1f} days; {renew}"
+        f"{name}'s certificate or its authority expires in {_span(end - now)}; {renew}"
         for name, (warn_from, end) in times.items()
-        if now > (warn_from or end - WARN_BEFORE_EXPIRY_S)
+        if now > warn_from
     ]
+
+
+def _span(seconds: float) -> str:
+    return f"{seconds / 86400:.1f} days" if seconds >= 86400 else f"{seconds / 60:,.0f} min"
 
 
 def _of_quotas(status: VoterStatus) -> list[str]:

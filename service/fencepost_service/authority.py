@@ -12,11 +12,14 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.identity import Identity, Role, server_name
+from fencepost_model.identity import Identity, Role, server_name, warning_time
 
 AUTHORITY_LIFE = timedelta(days=3650)
 LEAF_LIFE = timedelta(days=365)
-_CLOCK_SLACK = timedelta(hours=1)
+_CLOCK_SLACK, _SLACK_SHARE = timedelta(hours=1), 0.1
+"""A certificate starts this early, or by this share of its life: a short one must not look old."""
+_AUTHORITY_NOTICE, _AUTHORITY_NOTICE_SHARE = timedelta(days=30), 0.1
+"""Less than a leaf's share, since SPIRE uses a CA until a sixth of its life is left."""
 
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
@@ -46,7 +49,7 @@ class KeyPair:
         return cls(chain, private)
 
     def certificate_pem(self) -> bytes:
-        return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in self.chain)
+        return as_pem(self.chain)
 
     def key_pem(self) -> bytes:
         return self.key.private_bytes(
@@ -115,7 +118,8 @@ def hosts_of(certificate: x509.Certificate) -> list[str]:
 def issuer_among(
     certificate: x509.Certificate, trusted: Sequence[x509.Certificate]
 ) -> x509.Certificate | None:
-    for issuer in trusted:
+    """Of an authority and its renewal with the same key, the one that is good for longer."""
+    for issuer in sorted(trusted, key=_standing, reverse=True):
         try:
             certificate.verify_directly_issued_by(issuer)
         except (ValueError, TypeError, InvalidSignature):
@@ -140,6 +144,31 @@ def path_to_trust(
     return [*path, root]
 
 
+def is_current(certificate: x509.Certificate, others: Sequence[x509.Certificate]) -> bool:
+    """It is in date, and none of the others is a renewal of it that is in date too."""
+    return _is_in_date(certificate) and not any(
+        (other.subject, other.issuer) == (certificate.subject, certificate.issuer)
+        and other.public_key() == certificate.public_key()
+        and _standing(other) > _standing(certificate)
+        for other in others
+    )
+
+
+def renewal_time(path: Sequence[x509.Certificate]) -> int:
+    """The Unix time by which a certificate, or one of its issuers, should have been renewed."""
+    own, *issuers = path
+    times = [warning_time(own.not_valid_before_utc, own.not_valid_after_utc)]
+    for issuer in issuers:
+        start, end = issuer.not_valid_before_utc, issuer.not_valid_after_utc
+        notice = min(_AUTHORITY_NOTICE, (end - start) * _AUTHORITY_NOTICE_SHARE)
+        times.append(int((end - notice).timestamp()))
+    return min(times)
+
+
+def as_pem(certificates: Sequence[x509.Certificate]) -> bytes:
+    return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in certificates)
+
+
 def is_authority(certificate: x509.Certificate) -> bool:
     return any(
         isinstance(extension.value, x509.BasicConstraints) and extension.value.ca
@@ -153,6 +182,14 @@ def constrains_names(issuer: KeyPair) -> bool:
         for certificate in issuer.chain
         for extension in certificate.extensions
     )
+
+
+def _is_in_date(certificate: x509.Certificate) -> bool:
+    return certificate.not_valid_before_utc <= datetime.now(UTC) <= certificate.not_valid_after_utc
+
+
+def _standing(certificate: x509.Certificate) -> tuple[bool, datetime]:
+    return _is_in_date(certificate), certificate.not_valid_after_utc
 
 
 def _check_in_date(issuer: KeyPair) -> None:
@@ -195,7 +232,7 @@ def _builder(
         subject_name=subject,
         public_key=key.public_key(),
         serial_number=x509.random_serial_number(),
-        not_valid_before=(now - _CLOCK_SLACK).replace(tzinfo=None),
+        not_valid_before=(now - min(_CLOCK_SLACK, life * _SLACK_SHARE)).replace(tzinfo=None),
         not_valid_after=(now + life).replace(tzinfo=None),
     ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
 

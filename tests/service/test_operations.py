@@ -43,13 +43,14 @@ async def test_a_rolling_restart_fails_no_call_and_hands_over_the_lead(launch):
     await assert_equal_states(cluster)
 
 
-async def test_leaves_and_the_authority_rotate_with_no_restart(launch, tmp_path):
+async def test_leaves_and_the_authority_rotate_with_no_restart(launch, tmp_path, monkeypatch):
     cluster = await launch(*HOSTS)
     stale = shutil.copytree(
         cluster.folder, tmp_path / "stale", ignore=shutil.ignore_patterns("data")
     )
     async with checked_load(cluster.client_file) as load, fp.connect(stale / "client.toml") as old:
-        await cli("cert", "renew", cluster.folder, "--valid-for", "15m")  # valid from an hour ago
+        monkeypatch.setattr(authority, "_SLACK_SHARE", 4)  # so most of their life has passed
+        ClusterFolder(cluster.folder).renew([], timedelta(minutes=15))
         await until(lambda: all("reloaded" in cluster.log(name) for name in cluster.names))
         assert len((await cli_json("status", config=cluster.client_file))["warnings"]) == 4
         await load.goes_on()

@@ -1,6 +1,7 @@
 """A voter's own certificate, reloaded as it changes, and the check of each caller's."""
 
 import logging
+import math
 import time
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import grpc
 from cryptography import x509
 
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.identity import Identity, Role, server_name, split_address, warning_time
+from fencepost_model.identity import Identity, Role, server_name, split_address
 from fencepost_model.limits import CERTIFICATE_NAME_BYTES
 from fencepost_service import authority
 from fencepost_service.config import SharedConfig, VoterConfig, read_file
@@ -70,19 +71,19 @@ class Tls:
             )
         self.generation = 0
         """Counts the reloads."""
-        self._adopt([read_file(path) for path in self._paths])
+        self._adopt([read_file(path) for path in self._paths], is_first=True)
 
     @property
     def cluster(self) -> str:
         return self.identities.cluster
 
     def reload(self) -> None:
-        """Files that are half replaced, or wrong, leave the old ones in use."""
+        """Files that are half replaced, wrong or not yet valid leave the old ones in use."""
         pems: list[bytes] = []
         try:
             pems = [read_file(path) for path in self._paths]
-            if pems != self._pems:
-                self._adopt(pems)
+            if pems != self._files or time.time() > self._dates_change_at:
+                self._adopt(pems, is_first=False)
                 self.generation += 1
                 logger.info("certificates reloaded")
         except InvalidRequest as error:
@@ -106,7 +107,7 @@ class Tls:
         )
 
     def channel_to(self, name: str, address: str) -> grpc.aio.Channel:
-        trusted, certificate, key = self._pems
+        trusted, certificate, key = self._in_use
         options: list[tuple[str, int | str]] = [
             *PEER_OPTIONS,
             ("grpc.use_local_subchannel_pool", 1),
@@ -149,8 +150,8 @@ class Tls:
             return REVOKED
         return ""
 
-    def _adopt(self, pems: list[bytes]) -> None:
-        where = self._paths[1]
+    def _adopt(self, pems: list[bytes], is_first: bool) -> None:
+        where, now = self._paths[1], time.time()
         try:
             chain = authority.KeyPair.from_pem(pems[1], pems[2]).chain
         except InvalidRequest as error:
@@ -166,14 +167,18 @@ class Tls:
         if _expiry(path) < time.time():
             renew = "have its issuer renew it" if identities.rules else "run `fencepost cert renew`"
             raise InvalidRequest(f"{where} has expired; {renew}")
-        self._pems, self.identities, self.expires = pems, identities, _expiry(path)
-        self.warn_from = min(
-            warning_time(each.not_valid_before_utc, each.not_valid_after_utc) for each in path
-        )
+        if (start := max(each.not_valid_before_utc for each in path)).timestamp() > now:
+            early = f"{where} is not valid until {start:%F %T} UTC"
+            if not is_first:
+                raise InvalidRequest(early)
+            logger.warning("%s, and nobody can connect before then", early)
+        self._files, self.identities = pems, identities
+        self.expires, self.warn_from = _expiry(path), authority.renewal_time(path)
+        self._dates_change_at = _next_date([*trusted, *chain], now)
+        roots, own = _for_grpc(trusted, path), _for_grpc(chain, path)
+        self._in_use = roots, own, pems[2]
         self._path_to_trust = lru_cache(4096)(lambda each: authority.path_to_trust(each, trusted))
-        self._server_config = grpc.ssl_server_certificate_configuration(
-            [(pems[2], pems[1])], pems[0]
-        )
+        self._server_config = grpc.ssl_server_certificate_configuration([(pems[2], own)], roots)
 
     def _check_is_ours(self, own: x509.Certificate) -> Identities:
         identities, where = self.identities, self._paths[1]
@@ -206,6 +211,22 @@ def _chain(pems: bytes) -> tuple[x509.Certificate, ...]:
 def _shown(certificate: x509.Certificate) -> str:
     names = ", ".join(map(ascii, authority.names_of(certificate)))
     return f"it is for {names[:CERTIFICATE_NAME_BYTES]}" if names else "it has no URI or DNS name"
+
+
+def _for_grpc(given: list[x509.Certificate], own_path: list[x509.Certificate]) -> bytes:
+    """It takes the first issuer that it finds, even one that has expired and been renewed."""
+    kept = [each for each in given if each in own_path or authority.is_current(each, given)]
+    return authority.as_pem(kept)
+
+
+def _next_date(certificates: Iterable[x509.Certificate], now: float) -> float:
+    """When the next of them starts or ends."""
+    dates = (
+        date.timestamp()
+        for each in certificates
+        for date in (each.not_valid_before_utc, each.not_valid_after_utc)
+    )
+    return min((date for date in dates if date > now), default=math.inf)
 
 
 def _expiry(certificates: Iterable[x509.Certificate]) -> int:
