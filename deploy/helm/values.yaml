@@ -21,6 +21,8 @@ tls:
 # Rules of your own, as {match, role, tenant}. They come before the chart's, which give the voters
 # and the admin their roles, and make any other service account a client of its namespace's tenant.
 identities: []
+# Names and patterns that every voter refuses, so that they stay revoked after a restore.
+revoked: []
 
 # The founding profile, fixed for good: epoch_capacity, epochs, reclaim_batch, retention,
 # maintenance and tenant_share. Afterwards, use `fencepost history resize`.
@@ -36,7 +38,8 @@ found:
   # this off after the first, or the loss of every volume could become a new, empty cluster.
   enabled: true
   from: ""  # a backup's file in backup.claim
-  grace: 60s  # with `from`: your longest TTL
+  grace: ""  # with `from`; empty for the longest lease in the backup
+  gone: []  # with `from`: the backup's voters that cannot be reached, and will never run again
 
 admin:
   enabled: true  # a pod in which to run an operator's commands

@@ -5,6 +5,8 @@ import re
 import secrets
 import shlex
 import subprocess
+import textwrap
+import tomllib
 from contextlib import ExitStack
 
 import pytest
@@ -130,7 +132,37 @@ async def test_wrong_values_are_named(values, cause):
     assert cause in (await run("helm", "template", CHART, "--set", values, status=1)).err
 
 
+async def rendered(template, *values):
+    options = ("--show-only", f"templates/{template}.yaml", "--set=tls.issuer=ca", *values)
+    return (await run("helm", "template", "r" * 53, CHART, *options)).out
+
+
+async def test_every_certificate_has_a_common_name_that_fits():
+    names = re.findall(r"commonName: (\S+)", await rendered("certificates"))
+    assert len(set(names)) == 3 and max(map(len, names)) <= 64
+
+
+async def test_the_files_name_their_cluster_and_who_is_revoked():
+    settings = await rendered("settings", "--set=revoked={spiffe://a/b,*.example.net}")
+    _, *texts = re.split(r"  \w+\.toml: \|\n", settings)
+    voters, admin, client = (tomllib.loads(textwrap.dedent(text)) for text in texts)
+    assert voters["revoked"] == ["spiffe://a/b", "*.example.net"]
+    assert voters["cluster"] == admin["cluster"] == client["cluster"]
+
+
+@pytest.mark.parametrize(
+    ("values", "flags"),
+    [
+        ("found.gone={a,b}", ["--gone=a", "--gone=b"]),
+        ("found.grace=5m", ["--grace=5m"]),
+    ],
+)
+async def test_a_restore_is_given_only_the_flags_that_are_set(values, flags):
+    job = await rendered("found", f"--set=backup.claim=c,found.from=f,{values}")
+    assert json.loads(re.search("command: (.*)", job)[1])[3:] == ["--from=f", *flags]
+
+
 async def test_secrets_of_ones_own_need_no_cert_manager():
-    rendered = await run("helm", "template", CHART, "--set=tls.voterSecret=v,tls.adminSecret=a")
-    assert "cert-manager" not in rendered.out
-    assert set(re.findall(r'secretName: "(\w+)"', rendered.out)) == {"v", "a"}
+    done = await run("helm", "template", CHART, "--set=tls.voterSecret=v,tls.adminSecret=a")
+    assert "cert-manager" not in done.out
+    assert set(re.findall(r'secretName: "(\w+)"', done.out)) == {"v", "a"}

@@ -14,6 +14,7 @@ spec:
     kind: {{ quote $.Values.tls.issuerKind }}
     group: {{ quote $.Values.tls.issuerGroup }}
   privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
+  commonName: {{ $name }}-{{ $role }}  # some issuers need one; the name is cut to fit its 64 bytes
   uris: ["{{ include "fencepost.identity" $ }}-{{ $role }}"]
   {{- if eq $role "voter" }}
   usages: [digital signature, server auth, client auth]

@@ -3,7 +3,9 @@
 {{- if not (has (int .Values.voters) (list 1 3 5)) }}{{ fail "a cluster is founded with 1, 3 or 5 voters" }}{{ end }}
 {{- $command := list "fencepost" "found" "--timeout=10m" }}
 {{- with .Values.found.from }}
-{{- $command = concat $command (list (print "--from=" .) (print "--grace=" $.Values.found.grace)) }}
+{{- $command = append $command (print "--from=" .) }}
+{{- with $.Values.found.grace }}{{ $command = append $command (print "--grace=" .) }}{{ end }}
+{{- range $.Values.found.gone }}{{ $command = append $command (print "--gone=" .) }}{{ end }}
 {{- end }}
 apiVersion: batch/v1
 kind: Job

@@ -10,6 +10,9 @@ data:
     cluster = "{{ $name }}"
     data = "/data/{name}"
     without_features = {{ toJson .Values.withoutFeatures }}
+    {{- with .Values.revoked }}
+    revoked = {{ toJson . }}
+    {{- end }}
 
     [members]
     {{- range until (int .Values.voters) }}
@@ -38,6 +41,8 @@ data:
     {{- end }}
   {{- range $role := list "admin" "client" }}
   {{ $role }}.toml: |
+    cluster = "{{ $name }}"
+
     [voters]
     {{- range until (int $.Values.voters) }}
     {{ $name }}-{{ . }} = "{{ $name }}-{{ . }}.{{ $domain }}:7400"
