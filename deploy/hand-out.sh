@@ -12,16 +12,6 @@ if [ ! -d "$cluster" ]; then
     mv "$cluster.new" "$cluster"
 fi
 
-# Release 0.1.0 gave each voter a file of its own, and passed new data folders through here.
-for waiting in "$cluster"/voter-*/data/log.db; do
-    if [ -f "$waiting" ]; then
-        echo "fencepost: $(dirname "$waiting") was never handed to its voter; run the older" \
-            "release's init first, or delete that folder" >&2
-        exit 1
-    fi
-done
-fencepost share "$cluster" >/dev/null
-
 hand_out() {  # FOLDER SETTINGS NAME
     mkdir -p "$1/$3"
     for part in "$2" "$3/ca.pem" "$3/key.pem" "$3/cert.pem"; do
