@@ -45,7 +45,7 @@ def found():
 
         def found(*flags, **settings):
             clusters.append(cluster := stack.enter_context(founded(*flags)))
-            for name in cluster.names:
+            for name in cluster.names if settings else ():
                 with cluster.editing(name) as voter:
                     voter.update(settings)
             return cluster

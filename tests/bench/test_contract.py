@@ -5,6 +5,7 @@ import math
 import pytest
 
 import fencepost as fp
+from fencepost.steps import generation_seen_at
 from fencepost_bench.contract import Action, Contract
 from fencepost_bench.linearizability import Operation, Verdict, check
 
@@ -84,3 +85,12 @@ def test_a_write_with_an_unknown_outcome_has_one_revision():
     at_7, at_8 = (got(fp.Record("k", b"w", 1, n, "", n)) for n in (7, 8))
     assert is_linearizable([doubt, *in_turn(at_7, at_7)])
     assert not is_linearizable([doubt, *in_turn(at_7, at_8)])
+
+
+def test_a_generation_that_passes_on_a_later_record_is_noticed():
+    def update(seen_at):
+        return fp.Step("k", CHILD, fp.Update(b"w", generation_seen_at(1, seen_at)))
+
+    assert is_linearizable(in_turn(*START, did(update(seen_at=2), 3, CHILD, 2)))
+    assert is_linearizable(in_turn(*START, refused(update(seen_at=1), fp.GenerationMismatch)))
+    assert not is_linearizable(in_turn(*START, did(update(seen_at=1), 3, CHILD, 2)))

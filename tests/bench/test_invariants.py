@@ -125,3 +125,9 @@ def test_a_line_notices_two_holders_a_low_fence_and_a_grant_out_of_order():
     assert line.out_of_order == 0
     line.enter(arrival=1, fence=6)
     assert line.out_of_order == 1
+
+
+def test_a_key_that_a_rival_has_before_its_keeper_has_heard_is_noticed():
+    invariants.check_keepers_hear_first([invariants.Takeover(7, was_lost=True)])
+    with pytest.raises(CheckFailed, match="a keeper sets `lost` before"):
+        invariants.check_keepers_hear_first([invariants.Takeover(7, was_lost=False)])

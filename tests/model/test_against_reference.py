@@ -50,7 +50,6 @@ from tests.model.reference import No, Reference
 from tests.model.rules import Rules
 
 KEYS, TENANTS = ("a", "a/b", "ab", "é\0"), ("t", "t2")
-KEEPERS = (0, 1, 1, 2)
 FACT_ROOM_BYTES = 1500
 tenants = st.sampled_from(("t", "t", "t", "t2"))
 randoms = st.integers(0, 2**32).map(Random)
@@ -68,6 +67,8 @@ def expected(run):
 
 
 class RulesMatchTheReference(RuleBasedStateMachine):
+    keepers = (0, 1, 1, 2)
+
     def __init__(self):
         super().__init__()
         self.folder = tempfile.TemporaryDirectory()
@@ -162,7 +163,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
                 assert "releases or transfers" in str(error)
                 continue
             prepared = self.rules.request(*steps, epoch=epoch)
-            prepared.keeper = random.choice(KEEPERS)
+            prepared.keeper = random.choice(self.keepers)
             prepared.keeps = bool(prepared.keeper) and not any(step.release for step in steps)
             self.send(tenant, prepared, prepared.body, partial(self.model.transition, steps=steps))
 
@@ -194,7 +195,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
     def keep_alive_or_release(self, random, tenant, key):
         guard = self.guard(random, tenant, key)
         wire, ttl = guard_to_wire(guard), random.choice((1, 3))
-        wire.keeper = self.model.keeper = random.choice(KEEPERS)
+        wire.keeper = self.model.keeper = random.choice(self.keepers)
         if random.random() < (0.9 if (tenant, key) in self.model.broken else 0.3):
             self.rules.apply(methods.RELEASE, wire, tenant)
             self.model.release(tenant, guard)
@@ -410,10 +411,12 @@ def test_the_same_walks_pass_with_sound_rules():
 
 def walk(random):
     machine = RulesMatchTheReference()
+    if not (has_keepers := random.random() < 0.5):  # which stand in the way of many transfers
+        machine.keepers = (0,)
     machine.limit(tenant="t", keys=random.choice((-1, 3)), size=-1)
     for _ in range(40):
         machine.transition(random=random, tenant="t", times=2)
-        for key in random.sample(KEYS, 2):
+        for key in random.sample(KEYS, 2 * has_keepers):
             machine.keep_alive_or_release(random=random, tenant="t", key=key)
         if random.random() < 0.1:
             machine.set_progress(tenant="t", version=0, size=random.choice((1300, 2000)))

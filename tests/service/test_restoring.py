@@ -18,6 +18,7 @@ from fencepost_proto.admin_pb2 import Membership
 from fencepost_proto.state_pb2 import Head
 from fencepost_service import config
 from fencepost_service.provision import presence
+from fencepost_service.provision.cluster_folder import ClusterFolder
 from fencepost_storage import images
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import LogHeader
@@ -46,16 +47,17 @@ def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-def restore_alone(cluster, name):
-    """Makes a stopped voter a cluster of one, as release 1's `restore` did in a host's folder."""
+def restore_alone(cluster, name, members):
+    """Gives one stopped voter a restored folder, as if the others' had not been copied out."""
+    voters = [each for each in ClusterFolder(cluster.folder).voters() if each.name in members]
     voter, image = config.load(cluster.folder / f"{name}.toml"), cluster.folder / "image"
     copy_state(cluster.data(name) / "state.db", image)
     restored = Head(
         cluster=images.head_of(image).cluster,
         lineage=time.time_ns() // 1000,
-        membership=Membership(members=[voter.member()]),
+        membership=Membership(members=[each.member() for each in voters]),
     )
-    images.rewrite_for_restore(image, restored, 0)
+    images.rewrite_for_restore(image, restored, 0, covers_leases=False)
     shutil.rmtree(cluster.data(name))
     cluster.data(name).mkdir()
     with closing(Folder(cluster.data(name))) as folder:
@@ -186,7 +188,7 @@ async def test_one_restored_voter_stops_no_others_and_is_reported(launch, tmp_pa
         return sum(bool(voter.status) for voter in (await cluster.status()).voters) == count
 
     cluster.kill("voter-1")
-    restore_alone(cluster, "voter-1")
+    restore_alone(cluster, "voter-1", members=cluster.names)
     cluster.start("voter-1")
     for name in ("voter-2", "voter-3"):
         await until(lambda name=name: "before a restore" in cluster.log(name))
@@ -197,14 +199,10 @@ async def test_one_restored_voter_stops_no_others_and_is_reported(launch, tmp_pa
 
     async with fp.connect(cluster.client_file, timeout=30) as client:
         assert (await client.transition(create("k"))).revision == 1  # not the restored voter's
-        cluster.kill("voter-3")  # so that it is the only one that leads
-        await until(lambda: not client.ready)
-        with pytest.raises(fp.Unavailable, match="different restores"):
-            await client.get("k", timeout=0.1)
 
     cluster.kill()
-    for name in ("voter-2", "voter-3"):
-        restore_alone(cluster, name)
+    for name in cluster.names:
+        restore_alone(cluster, name, members=[name])
     cluster.start()
     await until(lambda: answer(3))
     await is_reported(["status"], ["verify"])
@@ -245,4 +243,4 @@ async def test_an_old_folder_stops_even_if_the_cluster_has_shrunk_since(launch, 
     await cluster.settled()
     await remove_and_restore("voter-2")
     shutil.copy(cluster.folder / "voter-3.removed", cluster.folder / "voter-3.toml")
-    await stops_with_its_old_folder("voter-3", "was removed")
+    await stops_with_its_old_folder("voter-3", "before a restore")

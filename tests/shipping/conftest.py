@@ -1,26 +1,52 @@
 """The release's source, and images on a base that is built here, so that nothing is pulled."""
 
+import os
 import shutil
 import subprocess
 import sys
 import uuid
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 import pytest
 
+from tests.shipping.releases import RELEASE, Release
 from tests.support import ROOT
-
-RELEASE = "2b21176"
 
 call = partial(subprocess.run, check=True)
 
 
-@pytest.fixture(scope="session")
-def released_source(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("source")
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+def source_of(commit, folder):
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
     call(["tar", "-x", "-C", folder], input=archive)
     return folder
+
+
+@pytest.fixture(scope="session")
+def released_source(tmp_path_factory):
+    return source_of(RELEASE, tmp_path_factory.mktemp("source"))
+
+
+@pytest.fixture(scope="session")
+def install(tmp_path_factory):
+    """Gives an environment with a commit in it: FENCEPOST_RELEASES/COMMIT/venv, or a new one."""
+
+    @cache
+    def install(commit):
+        if installed := os.environ.get("FENCEPOST_RELEASES"):
+            return Release(Path(installed, commit, "venv"))
+        venv, source = tmp_path_factory.mktemp("venv"), tmp_path_factory.mktemp("source")
+        call([sys.executable, "-m", "venv", venv])
+        pip = (venv / "bin/pip", "install", "--quiet", "--no-compile")
+        call([*pip, "--constraint", source / "constraints.txt", source_of(commit, source)])
+        return Release(venv)
+
+    return install
+
+
+@pytest.fixture
+def release(install):
+    return install(RELEASE)
 
 
 @pytest.fixture(scope="session")

@@ -82,8 +82,7 @@ async def execute(config, file):
 
 async def leave_journal_and_seal(config, path):
     """On the release only: a request in a journal, as a crash before sending would leave it."""
-    from fencepost.journal import Journal
-
+    from fencepost.client import Journal
     from fencepost.config import Config
 
     async with fp.connect(config, keyring=KEYRING) as client:

@@ -1,6 +1,6 @@
 """This checkout together with the release. It needs the git history and a package index.
 
-To save the install, set FENCEPOST_RELEASED_VENV to an environment that has the release in it.
+To save the installs, set FENCEPOST_RELEASES; see `conftest.py`.
 """
 
 import asyncio
@@ -10,16 +10,17 @@ import os
 import shutil
 import subprocess
 import sys
-from contextlib import asynccontextmanager
-from pathlib import Path
 
 import pytest
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench.cluster import founded
+from fencepost.request import encode
+from fencepost.steps import generation_seen_at
+from fencepost_model import request_id
 from tests.shipping.either_client import KEYRING
-from tests.shipping.loads import APPLICATION, load_in
+from tests.shipping.loads import APPLICATION
+from tests.shipping.releases import FIRST_RELEASE, RELEASE
 from tests.support import (
     ROOT,
     assert_equal_states,
@@ -32,48 +33,9 @@ from tests.support import (
     until,
 )
 
-HOLD = ["format-2"]
+HOLD = ["format-3"]
 
 pytestmark = pytest.mark.timeout(900)
-
-
-class Release:
-    """Its programs, isolated from this checkout by Python's `-I`."""
-
-    def __init__(self, venv):
-        self.program = (venv / "bin/python", "-I", "-m", "fencepost_cli")
-        self.application = (venv / "bin/python", "-I", APPLICATION)
-
-    def found(self, *flags):
-        return founded(
-            *flags, run=lambda words: subprocess.run([*self.program, *words], check=True)
-        )
-
-    def start(self, cluster, *names):
-        for name in names or cluster.names:
-            assert not cluster.is_running(name)
-            with (cluster.folder / f"{name}.log").open("ab") as log:
-                command = (*self.program, "serve", cluster.folder / f"{name}.toml")
-                cluster.processes[name] = subprocess.Popen(command, stderr=log)
-
-    async def do(self, job, *arguments):
-        return (await run(*self.application, job, *arguments)).out
-
-    @asynccontextmanager
-    async def checked_load(self, config):
-        async with load_in(*self.application, "load", config) as goes_on:
-            yield goes_on
-
-
-@pytest.fixture(scope="module")
-def release(released_source, tmp_path_factory):
-    if venv := os.environ.get("FENCEPOST_RELEASED_VENV"):
-        return Release(Path(venv))
-    venv, constraints = tmp_path_factory.mktemp("venv"), released_source / "constraints.txt"
-    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    install = [venv / "bin/pip", "install", "--quiet", "--no-compile", "--constraint", constraints]
-    subprocess.run([*install, released_source], check=True)
-    return Release(venv)
 
 
 def hold_back(cluster, name, features):
@@ -89,14 +51,14 @@ def stored_bytes(cluster, name):
 
 async def switch_waits_for(cluster):
     report = await cli_json("status", config=cluster.admin_file)
-    assert report["format"] == 1 and report["format_switch"]["to"] == 2
+    assert report["format"] == 2 and report["format_switch"]["to"] == 3
     return report["format_switch"]["waits_for"]
 
 
-async def reaches_format_2(cluster):
+async def has_switched(cluster):
     async def all_have_switched():
         voters = (await cluster.status()).voters
-        return all(voter.status and voter.status.active.formats == [2] for voter in voters)
+        return all(voter.status and voter.status.active.formats == [3] for voter in voters)
 
     await until(all_have_switched)
 
@@ -154,7 +116,7 @@ async def test_a_cluster_rolls_forward_and_back_under_load_and_then_switches(rel
             assert await cluster.stop("voter-3") == 0
             await load_goes_on()
             text = (await cli("status", config=cluster.admin_file)).out
-            assert "format 2 waits for voter-1 (held back), voter-3 (unreachable)." in text
+            assert "format 3 waits for voter-1 (held back), voter-3 (unreachable)." in text
             await catch_up_by_snapshot("voter-3", start_released)
 
             # With all of them upgraded, the hold keeps the way back open.
@@ -166,7 +128,7 @@ async def test_a_cluster_rolls_forward_and_back_under_load_and_then_switches(rel
 
             hold_back(cluster, "voter-1", [])
             await restart("voter-1", cluster.start)
-            await reaches_format_2(cluster)
+            await has_switched(cluster)
             await bind_receipts("switched")
             for file, first in answers.items():
                 assert "Blocked(" in first and "Voided(" in first
@@ -176,8 +138,8 @@ async def test_a_cluster_rolls_forward_and_back_under_load_and_then_switches(rel
             assert await cluster.stop("voter-3") == 0
             before = stored_bytes(cluster, "voter-3")
             for start, features, advice in (
-                (start_released, [], "has format 2, and this release reads up to 1"),
-                (cluster.start, HOLD, "take format-2 out of `without_features`"),
+                (start_released, [], "has format 3, and this release reads up to 2"),
+                (cluster.start, HOLD, "take format-3 out of `without_features`"),
             ):
                 hold_back(cluster, "voter-3", features)
                 start("voter-3")
@@ -206,11 +168,11 @@ async def test_the_switch_waits_for_a_member_that_is_still_joining(release, foun
     assert await switch_waits_for(cluster) == {"voter-2": "older release"}
     assert await cluster.stop("voter-2") == 0
     cluster.start("voter-2")
-    await reaches_format_2(cluster)
+    await has_switched(cluster)
 
     await cli("member", "add", "voter-3", config=cluster.admin_file)
     cluster.start("voter-3")
-    await reaches_format_2(cluster)
+    await has_switched(cluster)
     await assert_equal_states(cluster)
 
 
@@ -238,34 +200,22 @@ async def test_this_client_and_these_files_work_with_released_voters(release, fo
         assert await operator.backup(tmp_path / "backup")
         assert (await operator.verify()).is_equal
     report = await cli_json("status", config=cluster.admin_file)
-    assert (report["format"], report["format_switch"]) == (1, None)
+    assert (report["format"], report["format_switch"]) == (2, None)
 
 
-async def assert_only_the_released_calls_work(cluster):
+async def assert_what_was_released_works_and_no_more(cluster):
     async with fp.connect(cluster.client_file, timeout=60) as client:
         async with client.mirror("old/") as mirror, client.hold("old/k", "a", 60) as held:
-            for call in (
-                client.put("k", b""),
-                client.delete("k"),
-                client.transition(fp.Step("k", fp.AcquireUnder(held.guard))),
-                client.transition(fp.Step("k", fp.Acquire("a", 9), fp.Create(b"", ephemeral=True))),
-                client.count(),
-                client.leases(),
-                client.list(owner="a"),
-                anext(client.watch(leases=True)),
-                client.hold("k", "a", 60, publish=b"").__aenter__(),
-                client.hold_slot("s", 2, "a", 60).__aenter__(),
-                client.transition(fp.Step("old/k", fp.Transfer(held.guard, "b", 60))),
-            ):
-                with pytest.raises(fp.Unsupported):
-                    await call
-            written = await cli_json("put", "old/cli", "v", config=cluster.client_file)
-            await mirror.reach(written["revision"])
-            assert mirror["old/cli"].payload == b"v"
-        assert await client.get("k") is None and await client.lease("k") is None
-    async with admin.connect(cluster.admin_file, timeout=60) as operator:
-        with pytest.raises(fp.Unsupported):
-            await operator.quota("default", keys=1)
+            await client.transition(fp.Step("old/k", held.guard, fp.Put(b"v")))
+            update = fp.Update(b"w", (await client.get("old/k")).generation)
+            written = await client.transition(fp.Step("old/k", held.guard, update, release=True))
+            await mirror.reach(written.revision)
+            assert mirror["old/k"].payload == b"w"
+        step = fp.Step("old/k", None, fp.Delete(generation_seen_at(written.generation, 1)))
+        body = encode([step]).SerializeToString()
+        saved = request_id.make((await client.history()).active_epoch, os.urandom(16), body)
+        with pytest.raises(fp.Unsupported, match="format-3"):
+            await client.status(fp.Request(saved, (step,)))
 
 
 async def test_the_new_calls_wait_for_the_switch_and_then_disturb_no_released_client(
@@ -279,16 +229,16 @@ async def test_the_new_calls_wait_for_the_switch_and_then_disturb_no_released_cl
     cluster = found()
     release.start(cluster)
     await cluster.settled()
-    await assert_only_the_released_calls_work(cluster)
+    await assert_what_was_released_works_and_no_more(cluster)
     await upgrade("voter-1")
     for leader in ("voter-1", "voter-2"):
         async with admin.connect(cluster.admin_file, timeout=60) as operator:
             if await cluster.leader() != leader:
                 await operator.move_leader(leader)
-        await assert_only_the_released_calls_work(cluster)
+        await assert_what_was_released_works_and_no_more(cluster)
     await upgrade("voter-2")
     await upgrade("voter-3")
-    await reaches_format_2(cluster)
+    await has_switched(cluster)
 
     async with fp.connect(cluster.client_file, timeout=60) as client:
         start = await client.put("fleet/config", b"v", ttl=600)
@@ -308,7 +258,9 @@ async def test_the_new_calls_wait_for_the_switch_and_then_disturb_no_released_cl
         assert await old.wait() == 0
 
 
-async def test_a_released_backup_journal_saved_request_and_seal_all_open(release, tmp_path):
+@pytest.mark.parametrize("commit", [FIRST_RELEASE, RELEASE])
+async def test_a_released_folder_backup_journal_request_and_seal_open(install, commit, tmp_path):
+    release = install(commit)
     backup, journal, requests = (tmp_path / name for name in ("backup", "journal", "requests"))
     with release.found("--voters", 1) as cluster:
         config = cluster.client_file
@@ -321,7 +273,7 @@ async def test_a_released_backup_journal_saved_request_and_seal_all_open(release
         cluster.kill()
 
         cluster.start()
-        await reaches_format_2(cluster)
+        await has_switched(cluster)
         assert await answers_here(config, requests) == answers
         async with fp.connect(config, journal=journal, keyring=KEYRING) as client:
             assert [each.request.steps[0].key for each in client.recovered] == ["journalled"]
@@ -330,7 +282,7 @@ async def test_a_released_backup_journal_saved_request_and_seal_all_open(release
 
         await cli("restore", backup, cluster.folder, "--grace", "1s", "--yes")
         cluster.start()
-        await reaches_format_2(cluster)
+        await has_switched(cluster)
         v1_answers = answers.splitlines()[: len(answers.splitlines()) // 2]
         assert (await answers_here(config, requests)).startswith("\n".join(v1_answers))
         async with fp.connect(config, keyring=KEYRING) as client:

@@ -238,9 +238,8 @@ class Application(Program):
         try:
             async with asyncio.timeout(random.uniform(0, 0.02) if self.world.chance(0.1) else None):
                 call = client.execute if keeps_its_id else client.transition
-                answer = await call(
-                    *([request] if keeps_its_id else request.steps), timeout=timeout
-                )
+                arguments = [request] if keeps_its_id else request.steps
+                answer = await call(*arguments, timeout=timeout)
         except TimeoutError:
             return await self._settle_doubt(client.cancelled[-1])
         except fp.OutcomeUnknown as doubt:
@@ -337,11 +336,15 @@ class Rival(Program):
             if roll < 0.3:
                 await client.release(guard)
             elif roll < 0.5:
-                await client.transition(fp.Step(guard.key, guard, release=True))
+                await self._run(fp.Step(guard.key, guard, release=True))
             elif roll < 0.8:
-                await client.transition(fp.Step(guard.key, fp.Transfer(guard, "rival", 0.1)))
+                await self._run(fp.Step(guard.key, fp.Transfer(guard, "rival", 0.1)))
             else:
                 await self._keep(guard)
+
+    async def _run(self, step):
+        if self.oracle.is_new(self.tenant, self.client.prepare(step)):
+            await self.client.transition(step)
 
     async def _keep(self, guard):
         """The lease itself or a child of it, beside its holder."""
