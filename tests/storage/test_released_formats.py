@@ -2,8 +2,8 @@
 
 `released/format-N.tar.gz` is the data folder of a lone voter that was killed after these calls:
 a fact, its progress, a V1 create of `v1`, a V2 create of `v2` with an obligation, a checkpoint, and
-a create of `tail`, which is only in the log. `requests` in it holds the three creates. From format 2
-on, the tenant has a quota, and `tail` is an ephemeral child of `v1`.
+a create of `tail`, which is only in the log. `requests` in it holds the three creates. From
+format 2 on, the tenant has a quota, and `tail` is an ephemeral child of `v1`.
 """
 
 import shutil
