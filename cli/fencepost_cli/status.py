@@ -36,7 +36,10 @@ _COPIED = (
 @app.command()
 @asynchronous
 async def status(config: ConfigFile, as_json: AsJson = False) -> None:
-    """Show each voter and the history. Exits 0 only if they are one cluster that can commit."""
+    """Show the voters, the history and any warnings.
+
+    Exits 0 only if the voters are one cluster that can commit.
+    """
     settings = Config(config)
     found = await cluster_status(settings)
     can_commit = False
@@ -73,7 +76,8 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
     if found.disagreement:
         raise fp.Unavailable(found.disagreement)
     if not can_commit:
-        complain(diagnosis.why_it_cannot_commit(found))
+        foreign = [voter.problem for voter in found.voters if voter.is_foreign]
+        complain("; ".join(foreign) or diagnosis.why_it_cannot_commit(found))
         raise typer.Exit(1)
 
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import grpc
 
 from fencepost.config import Config
+from fencepost.config.greeting import Greeting, cluster_with_most, denial_among, greet, objection_to
 from fencepost_model.errors import PermissionDenied, Unavailable
 from fencepost_model.identity import split_address
-from fencepost_proto.admin_pb2 import Member, StatusRequest
+from fencepost_proto.admin_pb2 import Member
 from fencepost_proto.admin_pb2 import VoterStatus as VoterStatus
 
 STATUS_TIMEOUT_S = 2.0
@@ -27,6 +28,8 @@ class Voter:
     problem: str = ""
     is_empty: bool = False
     """It runs but has no data, and `problem` says what it waits for."""
+    is_foreign: bool = False
+    """What answers at its address is of another cluster, or may be. `problem` says which."""
 
 
 @dataclass(frozen=True)
@@ -87,14 +90,15 @@ class ClusterStatus:
 
 async def cluster_status(config: Config) -> ClusterStatus:
     """The members that the voters in the file name, and any of those from another restore."""
-    asked = await asyncio.gather(*(_ask(config, *voter) for voter in config.voters.items()))
+    asked = await _ask_those_in_file(config)
     known = {voter.name: voter for voter in asked}
 
     async def locate(member: Member) -> Voter:
-        voter = known.get(member.name)
-        if voter and (voter.status or voter.address == member.client_address):
+        name, address = member.name, member.client_address
+        voter = known.get(name)
+        if voter and (voter.status or voter.address == address):
             return voter
-        return await _ask(config, member.name, member.client_address)
+        return _voter(config, name, address, await _ask(config, name, address))
 
     newest = ClusterStatus(asked).newest
     if newest is None:
@@ -110,9 +114,16 @@ async def cluster_status(config: Config) -> ClusterStatus:
 
 @asynccontextmanager
 async def channel_to(config: Config, name: str, address: str) -> AsyncIterator[grpc.aio.Channel]:
-    """gRPC's failures inside become fencepost's."""
+    """To a voter of our own cluster. gRPC's failures inside become fencepost's."""
     try:
         async with config.channel_to(name, address) as channel:
+            if not config.identity:  # or else TLS checks the cluster's name
+                greeting = await greet(config, channel, _timeout_for(address))
+                if greeting.is_denied:
+                    raise PermissionDenied(greeting.problem)
+                voter = _voter(config, name, address, greeting)
+                if not (voter.status or voter.is_empty):
+                    raise Unavailable(voter.problem)
             yield channel
     except grpc.aio.AioRpcError as error:
         if error.code() is grpc.StatusCode.PERMISSION_DENIED:
@@ -120,21 +131,28 @@ async def channel_to(config: Config, name: str, address: str) -> AsyncIterator[g
         raise Unavailable(f"{name}: {error.details()}") from None
 
 
-async def _ask(config: Config, name: str, address: str) -> Voter:
-    try:
-        async with channel_to(config, name, address) as channel:
-            call = channel.unary_unary(
-                "/fencepost.Voter/Status", StatusRequest.SerializeToString, VoterStatus.FromString
-            )
-            try:
-                status = await call(StatusRequest(), timeout=_timeout_for(address))
-            except grpc.aio.AioRpcError as error:
-                if error.code() is not grpc.StatusCode.FAILED_PRECONDITION:
-                    raise
-                return Voter(name, address, None, f"{name}: {error.details()}", is_empty=True)
-            return Voter(name, address, status)
-    except Unavailable as error:
-        return Voter(name, address, None, str(error))
+async def _ask_those_in_file(config: Config) -> list[Voter]:
+    greetings = await asyncio.gather(*(_ask(config, *voter) for voter in config.voters.items()))
+    heard = dict(zip(config.voters.values(), greetings, strict=True))
+    config.cluster = config.cluster or cluster_with_most(config, heard)
+    if denial := denial_among(config, heard):
+        raise PermissionDenied(denial)
+    return [
+        _voter(config, name, address, greeting)
+        for (name, address), greeting in zip(config.voters.items(), greetings, strict=True)
+    ]
+
+
+async def _ask(config: Config, name: str, address: str) -> Greeting:
+    async with config.channel_to(name, address) as channel:
+        return await greet(config, channel, _timeout_for(address))
+
+
+def _voter(config: Config, name: str, address: str, greeting: Greeting) -> Voter:
+    if objection := objection_to(config, greeting.cluster):
+        return Voter(name, address, None, f"{name}: {objection}", is_foreign=True)
+    problem = greeting.problem and f"{name}: {greeting.problem}"
+    return Voter(name, address, greeting.status, problem, greeting.is_empty)
 
 
 def _timeout_for(address: str) -> float:

@@ -93,13 +93,13 @@ async def test_closing_answers_every_caller(config):
 
 
 @pytest.mark.parametrize("part", ["key.pem", "cert.pem", "ca.pem"])
-async def test_a_half_written_file_delays_a_new_lane_and_crashes_nothing(config, part):
+async def test_a_half_written_file_leaves_the_last_whole_one_in_use(config, part):
     file = config.with_suffix("") / part
-    whole, client = file.read_bytes(), fp.connect(config, timeout=0.3)
+    whole, client = file.read_bytes(), fp.connect(config)
     file.write_bytes(b"")
     try:
-        with pytest.raises(fp.Unavailable, match=part):
-            await client
+        async with client:
+            assert await client.get("k") is None
     finally:
         file.write_bytes(whole)
 

@@ -89,7 +89,7 @@ async def test_a_foreign_certificate_is_refused(shared, config, found):
         assert await code_of(open_lane(channel).read()) is grpc.StatusCode.UNAVAILABLE
     for name in ("key.pem", "cert.pem"):
         shutil.copy(foreign / name, own / name)
-    with pytest.raises(fp.PermissionDenied, match="not issued by"):
+    with pytest.raises(fp.InvalidRequest, match="is for the cluster"):
         fp.connect(config)
     shutil.rmtree(own)
 

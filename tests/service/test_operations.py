@@ -72,7 +72,7 @@ async def test_an_expired_or_revoked_certificate_loses_its_open_lanes(shared, is
         with pytest.raises(fp.PermissionDenied, match="revoked"):
             await unwanted.get("k")
         with pytest.raises(fp.PermissionDenied, match="expired"):
-            await expiring.get("k")
+            await expiring.get("k", timeout=0.5)
     with pytest.raises(fp.PermissionDenied, match="revoked"):
         await fp.connect(revoked)
     assert await client.get("k") is None

@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from contextlib import nullcontext
-from datetime import UTC, datetime
 
 import grpc
 
@@ -14,15 +13,18 @@ from fencepost_proto.sessions_pb2 import Turn, TurnRequest
 class Network:
     """Stands in for one client's `Config`, and for each channel that it makes."""
 
-    expires = datetime.max.replace(tzinfo=UTC)
+    suspicion = ""
 
     def __init__(self, world, identity):
-        self.world, self.identity = world, identity
+        self.world, self.identity, self.cluster = world, identity, identity.cluster
         self.voters = {name: f"{name}:1" for name in world.voters}
         self.reaches = None
         """The names of the only voters that it can connect to, if there are such."""
         self.silent_until = 0.0
         """Nothing gets through before this."""
+
+    def newest_certificate(self):
+        return None
 
     def channel_to(self, voter, _address):
         return nullcontext(Stream(self, self.world.voters[voter]))

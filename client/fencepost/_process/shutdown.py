@@ -18,6 +18,7 @@ class Sentinel:
         """`wind_down` is given the other tasks that were cancelled."""
         self._wind_down = wind_down
         self._task: asyncio.Task[None] | None = None
+        self._stopped = asyncio.Event()
 
     def start(self) -> None:
         if self._task is None or self._task.done():

@@ -20,6 +20,7 @@ from fencepost._transport.pool import Pool
 from fencepost._transport.window import Window
 from fencepost.arguments import Duration, seconds
 from fencepost.config import Config
+from fencepost.config.greeting import find_cluster
 from fencepost.results import Stats
 from fencepost_model.errors import (
     FencepostError,
@@ -55,7 +56,7 @@ class Dispatcher:
         self.pool = Pool(config, lanes, self)
         self.timeout = timeout
         self.is_open = False
-        self._lanes, self._queue = lanes, queue
+        self._config, self._lanes, self._queue = config, lanes, queue
         self._taken = [0] * len(Room)
         self._urgent: deque[Call] = deque()
         self._waiting: deque[Call] = deque()
@@ -103,14 +104,17 @@ class Dispatcher:
         self.is_open = True
         forks.opened(self)
         self._ticker = self._loop.call_later(TICK_S, self._tick)
+        if self._config.cluster is None:
+            await find_cluster(self._config, self.timeout)
         self._keep_running()
-        while not (pool.leading and len(pool.open_lanes) == self._lanes):
-            if pool.denial:
-                raise PermissionDenied(pool.denial)
-            if pool.is_split:
+        while not (pool.leading and len(pool.open_lanes) >= self._lanes):
+            if pool.denial or pool.lapse:
+                raise PermissionDenied(pool.denial or pool.lapse)
+            if pool.is_split or pool.is_misdirected:
                 raise Unavailable(pool.why_no_leader)
             if clock.now() >= deadline:
-                raise Unavailable(f"no quorum within {self.timeout:g} s: {pool.why_no_leader}")
+                why = pool.why_no_leader + ("" if pool.setups else self._config.suspicion)
+                raise Unavailable(f"no quorum within {self.timeout:g} s: {why}")
             await asyncio.sleep(TICK_S / 5)
 
     async def close(self) -> None:
@@ -229,8 +233,8 @@ class Dispatcher:
         """Why a call got no reply."""
         if not self.is_open:
             return otherwise("the client is closed")
-        if self.pool.denial:
-            return PermissionDenied(self.pool.denial)
+        if refusal := self.pool.denial or self.pool.lapse:
+            return PermissionDenied(refusal)
         if call.was_overloaded and not call.in_doubt:
             self._overloads += 1
             return Overloaded("the leader had no room for the call before its deadline")

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import grpc
+from cryptography import x509
 
 from fencepost._process import clock
 from fencepost_model.limits import FRAME_BYTES, REQUEST_BYTES
@@ -23,10 +24,16 @@ class Lane:
     def __init__(
         self,
         voter: str,
+        address: str,
+        certificate: x509.Certificate,
         next_frame: Callable[["Lane"], Calls | None],
         on_frame: Callable[["Lane", Replies], None],
     ) -> None:
-        self.voter = voter
+        self.voter, self.address, self.certificate = voter, address, certificate
+        self.task = asyncio.current_task()
+        """It runs this lane, and opens another when this one ends."""
+        self.replaces: asyncio.Task[None] | None = None
+        """The task of a lane that is no longer needed once this one is open."""
         self.began = clock.now()
         self.notice: Notice | None = None
         """The voter's latest; None until the lane is open."""

@@ -5,7 +5,7 @@ others are there to hear of a new leader, to be warm when it is their turn, and 
 """
 
 import asyncio
-from datetime import UTC, datetime
+from contextlib import suppress
 from typing import Protocol
 
 import grpc
@@ -13,7 +13,8 @@ import grpc
 from fencepost._process import clock
 from fencepost._transport.lane import Lane
 from fencepost.config import Config
-from fencepost_model.errors import FencepostError, Unavailable
+from fencepost.config.greeting import is_denial_ours, objection_to
+from fencepost_model.errors import PermissionDenied, Unavailable
 from fencepost_model.formats import FORMAT
 from fencepost_model.identity import Identity
 from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
@@ -25,6 +26,8 @@ SEARCH_S = 0.5
 """Without a leader, a lane moves this often to a voter that has none."""
 SETUP_S = (2.0, 6.0, 12.0)
 """The time for a lane to open: longer after each that ran out, as a name lookup may be slow."""
+RELOAD_S = 0.5
+"""How often the certificate's file is read, to see whether it has been renewed."""
 
 
 class Traffic(Protocol):
@@ -33,6 +36,10 @@ class Traffic(Protocol):
     def on_leader(self, lane: Lane) -> None: ...
     def on_closed(self, lane: Lane) -> None: ...
     def unanswered_bytes(self) -> int: ...
+
+
+class _Unfit(Exception):
+    """What answered on a lane must not be used, for this reason."""
 
 
 class Pool:
@@ -47,6 +54,8 @@ class Pool:
         """Some voter that we hear was restored apart from another."""
         self.denial = ""
         """Why the cluster refuses our certificate, if it does."""
+        self.lapse = ""
+        """Says that our certificate has expired, while no next one is on the disk."""
         self._config, self._size, self._traffic = config, size, traffic
         self._identity = config.identity
         self._lanes: list[Lane] = []
@@ -56,8 +65,13 @@ class Pool:
         self._tasks: dict[asyncio.Task[None], None] = {}  # as a set, but in order
         self._learned: dict[str, str] = {}
         self._failures: dict[str, tuple[int, float]] = {}
+        self._refusals: dict[str, str] = {}
+        """By address: why what answers there is unfit, or why it refuses us."""
+        self._denied_at: set[str] = set()
+        self._lineage = 0
+        """Of the latest restore that we have seen. Data from before it is never used again."""
         self._wanted = ""
-        self._search_at = 0.0
+        self._search_at = self._reload_at = 0.0
         self._setup_s = SETUP_S[0]
 
     @property
@@ -85,13 +99,17 @@ class Pool:
     def why_no_leader(self) -> str:
         if self.is_disputed:
             return "the voters belong to different restores; see `fencepost status`"
-        return self._problem
+        return "; ".join(dict.fromkeys([*self._refusals.values(), self._problem]))
+
+    @property
+    def is_misdirected(self) -> bool:
+        """Something that cannot be used answers at each of the file's addresses."""
+        return not self._trusted and self._refusals.keys() >= set(self._config.voters.values())
 
     def keep_open(self) -> None:
         """Starts a task for each lane, and again for any that the program has cancelled."""
         while len(self._tasks) < self._size:
-            self._tasks[task := asyncio.create_task(self._keep_open())] = None
-            task.add_done_callback(self._tasks.pop)
+            self._start()
 
     async def close(self) -> None:
         tasks = list(self._tasks)
@@ -107,6 +125,21 @@ class Pool:
             lane.expect_word(self._traffic.unanswered_bytes)
         if not self._has_newest_leader:
             self._search()
+        if clock.now() >= self._reload_at:
+            self._reload_at = clock.now() + RELOAD_S
+            self._move_to_newest_certificate()
+
+    def _start(self, predecessor: Lane | None = None) -> None:
+        self._tasks[task := asyncio.create_task(self._run_lanes(predecessor))] = None
+        task.add_done_callback(self._tasks.pop)
+
+    def _move_to_newest_certificate(self) -> None:
+        """Voters close a lane when its certificate ends, and would close all of ours at once."""
+        newest = self._config.newest_certificate()
+        if len(self._tasks) == self._size:  # no lane is being replaced
+            for lane in self.open_lanes:
+                if lane.certificate != newest:
+                    self._start(predecessor=lane)
 
     def _search(self) -> None:
         now, newest = clock.now(), self._newest
@@ -118,47 +151,97 @@ class Pool:
             self._search_at = now + SEARCH_S
             max(self.open_lanes, key=lambda lane: self._lanes_at(lane.voter)).close()
 
+    async def _run_lanes(self, predecessor: Lane | None) -> None:
+        """A predecessor serves until its successor is open, as the voter may refuse that."""
+        # A cancelled task keeps its traceback, whose frames would keep the connection open.
+        with suppress(asyncio.CancelledError):
+            if predecessor is None or (await self._run_lane(predecessor.voter, predecessor)).notice:
+                await self._keep_open()
+
     async def _keep_open(self) -> None:
         # A gRPC call that fails just as we are cancelled raises its own error instead.
         while (task := asyncio.current_task()) and not task.cancelling():
             voter, self._wanted = self._wanted or self._least_used(), ""
-            lane = Lane(voter, self._traffic.next_frame, self._on_frame)
-            self._lanes.append(lane)
-            setup_s = self._setup_s
-            try:
-                async with self._config.channel_to(voter, self._address(voter)) as channel:
-                    await lane.run(channel, setup_s)
-            except grpc.aio.AioRpcError as error:
-                self._problem = f"{voter}: {error.details()}"
-                if error.code() is grpc.StatusCode.PERMISSION_DENIED and not lane.notice:
-                    self.denial = error.details() or "the certificate is refused"
-            except TimeoutError:
-                self._problem = f"{voter} does not answer"
-                self._setup_s = max(self._setup_s, _longer_than(setup_s))
-            except FencepostError as error:  # our files are being replaced, or have expired
-                self._problem = str(error)
-                if self._config.expires < datetime.now(UTC):
-                    self.denial = self._problem
-            finally:
-                self._lanes.remove(lane)
-                self._traffic.on_closed(lane)
-                self._choose_leading()
+            lane = await self._run_lane(voter)
             count = self._failures.get(voter, (0, 0.0))[0]
             self._failures[voter] = count + (not lane.notice), clock.now()
             if not lane.notice and not self._is_fresh(self._least_used()):
                 await asyncio.sleep(REOPEN_S)
 
+    async def _run_lane(self, voter: str, predecessor: Lane | None = None) -> Lane:
+        """Returns the lane once it has ended."""
+        address = predecessor.address if predecessor else self._address(voter)
+        certificate, setup_s = self._config.newest_certificate(), self._setup_s
+        lane = Lane(voter, address, certificate, self._traffic.next_frame, self._on_frame)
+        lane.replaces = predecessor.task if predecessor else None
+        self._lanes.append(lane)
+        try:
+            async with self._config.channel_to(voter, address) as channel:
+                self.lapse = ""
+                await lane.run(channel, setup_s)
+        except grpc.aio.AioRpcError as error:
+            self._problem = f"{voter}: {error.details()}"
+            if error.code() is grpc.StatusCode.PERMISSION_DENIED and not lane.notice:
+                self._note_denial(lane, error.details() or "the certificate is refused")
+        except TimeoutError:
+            self._problem = f"{voter} does not answer"
+            self._setup_s = max(self._setup_s, _longer_than(setup_s))
+        except _Unfit as objection:
+            self._problem = self._refusals[address] = f"{voter}: {objection}"
+        except PermissionDenied as expiry:
+            self._problem = self.lapse = str(expiry)
+            self.denial = ""  # it may have been of just that
+        finally:
+            self._lanes.remove(lane)
+            self._traffic.on_closed(lane)
+            self._choose_leading()
+        return lane
+
+    def _note_denial(self, lane: Lane, why: str) -> None:
+        self._refusals[lane.address] = f"{lane.voter}: {why}"
+        self._denied_at.add(lane.address)
+        if is_denial_ours(self._config, len(self._denied_at)) and not self.open_lanes:
+            self.denial = why
+
     def _on_frame(self, lane: Lane, frame: Replies) -> None:
+        if lane.notice is None:
+            self._admit(lane, frame)
+        elif lane.notice.lineage < self._lineage:
+            return  # it is being closed
         self._traffic.on_replies(lane, frame)
         if frame.HasField("notice"):
-            if lane.notice is None:
-                self.setups += 1
-                if self._identity is None:
-                    self._identity = Identity.from_wire(frame.caller)
-                self.denial = ""
-                self._setup_s = _longer_than(clock.now() - lane.began)
             lane.notice = frame.notice
             self._choose_leading()
+        # Until every lane is open, we may not have heard the voters that have outvoted this one.
+        if frame.tags or len(self.open_lanes) >= self._size:
+            self._leave_older_lineages()
+
+    def _admit(self, lane: Lane, first: Replies) -> None:
+        if objection := objection_to(self._config, first.caller.cluster):
+            raise _Unfit(objection)
+        if first.notice.lineage < self._lineage:
+            raise _Unfit("its data is from before a restore that this client has seen")
+        self._identity = self._identity or Identity.from_wire(first.caller)
+        if first.HasField("caller") and first.caller.tenant != self._identity.tenant:
+            raise _Unfit("the certificate is now another tenant's; connect again")
+        self.setups += 1
+        self.denial = ""
+        for address in (lane.address, *self._denied_at):
+            self._refusals.pop(address, None)
+        self._denied_at.clear()
+        self._setup_s = _longer_than(clock.now() - lane.began)
+        if lane.replaces:
+            lane.replaces.cancel()
+
+    def _leave_older_lineages(self) -> None:
+        """Only a voter that leads or is current shows that its restore has taken effect."""
+        for notice in self._trusted.values():
+            if notice.lineage > self._lineage and (notice.leading or notice.is_current):
+                self._lineage = notice.lineage
+                for lane in self._lanes:
+                    if lane.notice and lane.notice.lineage < self._lineage:
+                        lane.close()
+                self._choose_leading()
 
     def _choose_leading(self) -> None:
         self._trusted = trusted = self._trusted_notices()
@@ -187,7 +270,11 @@ class Pool:
 
         A cluster that counts that other among its voters has outvoted it, and is still trusted.
         """
-        notices = {lane: lane.notice for lane in self._lanes if lane.notice}
+        notices = {
+            lane: lane.notice
+            for lane in self._lanes
+            if lane.notice and lane.notice.lineage >= self._lineage
+        }
         lineages = {
             lane.voter: each.lineage for lane, each in notices.items() if each.HasField("lineage")
         }
