@@ -15,6 +15,7 @@ from collections.abc import (
     Iterable,
     Iterator,
     Mapping,
+    MutableMapping,
     ValuesView,
 )
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
@@ -85,6 +86,9 @@ class BlockingHeld:
     guard: Guard
     lost: BlockingLost
 
+    def linger(self) -> None:
+        Held(self.guard, self.lost._lost).linger()
+
 
 class BlockingCursor(Generator[Result, None, None]):
     """Like `Cursor`, it goes on after a read that failed, timed out or was interrupted."""
@@ -149,7 +153,7 @@ class BlockingMirror(Mapping[str, Record]):
     def is_current(self) -> bool:
         return self._mirror.is_current
 
-    def snapshot(self) -> dict[str, Record]:
+    def snapshot(self) -> MutableMapping[str, Record]:
         return self._mirror.snapshot()
 
     def reach(self, revision: int, timeout: Duration | None = None) -> None:
@@ -160,6 +164,9 @@ class BlockingMirror(Mapping[str, Record]):
 
     def __getitem__(self, key: str) -> Record:
         return self._mirror[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._mirror
 
     def __len__(self) -> int:
         return len(self._mirror)

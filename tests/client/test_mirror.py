@@ -1,8 +1,11 @@
 import asyncio
+from datetime import timedelta
 
 import pytest
 
 import fencepost as fp
+from fencepost import admin
+from fencepost_service.provision.cluster_folder import ClusterFolder
 from tests import forking
 from tests.support import until
 
@@ -69,3 +72,63 @@ async def test_a_mirror_recovers_by_itself_from_an_outage_and_from_a_gap(launch)
                 next(other.watch(after=deleted.revision))
         await mirror.reach(last.revision)
         assert payloads(mirror) == {"c/new": b"3"}
+
+
+@pytest.mark.parametrize("timeout", [10, 0.3])
+async def test_a_mirror_and_a_watch_recover_once_a_late_certificate_is_renewed(shared, timeout):
+    def issue(name, seconds):
+        folder = ClusterFolder(shared.folder)
+        return folder.issue_caller(name, "client", tenant, timedelta(seconds=seconds))
+
+    def has_caught_up():
+        return mirror.is_current and "k" in mirror
+
+    tenant = f"late-{int(timeout)}"
+    async with (
+        fp.connect(issue(f"{tenant}-writer", 600)) as writer,
+        fp.connect(issue(tenant, 2)) as late,
+        late.mirror() as mirror,
+    ):
+        late._dispatcher.timeout = timeout  # so that the lapse is shorter, or longer
+        await (watch := late.watch()).started()
+        await until(lambda: not late._dispatcher.pool.open_lanes)
+        with pytest.raises(fp.PermissionDenied, match="expired"):
+            await late.get("k", timeout=0.3)
+        await writer.put("k", b"missed")
+        if timeout < 1:
+            with pytest.raises(fp.PermissionDenied, match="expired"):
+                await mirror.changed(timeout=10)
+        else:
+            assert not mirror.is_current and not mirror
+        issue(tenant, 600)
+        await until(has_caught_up, within=10)
+        assert (await anext(watch)).key == "k"
+
+
+async def test_a_mirror_whose_certificate_is_revoked_raises_when_it_is_read(shared, config):
+    async with fp.connect(config) as client, client.mirror() as mirror:
+        async with admin.connect(shared.admin_file) as operator:
+            await operator.revoke(config.stem)
+        with pytest.raises(fp.PermissionDenied, match="revoked"):
+            await mirror.changed(timeout=10)
+        for read in (len, list, dict, lambda each: each.get("k"), lambda each: "k" in each):
+            with pytest.raises(fp.PermissionDenied, match="revoked"):
+                read(mirror)
+
+
+async def test_a_record_that_cannot_be_unsealed_raises_only_when_its_key_is_read(client, config):
+    await client.put("listed", b"not sealed")
+    keyring = fp.Keyring({"k": bytes(32)}, active="k")
+    async with fp.connect(config, keyring=keyring) as sealed, sealed.mirror() as mirror:
+        await client.put("watched", b"not sealed")
+        await mirror.reach((await sealed.put("good", b"v")).revision)
+        for view in (mirror, mirror.snapshot()):
+            assert view["good"].payload == b"v"
+            assert sorted(view) == ["good", "listed", "watched"]
+            for key in ("listed", "watched"):
+                assert key in view
+                with pytest.raises(fp.BrokenSeal):
+                    view.get(key)
+        await sealed.put("listed", b"mended")
+        await mirror.reach((await sealed.delete("watched")).revision)
+        assert payloads(mirror) == {"good": b"v", "listed": b"mended"}

@@ -7,7 +7,9 @@ from fencepost._transport.dispatch import Dispatcher
 from fencepost._transport.subscription import RevisionReader, Subscription
 from fencepost._transport.unfrozen import maker_of
 from fencepost.arguments import build, optional
+from fencepost.errors import BrokenSeal
 from fencepost.listing import Page
+from fencepost.mirror import Change, Entry, Unopened
 from fencepost.results import Event, EventKind, Record
 from fencepost.sealing import Keyring
 from fencepost.steps import generation_seen_at
@@ -16,6 +18,7 @@ from fencepost_proto import sessions_pb2 as pb
 
 _KINDS = {kind.value: kind for kind in EventKind}  # quicker than calling the enum
 _PUT = EventKind.PUT
+_OF_RECORDS = (pb.Event.PUT, pb.Event.DELETE, pb.Event.EXPIRE)
 _make_record, _make_event = maker_of(Record), maker_of(Event)
 
 
@@ -72,11 +75,11 @@ class Prefix:
     def is_open(self) -> bool:
         return self._reader.dispatcher.is_open
 
-    async def pages(self) -> AsyncIterator[tuple[list[Record], int]]:
+    async def pages(self) -> AsyncIterator[tuple[list[Entry], int]]:
         after: str | None = ""
         while after is not None:
             records, after, revision = await self._reader.records_page(self._prefix, None, after)
-            yield [self._reader.record(record) for record in records], revision or 0
+            yield [self._entry(record.key, record) for record in records], revision or 0
 
     async def subscribe(self) -> int:
         self.unsubscribe()
@@ -87,10 +90,23 @@ class Prefix:
     def unsubscribe(self) -> None:
         self._subscription.close()
 
-    async def next_events(self) -> tuple[list[Event], int]:
+    async def next_changes(self) -> tuple[list[Change], int]:
         while (page := self._subscription.take_page()) is None:
             await self._subscription.wait()
-        return [self._reader.event(wire, False) for wire in page.events], page.revision
+        return [
+            self._change(each) for each in page.events if each.kind in _OF_RECORDS
+        ], page.revision
 
     def hurry(self) -> AbstractContextManager[None]:
         return self._reader.dispatcher.feed.hurry()
+
+    def _change(self, event: pb.Event) -> Change:
+        entry = self._entry(event.key, event.record) if event.kind == pb.Event.PUT else None
+        return Change(event.revision, event.key, entry)
+
+    def _entry(self, key: str, wire: pb.Record) -> Entry:
+        wire.time_left_ms = 0  # it would soon be wrong
+        try:
+            return self._reader.record(wire, key)
+        except BrokenSeal as error:
+            return Unopened(key, wire.revision, str(error))
