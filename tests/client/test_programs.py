@@ -7,6 +7,7 @@ import textwrap
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import pytest
 
@@ -177,3 +178,90 @@ async def test_a_bulk_call_forgets_the_payloads_that_it_is_done_with(config, cli
         tracemalloc.stop()
     assert [type(result) for result in results] == [fp.StaleFence] * count
     assert max(live) < count * 512 * 1024 * 0.75
+
+
+@pytest.mark.parametrize(
+    ("library", "patch"),
+    [
+        ("gevent", "from gevent import monkey; monkey.patch_all()"),
+        ("gevent", "from gevent import monkey; monkey.patch_all(thread=False)"),
+        ("eventlet", "import eventlet; eventlet.monkey_patch()"),
+    ],
+)
+async def test_a_program_with_green_threads_is_refused_at_once(config, library, patch):
+    if not find_spec(library):
+        pytest.skip(f"{library} is not installed")
+    source = f"""
+        import sys, fencepost as fp
+        {patch}
+        try:
+            fp.connect_sync(sys.argv[1])
+        except fp.InvalidRequest as error:
+            print(error)
+    """
+    done = await run(sys.executable, "-c", textwrap.dedent(source), config, timeout=20)
+    assert f"{library} has patched this program" in done.out
+
+
+async def test_closing_a_client_closes_its_sockets_without_the_garbage_collector(config):
+    source = """
+        import asyncio, contextlib, gc, os, sys, time, fencepost as fp
+
+        def sockets():
+            found = 0
+            for file in os.scandir("/proc/self/fd"):
+                with contextlib.suppress(FileNotFoundError):
+                    found += os.readlink(file).startswith("socket:")
+            return found
+
+        async def use_and_close():
+            async with fp.connect(sys.argv[1]) as client, client.mirror():
+                await client.put("k", b"")
+            return client
+
+        gc.disable()
+        before = sockets()
+        with fp.connect_sync(sys.argv[1]) as blocking, blocking.hold("job", "o", 60):
+            assert sockets() >= before + 4
+        client = asyncio.run(use_and_close())
+        while sockets() > before:
+            time.sleep(0.01)
+    """
+    await run(sys.executable, "-c", textwrap.dedent(source), config, timeout=20)
+
+
+async def test_the_client_works_on_a_system_without_fork_or_fcntl(config, tmp_path):
+    source = """
+        import asyncio, os, sys, time
+
+        del os.fork, os.register_at_fork, time.CLOCK_BOOTTIME, time.CLOCK_MONOTONIC
+        sys.modules["fcntl"] = None
+        import fencepost as fp
+
+        with fp.connect_sync(sys.argv[1]) as client, client.hold("k", "o", 60) as held:
+            assert not held.lost.is_set()
+        try:
+            fp.connect_sync(sys.argv[1], journal=sys.argv[2])
+        except fp.InvalidRequest as error:
+            print(error)
+    """
+    # The standard library's own modules ask whether there is a `fork` once, as they are imported.
+    source = "import concurrent.futures.thread\n" + textwrap.dedent(source)
+    assert "flock" in (await run(sys.executable, "-c", source, config, tmp_path / "j")).out
+
+
+async def test_workers_from_a_fork_server_connect_while_their_parent_is_connected(config, tmp_path):
+    source = """
+        import multiprocessing, sys, fencepost as fp
+
+        def look(config):
+            with fp.connect_sync(config) as own:
+                return own.lease("k").owner
+
+        if __name__ == "__main__":
+            with fp.connect_sync(sys.argv[1]) as client, client.hold("k", "parent", 60) as held:
+                with multiprocessing.get_context("forkserver").Pool(2) as workers:
+                    print(*workers.map(look, [sys.argv[1]] * 2), held.lost.is_set())
+    """
+    (script := tmp_path / "main.py").write_text(textwrap.dedent(source))
+    assert (await run(sys.executable, script, config, timeout=60)).out == "parent parent False\n"

@@ -28,7 +28,7 @@ def refusal() -> InvalidRequest:
     return InvalidRequest(
         "this process is a fork of one that was using gRPC, which cannot work in it; connect"
         " only after the fork (under gunicorn, in `post_fork` or without --preload), or give"
-        " multiprocessing the 'spawn' start method"
+        " multiprocessing the 'spawn' or 'forkserver' start method"
     )
 
 
@@ -81,4 +81,5 @@ def _after_fork_in_child() -> None:
     _open_parts.clear()
 
 
-os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)
+if hasattr(os, "register_at_fork"):  # a system without `fork` has nothing to fear
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork_in_child)

@@ -13,6 +13,8 @@ def append(file: IO[bytes], data: bytes) -> None:
 
 def sync_folder(path: Path) -> None:
     """Until this, a power cut can undo a rename in the folder."""
+    if os.name != "posix":  # elsewhere, a folder cannot be opened
+        return
     folder = os.open(path, os.O_RDONLY)
     try:
         os.fsync(folder)

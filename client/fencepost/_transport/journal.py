@@ -5,7 +5,6 @@ After a header, each line is a checksum and then `+REQUEST` or `-ID`, in base 64
 
 import asyncio
 import errno
-import fcntl
 import os
 from base64 import b64decode, b64encode
 from collections.abc import Iterable
@@ -154,6 +153,10 @@ def _line(sign: bytes, data: bytes) -> bytes:
 
 
 def _open_locked(path: Path, mode: str) -> IO[bytes]:
+    try:
+        import fcntl  # late, so that all but the journal works on a system without it
+    except ImportError:
+        raise InvalidRequest("a journal needs `flock`, which this system lacks") from None
     file = open(path, mode, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
