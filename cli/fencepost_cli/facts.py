@@ -12,6 +12,7 @@ from fencepost_cli.display import print_table
 from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
+    TakesText,
     Timeout,
     asynchronous,
     complain,
@@ -23,7 +24,7 @@ from fencepost_cli.terminal import (
     write_value,
 )
 
-app = typer.Typer(name="fact", help="Bind and read immutable facts.")
+app = typer.Typer(name="fact", help="Bind and read immutable facts, read progress, and set quotas.")
 obligation_app = typer.Typer(name="obligation", help="List, observe and settle obligations.")
 
 
@@ -40,7 +41,7 @@ Evidence = Annotated[str, typer.Option(help="The SHA-256 of what you saw: 64 hex
 Key = Annotated[str, typer.Option(help="Needed only if several keys have this obligation.")]
 
 
-@app.command()
+@app.command(cls=TakesText)
 @asynchronous
 async def bind(
     config: ConfigFile,
@@ -61,7 +62,7 @@ async def bind(
         say(f"{'created' if binding.created else 'bound already'} {binding.digest.hex()}")
 
 
-@app.command()
+@app.command(cls=TakesText)
 @asynchronous
 async def get(
     config: ConfigFile, name: str, timeout: Timeout = 10, as_json: AsJson = False
@@ -78,7 +79,7 @@ async def get(
         write_value(fact.content)
 
 
-@app.command("list")
+@app.command("list", cls=TakesText)
 @asynchronous
 async def list_facts(
     config: ConfigFile,
@@ -95,7 +96,7 @@ async def list_facts(
                 say(f"{fact.digest.hex()}  {fact.name}")
 
 
-@app.command()
+@app.command(cls=TakesText)
 @asynchronous
 async def progress(
     config: ConfigFile, operation: str, timeout: Timeout = 10, as_json: AsJson = False
@@ -127,7 +128,7 @@ async def list_obligations(
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Show obligations."""
+    """Show each obligation's key, state and age."""
     async with fp.connect(config, timeout=timeout) as client:
         found = await client.obligations(
             fp.ObligationState[state.name] if state else None, older_than
@@ -143,7 +144,7 @@ async def list_obligations(
     print_table(["OPERATION", "STEP", "FINGERPRINT", "KEY", "STATE", "AGE"], rows)
 
 
-@obligation_app.command()
+@obligation_app.command(cls=TakesText)
 @asynchronous
 async def observe(
     config: ConfigFile,
@@ -161,7 +162,7 @@ async def observe(
     say(f"{record.state.name}, observed {record.observations} times")
 
 
-@obligation_app.command()
+@obligation_app.command(cls=TakesText)
 @asynchronous
 async def settle(
     config: ConfigFile,

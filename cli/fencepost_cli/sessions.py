@@ -1,7 +1,9 @@
 """Records and leases from a shell."""
 
+import asyncio
 import os
 import socket
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 import typer
@@ -10,6 +12,7 @@ import fencepost as fp
 from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
+    TakesText,
     Timeout,
     asynchronous,
     complain,
@@ -25,6 +28,7 @@ from fencepost_cli.terminal import (
 app = typer.Typer()
 
 WRITE_LEASE_S = 10
+WATCH_RETRY_S = 0.1
 
 Owner = Annotated[str | None, typer.Option(help="The lease's owner.  [default: HOST:PID]")]
 Wait = Annotated[float, duration("How long to wait for a key that is leased.")]
@@ -37,7 +41,7 @@ def default_owner() -> str:
     return f"{socket.gethostname()[:100]}:{os.getpid()}"
 
 
-@app.command()
+@app.command(cls=TakesText)
 @asynchronous
 async def put(
     config: ConfigFile,
@@ -74,7 +78,7 @@ async def put(
         say(f"generation {outcome.generation}, revision {outcome.revision}")
 
 
-@app.command()
+@app.command(cls=TakesText)
 @asynchronous
 async def get(config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJson = False) -> None:
     """Print a record's payload. Exits 1 if there is none."""
@@ -89,7 +93,7 @@ async def get(config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJs
         write_value(record.payload)
 
 
-@app.command()
+@app.command(cls=TakesText)
 @asynchronous
 async def delete(
     config: ConfigFile,
@@ -100,7 +104,7 @@ async def delete(
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Delete a record, if there is one."""
+    """Delete a record, if there is one, under a lease taken for the purpose."""
     async with (
         fp.connect(config, timeout=timeout) as client,
         client.hold(key, owner or default_owner(), WRITE_LEASE_S, wait) as held,
@@ -116,7 +120,7 @@ async def delete(
         say("deleted" if record else "there was no record")
 
 
-@app.command("list")
+@app.command("list", cls=TakesText)
 @asynchronous
 async def list_records(
     config: ConfigFile,
@@ -128,7 +132,7 @@ async def list_records(
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Print each record with the prefix, one to a line."""
+    """Print each record with the prefix, one to a line, or only count them."""
     async with fp.connect(config, timeout=timeout) as client:
         if count:
             print(await client.count(prefix, owner))  # a number is JSON too
@@ -140,19 +144,21 @@ async def list_records(
                 print(printable(record.key), printable(show_bytes(record.payload)), sep="\t")
 
 
-@app.command()
+@app.command(cls=TakesText)
 @asynchronous
 async def watch(
     config: ConfigFile,
     prefix: Annotated[str, typer.Argument()] = "",
-    after: Annotated[int | None, typer.Option(help="A revision.  [default: now]")] = None,
+    after: Annotated[
+        int | None, typer.Option(help="Start after this revision.  [default: now]")
+    ] = None,
     leases: Annotated[bool, typer.Option("--leases", help="Print grants of leases too.")] = False,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Print each change under the prefix as it happens."""
+    """Print each change under the prefix as it happens, until stopped. It outlasts any outage."""
     async with fp.connect(config, timeout=timeout) as client:
-        async for event in client.watch(prefix, after, leases=leases):
+        async for event in _through_outages(client.watch(prefix, after, leases=leases)):
             if as_json:
                 print_json(event)
             elif event.kind is fp.EventKind.LEASE_GRANTED:
@@ -163,12 +169,12 @@ async def watch(
                 say(f"{event.revision} {event.kind.name} {event.key} {payload}".rstrip())
 
 
-@app.command()
+@app.command(cls=TakesText)
 @asynchronous
 async def lease(
     config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJson = False
 ) -> None:
-    """Say who holds a key."""
+    """Show a key's lease: its owner, its fence, the time left, and any parent."""
     async with fp.connect(config, timeout=timeout) as client:
         held = await client.lease(key)
     if as_json:
@@ -179,7 +185,7 @@ async def lease(
         say("not leased")
 
 
-@app.command("leases")
+@app.command("leases", cls=TakesText)
 @asynchronous
 async def list_leases(
     config: ConfigFile,
@@ -201,5 +207,22 @@ async def list_leases(
 
 
 def _describe(held: fp.Lease) -> str:
+    if not held.owner:
+        return f"broken, and free once its keeper has heard, or in {held.time_left:.1f} s"
     text = f"held by {held.owner} with fence {held.fence}, for {held.time_left:.1f} s more"
     return f"{text}, under {held.parent}" if held.parent else text
+
+
+async def _through_outages(events: fp.Watch) -> AsyncIterator[fp.Event]:
+    """A watch goes on from where it was after a read that failed, so nothing is missed."""
+    await events.started()
+    has_complained = False
+    while True:
+        try:
+            yield await anext(events)
+            has_complained = False
+        except (fp.Unavailable, fp.Overloaded) as error:
+            if not has_complained:
+                complain(f"{error}; still watching")
+            has_complained = True
+            await asyncio.sleep(WATCH_RETRY_S)

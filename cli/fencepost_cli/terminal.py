@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Coroutine
 from functools import wraps
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Annotated, Any, ParamSpec
 
 import typer
+from typer.core import TyperCommand
 
 from fencepost import InvalidRequest
 from fencepost_model.durations import parse_duration
@@ -41,6 +43,16 @@ ConfigFile = Annotated[
 ClusterDir = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `init` made.")]
 Timeout = Annotated[float, duration("How long to wait for a quorum.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+class TakesText(TyperCommand):
+    """A command whose arguments may be negative numbers. A mistyped option is still refused."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        without_numbers = ["0" if re.match(r"-\.?\d", each) else each for each in args]
+        self.make_parser(ctx).parse_args(without_numbers)
+        ctx.ignore_unknown_options = True  # the numbers are the only ones left
+        return super().parse_args(ctx, args)
 
 
 def asynchronous(

@@ -9,9 +9,9 @@ from typing import Any
 
 from fencepost._process import clock
 from fencepost._transport.dispatch import Dispatcher
-from fencepost.arguments import Duration, build, optional, path_of, seconds
+from fencepost.arguments import Duration, build, optional, seconds
 from fencepost.config import Config
-from fencepost.downloads import Progress, download
+from fencepost.downloads import Destination, Progress, checked, download
 from fencepost.founding import found as found
 from fencepost.results import History, Quota, Stats, history_from_wire
 from fencepost.status import ClusterStatus, Voter, channel_to, cluster_status
@@ -63,11 +63,11 @@ async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> Asy
 async def salvage(
     config: str | os.PathLike[str],
     voter: str,
-    path: str | os.PathLike[str],
+    path: Destination,
     progress: Progress | None = None,
 ) -> str:
     """As `Admin.backup`, from one voter and without a quorum. It may lack the latest writes."""
-    settings, path = Config(config), path_of(path, "a backup")
+    settings, path = Config(config), checked(path)
     voters = {each.name: each for each in (await cluster_status(settings)).voters}
     if voter not in voters:
         raise InvalidRequest(f"no voter named {voter!r} is known, only {', '.join(voters)}")
@@ -201,9 +201,12 @@ class Admin:
         names = [voter.name for voter in voters]
         return Verification(position.index, dict(zip(names, digests, strict=True)))
 
-    async def backup(self, path: str | os.PathLike[str], progress: Progress | None = None) -> str:
-        """Save all that was committed before this call. Returns the image's SHA-256."""
-        path, position = path_of(path, "a backup"), await self._checkpoint(digest=False)
+    async def backup(self, path: Destination, progress: Progress | None = None) -> str:
+        """Save all that was committed before this call, to a path or a binary stream.
+
+        Returns the image's SHA-256.
+        """
+        path, position = checked(path), await self._checkpoint(digest=False)
         source = max(
             (await self.agreed_status()).voters, key=lambda voter: _fitness(voter, position)
         )
