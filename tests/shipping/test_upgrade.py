@@ -38,6 +38,13 @@ HOLD = ["format-3"]
 pytestmark = pytest.mark.timeout(900)
 
 
+@pytest.fixture
+def released_cluster(release):
+    with release.found() as cluster:
+        release.start(cluster)
+        yield cluster
+
+
 def hold_back(cluster, name, features):
     with cluster.editing(name) as voter:
         voter["without_features"] = features
@@ -176,9 +183,8 @@ async def test_the_switch_waits_for_a_member_that_is_still_joining(release, foun
     await assert_equal_states(cluster)
 
 
-async def test_this_client_and_these_files_work_with_released_voters(release, found, tmp_path):
-    cluster = found()
-    release.start(cluster)
+async def test_this_client_works_with_released_voters(released_cluster, tmp_path):
+    cluster = released_cluster
     await cluster.settled()
     payloads = {f"big/{number:02}": os.urandom(20_000) for number in range(40)}
     async with fp.connect(cluster.client_file, timeout=60) as client:
@@ -219,15 +225,14 @@ async def assert_what_was_released_works_and_no_more(cluster):
 
 
 async def test_the_new_calls_wait_for_the_switch_and_then_disturb_no_released_client(
-    release, found
+    release, released_cluster
 ):
     async def upgrade(name):
         assert await cluster.stop(name) == 0
         cluster.start(name)
         await cluster.settled()
 
-    cluster = found()
-    release.start(cluster)
+    cluster = released_cluster
     await cluster.settled()
     await assert_what_was_released_works_and_no_more(cluster)
     await upgrade("voter-1")
