@@ -7,6 +7,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .build_server(false)
         .build_transport(false)
         .bytes(".")
+        .extern_path(".fencepost.Guard", "crate::Guard")
         .compile_fds(protox::compile(&files, ["proto"])?)?;
     for entry in std::fs::read_dir("proto/fencepost_proto")? {
         let path = entry?.path();

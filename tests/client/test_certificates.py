@@ -4,38 +4,14 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes
 
 import fencepost as fp
 from fencepost.config import Config
 from fencepost.status import cluster_status
-from fencepost_service.authority import KeyPair, issue, new_authority
+from fencepost_service.authority import issue, new_authority
 from fencepost_service.provision.cluster_folder import ClusterFolder
+from tests.key_pairs import read_pair, redated, write_pair
 from tests.support import until
-
-
-def read_pair(folder):
-    return KeyPair.from_pem((folder / "cert.pem").read_bytes(), (folder / "key.pem").read_bytes())
-
-
-def write_pair(folder, pair):
-    (folder / "key.pem").write_bytes(pair.key_pem())
-    (folder / "cert.pem").write_bytes(pair.certificate_pem())
-
-
-def redated(pair, issuer, starts_in_s, ends_in_s):
-    old, now = pair.chain[0], datetime.now(UTC).replace(tzinfo=None)
-    builder = x509.CertificateBuilder(
-        old.issuer,
-        old.subject,
-        old.public_key(),
-        x509.random_serial_number(),
-        now + timedelta(seconds=starts_in_s),
-        now + timedelta(seconds=ends_in_s),
-        list(old.extensions),
-    )
-    return KeyPair([builder.sign(issuer.key, hashes.SHA256())], pair.key)
 
 
 @pytest.fixture

@@ -1,23 +1,14 @@
 """The Rust programs beside the Python ones. `make test-rust` runs these."""
 
 import asyncio
-import subprocess
 
 import pytest
 
 import fencepost as fp
 from fencepost_bench import faults, native, outside_ca
 from fencepost_bench.cluster import CheckFailed
-from tests.support import ROOT, kill_leader, run, start_and_found, until
-
-CRATE = ROOT / "clients/rust"
-GATEWAY, CALLER = CRATE / "target/debug/examples/gateway", CRATE / "target/debug/caller"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _built():
-    build = ("cargo", "build", "--workspace", "--examples", "--bins")
-    subprocess.run(build, cwd=CRATE, check=True)
+from tests.rust.programs import CALLER, GATEWAY
+from tests.support import kill_leader, run, start_and_found, until
 
 
 async def test_the_gateway_applies_every_update_once_through_a_leader_kill(launch):

@@ -53,7 +53,7 @@ async fn run(config: &str, sessions: u64, updates: u64) -> Result<(), Box<dyn An
 async fn serve(client: &Client, pod: &Guard, key: String, updates: u64) -> Result<(), Error> {
     let acquire = Step::acquire_under(&key, pod);
     let (attach, generation) = match client.get(&key).await? {
-        Some(record) => (acquire.if_fence(record.fence), record.generation),
+        Some(record) => (acquire.if_fence(record.fence), record.generation.get()),
         None => (acquire.create("0"), 1),
     };
     let session = exactly_once(client, attach).await?;

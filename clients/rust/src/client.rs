@@ -19,8 +19,13 @@ use crate::{Abandoned, Error, Keyring, Result};
 
 /// A longer timeout counts as this, which a clock can add without overflow.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+/// From this format on, a cluster knows keepers and the revisions at which generations were seen.
+const FORMAT_3: u32 = 3;
 
 /// A connection to a cluster. Clones share its lanes, which close when the last one is dropped.
+///
+/// Its lanes run on the runtime that it connected on. Once that is dropped, calls fail with
+/// [`Error::Invalid`].
 #[derive(Clone)]
 pub struct Client {
     pub(crate) shared: Arc<Shared>,
@@ -32,6 +37,8 @@ pub(crate) struct Shared {
     pub keyring: Option<Keyring>,
     pub holdings: Arc<Holdings>,
     pub abandoned: Mutex<Abandoned>,
+    /// Random, and not 0. The cluster knows this run of the client by it.
+    keeper: u64,
     /// For work that goes on after its caller has gone.
     pub runtime: Handle,
     /// These end with the client.
@@ -80,6 +87,7 @@ impl Client {
             keyring: options.keyring,
             holdings,
             abandoned: Mutex::default(),
+            keeper: rand::random_range(1..=u64::MAX),
             runtime: Handle::current(),
             _tasks: tasks,
         });
@@ -105,6 +113,15 @@ impl Client {
 
     pub(crate) fn pool(&self) -> &Pool {
         &self.shared.transport.pool
+    }
+
+    pub(crate) fn has_format_3(&self) -> bool {
+        self.pool().format() >= FORMAT_3
+    }
+
+    /// 0, which is never encoded, while the cluster knows no keepers.
+    pub(crate) fn keeper(&self) -> u64 {
+        if self.has_format_3() { self.shared.keeper } else { 0 }
     }
 
     pub(crate) fn deadline(&self) -> Instant {

@@ -39,13 +39,28 @@ pub struct Abandoned {
     bytes: usize,
 }
 
+/// What becomes of the leases that a request acquires.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Acquired {
+    LeftToCaller,
+    Kept,
+}
+
 /// Transitions.
 impl Client {
     /// Prepares and executes, through any rotation of epochs. All steps take effect or none does.
     pub async fn transition(&self, steps: impl IntoIterator<Item = Step>) -> Result<Outcome> {
-        let (mut request, deadline) = (self.prepare(steps)?, self.deadline());
+        self.run_in_any_epoch(self.prepare(steps)?, Acquired::LeftToCaller).await
+    }
+
+    pub(crate) async fn run_in_any_epoch(
+        &self,
+        mut request: Request,
+        acquired: Acquired,
+    ) -> Result<Outcome> {
+        let deadline = self.deadline();
         loop {
-            let result = self.run(&request, deadline).await;
+            let result = self.run(&request, acquired, deadline).await;
             // Someone asked for a request to be voided, so that is not ours to undo.
             let Err(Error::Barred(Bar::HistoryFull | Bar::EpochClosed)) = result else {
                 return result;
@@ -70,7 +85,10 @@ impl Client {
     /// Makes 1 to 32 steps, on distinct keys, into a request with its own ID. Nothing is sent.
     pub fn prepare(&self, steps: impl IntoIterator<Item = Step>) -> Result<Request> {
         let steps = steps.into_iter().take(MOST_STEPS + 1).map(|step| self.seal(step.into_wire()?));
-        let steps = steps.collect::<Result<Vec<_>>>()?;
+        let mut steps = steps.collect::<Result<Vec<_>>>()?;
+        if !self.has_format_3() {
+            steps.iter_mut().for_each(|step| step.seen_revision = 0);
+        }
         if !(1..=MOST_STEPS).contains(&steps.len()) {
             return Err(Error::Invalid(format!("a transition has 1 to {MOST_STEPS} steps")));
         }
@@ -82,7 +100,7 @@ impl Client {
 
     /// Runs a request, or gets its first outcome. Retries keep its ID.
     pub async fn execute(&self, request: &Request) -> Result<Outcome> {
-        self.run(request, self.deadline()).await
+        self.run(request, Acquired::LeftToCaller, self.deadline()).await
     }
 
     /// What became of a request, without effect.
@@ -104,10 +122,16 @@ impl Client {
         std::mem::take(&mut self.shared.abandoned.lock())
     }
 
-    async fn run(&self, request: &Request, deadline: Instant) -> Result<Outcome> {
+    async fn run(
+        &self,
+        request: &Request,
+        acquired: Acquired,
+        deadline: Instant,
+    ) -> Result<Outcome> {
         let running = Running::begin(self, request);
         let transport = &self.shared.transport;
-        let reply = transport.call(Method::Execute, request.encoded(), deadline, &running.doubt);
+        let attempt = request.sent_by(self.keeper(), acquired == Acquired::Kept);
+        let reply = transport.call(Method::Execute, attempt, deadline, &running.doubt);
         let result = reply.await.and_then(|reply| request.outcome(Message::decode(reply)?));
         if matches!(result, Err(Error::Protocol(_))) {
             running.doubt.set();

@@ -8,6 +8,8 @@ use prost::Message;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep};
 
+use crate::execution::Acquired;
+use crate::guard::{InGuard, InRenewal};
 use crate::lost::{self, Holdings, Lost};
 use crate::proto::{Done, KeepAliveRequest, LeaseReply, Method, Turn, TurnRequest};
 use crate::request::new_nonce;
@@ -55,7 +57,7 @@ impl Client {
             place.wait_for_turn().await?;
             // In a task, which outlives this future: a `Held` that nobody takes is released.
             let acquiring = self.shared.runtime.spawn(self.clone().acquire(acquire.clone(), ttl));
-            let stopped = |_| Error::Unavailable("the client's runtime has stopped".into());
+            let stopped = |_| Error::Invalid("the client's runtime has stopped".into());
             match acquiring.await.map_err(stopped)? {
                 Ok(Some(held)) => {
                     place.request.ticket = 0; // the grant has ended our wait
@@ -78,25 +80,37 @@ impl Client {
 
     /// Extends the guard's lease once, or its parent's. Safe to repeat; uses no history.
     pub async fn keep_alive(&self, guard: &Guard, ttl: Duration) -> Result<Lease> {
-        let request = KeepAliveRequest { guard: Some(guard.clone()), ttl_ms: ttl_ms(ttl)? };
-        let reply: LeaseReply = self.ask(Method::KeepAlive, &request).await?;
-        Ok(LeaseReply { key: guard.key.clone(), ..reply }.into())
+        self.renew(guard, ttl, 0).await
     }
 
     /// Ends the guard's lease if it still lives. Safe to repeat; uses no history.
+    ///
+    /// If another client keeps it, it is broken: its key is free once that client has heard.
     pub async fn release(&self, guard: &Guard) -> Result<()> {
         let releasing = Releasing::begin(&self.shared.holdings, guard);
-        let (transport, request) = (&self.shared.transport, guard.encode_to_vec().into());
+        let keeper = InGuard { keeper: self.keeper() }.encode_to_vec();
+        let request = [guard.encode_to_vec(), keeper].concat().into();
+        let transport = &self.shared.transport;
         let reply = transport.call(Method::Release, request, self.deadline(), &releasing.doubt);
         decode::<Done>(reply.await?)?;
         self.shared.holdings.after_end(guard);
         Ok(())
     }
 
+    /// With a keeper that is not 0, nobody else can free the key until we have heard of it.
+    async fn renew(&self, guard: &Guard, ttl: Duration, keeper: u64) -> Result<Lease> {
+        let renewal = KeepAliveRequest { guard: Some(guard.clone()), ttl_ms: ttl_ms(ttl)? };
+        let keeper = InRenewal { guard: (keeper > 0).then_some(InGuard { keeper }) };
+        let request = [renewal.encode_to_vec(), keeper.encode_to_vec()].concat().into();
+        let asking = self.shared.transport.ask(Method::KeepAlive, request, self.deadline());
+        let reply: LeaseReply = asking.await?;
+        Ok(LeaseReply { key: guard.key.clone(), ..reply }.into())
+    }
+
     /// None if the caller should go on waiting.
     async fn acquire(self, step: Step, ttl: Duration) -> Result<Option<Held>> {
         let sent_at = lost::now();
-        let mut result = self.transition([step]).await;
+        let mut result = self.run_in_any_epoch(self.prepare([step])?, Acquired::Kept).await;
         // The doubt is ours to settle: the caller could only take it for one about a write.
         if let Err(Error::Unknown { request, .. }) = &result {
             match self.void(request).await {
@@ -136,10 +150,16 @@ impl Client {
             sleep((at + ttl / 3).saturating_sub(lost::now())).await;
             let time_left = lost.time_left();
             at = lost::now();
-            if time_left.is_zero()
-                || self.with_timeout(time_left).keep_alive(&guard, ttl).await.is_err()
-            {
+            if time_left.is_zero() {
                 return lost.set();
+            }
+            if let Err(error) = self.with_timeout(time_left).renew(&guard, ttl, self.keeper()).await
+            {
+                lost.set();
+                if error.reason() == Some(&Reason::StaleFence) {
+                    let _ = self.release(&guard).await; // if it was broken, its key waits for this
+                }
+                return;
             }
             lost.set_at(at + ttl.mul_f64(TRUSTED_SHARE));
         }
@@ -192,7 +212,7 @@ impl Held {
                 return Err(Error::given_up());
             }
             let sent_at = lost::now();
-            let lease = self.client.keep_alive(&self.guard, ttl).await?;
+            let lease = self.client.renew(&self.guard, ttl, self.client.keeper()).await?;
             match lease.parent {
                 // Its parent may have been released before we knew of it, so renew once more.
                 Some(parent) if self.parent.is_none() => {

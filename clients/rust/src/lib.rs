@@ -8,6 +8,8 @@ mod client;
 mod config;
 mod error;
 mod execution;
+mod generation;
+mod guard;
 mod holding;
 mod lost;
 mod reading;
@@ -20,8 +22,9 @@ mod watch;
 pub use client::{Client, Options};
 pub use error::{Bar, Error, Reason, Result};
 pub use execution::{Abandoned, Receipt};
+pub use generation::Generation;
+pub use guard::Guard;
 pub use holding::Held;
-pub use proto::Guard;
 pub use reading::{Lease, LeaseFilter, Listing, Record};
 pub use request::{Outcome, Request, StepOutcome};
 pub use sealing::Keyring;
@@ -32,5 +35,7 @@ pub use watch::{Change, Event, Watch, WatchOptions};
 /// an admin's calls.
 #[allow(missing_docs, clippy::all, clippy::indexing_slicing)]
 pub mod proto {
+    pub use crate::Guard;
+
     tonic::include_proto!("fencepost");
 }

@@ -5,10 +5,10 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 
 use crate::proto::{self, Key, LeasePage, LeaseQuery, LeaseReply, ListRequest, Method, RecordPage};
-use crate::{Client, Error, Guard, Result};
+use crate::{Client, Error, Generation, Guard, Result};
 
 /// A key's payload, as last written.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Record {
     /// Opened, if the client has a keyring.
     pub payload: Bytes,
     /// 1 when it is created, and one more with each write.
-    pub generation: u64,
+    pub generation: Generation,
     /// Of the last writer.
     pub fence: u64,
     /// The last writer. Empty if it was written without a lease.
@@ -36,7 +36,7 @@ pub struct Record {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lease {
-    /// Its key, owner and fence.
+    /// Its key, owner and fence. The owner is empty if it is broken, and the key not yet free.
     pub guard: Guard,
     /// By the cluster's clock. A holder must count on its own, as [`Held`](crate::Held) does.
     pub time_left: Duration,
@@ -54,6 +54,9 @@ pub struct LeaseFilter {
 }
 
 /// A stream of items in order of key. Each page is current when it is read.
+///
+/// It goes on after [`Error::Unavailable`], which reports an outage, and after
+/// [`Error::BrokenSeal`], which stands for one record. It ends after any other error.
 pub struct Listing<T> {
     revision: u64,
     items: BoxStream<'static, Result<T>>,
@@ -120,7 +123,7 @@ impl Client {
         Ok(Record {
             key,
             payload,
-            generation: wire.generation,
+            generation: Generation::seen_at(wire.generation, wire.revision),
             fence: wire.fence,
             owner: wire.owner,
             revision: wire.revision,
@@ -154,15 +157,18 @@ impl<T: Send + 'static> Listing<T> {
         Fetching: Future<Output = Result<Page<T>>> + Send + 'static,
     {
         let first = fetch(String::new()).await?;
-        let rest = stream::try_unfold(first.resume_after, move |after| {
-            let fetching = (!after.is_empty()).then(|| fetch(after));
+        let rest = stream::unfold(first.resume_after, move |after| {
+            let fetching = (!after.is_empty()).then(|| fetch(after.clone()));
             async {
-                let Some(fetching) = fetching else { return Ok::<_, Error>(None) };
-                let page = fetching.await?;
-                Ok(Some((stream::iter(page.items), page.resume_after)))
+                let (items, resume_after) = match fetching?.await {
+                    Ok(page) => (page.items, page.resume_after),
+                    Err(outage @ Error::Unavailable(_)) => (vec![Err(outage)], after),
+                    Err(error) => (vec![Err(error)], String::new()),
+                };
+                Some((stream::iter(items), resume_after))
             }
         });
-        let items = stream::iter(first.items).chain(rest.try_flatten()).fuse().boxed();
+        let items = stream::iter(first.items).chain(rest.flatten()).fuse().boxed();
         Ok(Listing { revision: first.revision, items })
     }
 }

@@ -9,7 +9,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use crate::proto::{self, LeaseAction};
-use crate::{Error, Guard, Result};
+use crate::{Error, Generation, Guard, Result};
 
 const ID_LENGTHS: [usize; 2] = [16, 56];
 
@@ -43,7 +43,7 @@ pub struct StepOutcome {
     /// Of its lease. After a step without a lease it has no owner, and names no lease.
     pub guard: Guard,
     /// Of its record; 0 if the key has none afterwards.
-    pub generation: u64,
+    pub generation: Generation,
 }
 
 impl Request {
@@ -59,10 +59,11 @@ impl Request {
     pub fn from_bytes(saved: impl Into<Bytes>) -> Result<Request> {
         let encoded = saved.into();
         let invalid = || Error::Invalid("the bytes are not a saved request with steps".into());
-        let proto::Request { id, body } =
+        let proto::Request { id, body, keeper, keeps } =
             Message::decode(encoded.clone()).map_err(|_| invalid())?;
         let transition = proto::Transition::decode(body).map_err(|_| invalid())?;
-        if transition.steps.is_empty() || !ID_LENGTHS.contains(&id.len()) {
+        // A keeper would speak for a client that is not this one.
+        if keeper != 0 || keeps || transition.steps.is_empty() || !ID_LENGTHS.contains(&id.len()) {
             return Err(invalid());
         }
         let (doubts, is_saved) = (AtomicUsize::new(1), AtomicBool::new(true));
@@ -77,7 +78,8 @@ impl Request {
     pub(crate) fn new(transition: proto::Transition, epoch: u64) -> Request {
         let body = Bytes::from(transition.encode_to_vec());
         let id = make_id(epoch, &new_nonce(), &body);
-        let encoded = proto::Request { id: id.clone(), body }.encode_to_vec().into();
+        let encoded =
+            proto::Request { id: id.clone(), body, ..Default::default() }.encode_to_vec().into();
         let (doubts, is_saved) = Default::default();
         Request(Arc::new(Inner { id, encoded, transition, doubts, is_saved }))
     }
@@ -89,6 +91,16 @@ impl Request {
 
     pub(crate) fn encoded(&self) -> Bytes {
         self.0.encoded.clone()
+    }
+
+    /// What one client sends. With `keeps`, it goes on to keep the leases that the steps acquire.
+    pub(crate) fn sent_by(&self, keeper: u64, keeps: bool) -> Bytes {
+        let gives_up = |step: &proto::Step| step.release || step.lease() == LeaseAction::Transfer;
+        if keeper == 0 || !(keeps || self.0.transition.steps.iter().any(gives_up)) {
+            return self.encoded();
+        }
+        let envelope = proto::Request { keeper, keeps, ..Default::default() }.encode_to_vec();
+        [&self.0.encoded[..], &envelope].concat().into() // encoded messages merge
     }
 
     pub(crate) fn is_saved(&self) -> bool {
@@ -140,6 +152,7 @@ impl Request {
                 None if step.lease() == LeaseAction::Transfer => &step.new_owner,
                 None => &step.owner,
             };
+            let generation = Generation::seen_at(generation, wire.revision);
             StepOutcome { guard: guard_of(step, owner, fence), generation }
         });
         Ok(Outcome { revision: wire.revision, steps: steps.collect() })
@@ -172,7 +185,7 @@ impl Outcome {
     }
 
     /// The first step's generation.
-    pub fn generation(&self) -> u64 {
+    pub fn generation(&self) -> Generation {
         self.steps[0].generation
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::proto::{self, LeaseAction, Mutation};
-use crate::{Error, Guard, Result};
+use crate::{Error, Generation, Guard, Result};
 
 const LONGEST_TTL: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -86,7 +86,7 @@ impl Step {
     }
 
     /// Replaces the payload of the record at this generation. Its expiry stays.
-    pub fn update(self, payload: impl Into<Bytes>, generation: u64) -> Step {
+    pub fn update(self, payload: impl Into<Bytes>, generation: impl Into<Generation>) -> Step {
         self.mutate(Mutation::Update, payload.into(), generation)
     }
 
@@ -96,7 +96,7 @@ impl Step {
     }
 
     /// Deletes the record at this generation. The lease stays.
-    pub fn delete(self, generation: u64) -> Step {
+    pub fn delete(self, generation: impl Into<Generation>) -> Step {
         self.mutate(Mutation::Delete, Bytes::new(), generation)
     }
 
@@ -106,14 +106,21 @@ impl Step {
     }
 
     /// Sets the expiry of the record at this generation, and nothing else about it.
-    pub fn refresh_ttl(self, generation: u64, ttl: Duration) -> Step {
+    pub fn refresh_ttl(self, generation: impl Into<Generation>, ttl: Duration) -> Step {
         self.mutate(Mutation::RefreshTtl, Bytes::new(), generation).record_ttl(ttl)
     }
 
-    fn mutate(mut self, mutation: Mutation, payload: Bytes, generation: u64) -> Step {
+    fn mutate(
+        mut self,
+        mutation: Mutation,
+        payload: Bytes,
+        generation: impl Into<Generation>,
+    ) -> Step {
         self.wire.set_mutation(mutation);
         self.wire.payload = payload;
-        self.wire.expected_generation = generation;
+        let generation = generation.into();
+        self.wire.expected_generation = generation.get();
+        self.wire.seen_revision = generation.seen_revision;
         self.mutations += 1;
         self
     }

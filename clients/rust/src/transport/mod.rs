@@ -1,5 +1,6 @@
 //! Calls on their way: room to wait in, retries until a deadline, and what is then in doubt.
 
+mod census;
 mod lane;
 mod pool;
 mod traffic;

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
-use fencepost::{Reason, Step};
+use fencepost::proto::{Name, facts_client::FactsClient};
+use fencepost::{Error, Reason, Request, Step};
 use futures_util::FutureExt;
-use tokio::time::timeout;
+use tokio::runtime::Runtime;
+use tokio::time::{Instant, timeout};
 
 use crate::support::{Cluster, MINUTE, VOTERS, until};
 
@@ -94,4 +96,68 @@ async fn a_release_by_someone_else_is_noticed_at_the_next_renewal() {
     let held = client.hold("k", "a", 3 * SECOND).await.unwrap();
     cluster.connect().await.release(held.guard()).await.unwrap();
     until(async || held.is_lost()).await;
+}
+
+#[tokio::test]
+async fn a_kept_lease_goes_to_nobody_else_until_its_keeper_has_heard() {
+    let (cluster, client) = Cluster::started(&["--voters", "1"]).await;
+    let rival = cluster.connect().await;
+    let won = client.transition([Step::acquire("kept", "a", MINUTE)]).await.unwrap();
+    let kept = client.keep(won.guard(), 3 * SECOND);
+    for held in [kept.await.unwrap(), client.hold("held", "a", 3 * SECOND).await.unwrap()] {
+        let transfer = rival.transition([Step::transfer(held.guard(), "b", MINUTE)]).await;
+        assert!(matches!(transfer.unwrap_err().reason(), Some(Reason::LeaseHeld { .. })));
+        rival.release(held.guard()).await.unwrap();
+        // The first lease has most of a minute left, so only its keeper's word frees the key.
+        let next = timeout(20 * SECOND, rival.hold(&held.guard().key, "b", MINUTE)).await;
+        assert!(held.is_lost() && !next.unwrap().unwrap().is_lost());
+    }
+}
+
+#[tokio::test]
+async fn a_keepers_own_release_and_a_plain_renewal_leave_no_keeper() {
+    let (cluster, client) = Cluster::started(&["--voters", "1"]).await;
+    let held = client.hold("k", "a", MINUTE).await.unwrap();
+    let request = client.prepare([Step::guarded(held.guard()).release()]).unwrap();
+    client.execute(&request).await.unwrap();
+    assert_eq!(client.lease("k").await, Ok(None));
+    assert_eq!(Request::from_bytes(request.to_bytes()), Ok(request));
+
+    let won = client.transition([Step::acquire("k", "a", MINUTE)]).await.unwrap();
+    client.keep_alive(won.guard(), MINUTE).await.unwrap();
+    cluster.connect().await.release(won.guard()).await.unwrap();
+    assert_eq!(client.lease("k").await, Ok(None));
+}
+
+#[test]
+fn a_hold_fails_at_once_when_the_clients_runtime_has_been_dropped() {
+    let (_cluster, client) = Runtime::new().unwrap().block_on(Cluster::started(&["--voters", "1"]));
+    let holding = async { timeout(5 * SECOND, client.hold("k", "a", MINUTE)).await };
+    let result = Runtime::new().unwrap().block_on(holding).unwrap();
+    assert!(matches!(result, Err(Error::Invalid(why)) if why.contains("runtime")));
+}
+
+#[tokio::test]
+async fn a_lease_outlasts_the_certificate_that_it_was_taken_with() {
+    let (cluster, _) = Cluster::started(&["--voters", "1"]).await;
+    let renew =
+        |life| cluster.run("fencepost", &["cert", "renew", ".", "client", "--valid-for", life]);
+    renew("6s");
+    let client = cluster.connect().await;
+    let mut old_lane = FactsClient::new(client.channel().await.unwrap());
+    let held = client.hold("k", "a", 4 * SECOND).await.unwrap();
+    let rival = client.clone();
+    let waiting = tokio::spawn(async move { rival.hold("k", "b", MINUTE).await });
+    renew("1h");
+    // From here on there is a call at every moment, also when the voter closes the old lane.
+    while old_lane.get_fact(Name { name: "n".into() }).await.is_ok() {
+        client.get("k").await.unwrap();
+    }
+    let mut new_lane = FactsClient::new(client.channel().await.unwrap());
+    new_lane.get_fact(Name { name: "n".into() }).await.unwrap();
+    let until = Instant::now() + 2 * SECOND;
+    while Instant::now() < until {
+        client.get("k").await.unwrap();
+    }
+    assert!(!held.is_lost() && !waiting.is_finished());
 }

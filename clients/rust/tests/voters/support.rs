@@ -31,10 +31,14 @@ impl Cluster {
         cluster
     }
 
-    /// Three voters that have taken a write, and a client of theirs.
+    /// Voters that have taken a write, and a client of theirs.
     pub async fn started(flags: &[&str]) -> (Cluster, Client) {
         let mut cluster = Cluster::made(flags);
-        VOTERS.iter().for_each(|voter| cluster.start(voter));
+        for voter in VOTERS {
+            if cluster.path(&format!("{voter}.toml")).exists() {
+                cluster.start(voter);
+            }
+        }
         let patient = fencepost::Options::default().timeout(MINUTE);
         let client = Client::connect_with(cluster.path("client.toml"), patient).await.unwrap();
         until(async || client.put("started", "").await.is_ok()).await;

@@ -28,7 +28,10 @@ async fn each_mutation_takes_effect_or_is_rejected_for_its_reason() {
     assert!(client.lease("k").await.unwrap().unwrap().time_left > MINUTE);
     client.transition([guarded().refresh_ttl(2, MINUTE)]).await.unwrap();
     let record = client.get("k").await.unwrap().unwrap();
-    assert_eq!((&record.payload[..], record.generation, &record.owner[..]), (&b"2"[..], 2, "a"));
+    assert_eq!(
+        (&record.payload[..], record.generation.get(), &record.owner[..]),
+        (&b"2"[..], 2, "a")
+    );
     assert!(record.time_left.is_some());
 
     assert_eq!(client.transition([guarded().delete(2)]).await.unwrap().generation(), 0);
@@ -95,7 +98,7 @@ async fn bad_steps_are_refused_with_their_cause() {
         (vec![put(); 2], "distinct keys"),
         (vec![put().remove()], "at most one mutation"),
         (vec![put().record_ttl(Duration::ZERO)], "a TTL is above 0"),
-        (vec![put().ephemeral()], "need a lease"),
+        (vec![put().ephemeral()], "needs a lease"),
         (vec![Step::acquire("k", "a", Duration::MAX)], "at most 365 days"),
         (vec![Step::unleased("").put("")], "a key is 1 to 512 bytes"),
         (vec![Step::unleased("k").put(vec![0; 5 << 20])], "1 MiB of payload"),
@@ -127,4 +130,21 @@ async fn more_large_calls_than_the_window_holds_all_arrive() {
             .map(|record| record.payload.to_vec())
             .eq((0..24).map(|byte| vec![byte; 1 << 20]))
     );
+}
+
+#[tokio::test]
+async fn a_generation_that_was_seen_never_matches_a_later_record() {
+    let (_cluster, client) = Cluster::started(&["--voters", "1"]).await;
+    let held = client.hold("k", "a", MINUTE).await.unwrap();
+    let guarded = || Step::guarded(held.guard());
+    let written = client.transition([guarded().create("first")]).await.unwrap().generation();
+    let read = client.get("k").await.unwrap().unwrap().generation;
+    client.transition([guarded().delete(read)]).await.unwrap();
+    let later = client.transition([guarded().create("second")]).await.unwrap().generation();
+    assert_eq!(later, read);
+    for stale in [written, read] {
+        let update = guarded().update("lost", stale);
+        assert_eq!(rejection(&client, update).await, Reason::GenerationMismatch);
+    }
+    client.transition([guarded().update("plain", read.get())]).await.unwrap();
 }

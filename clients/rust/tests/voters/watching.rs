@@ -10,7 +10,7 @@ async fn next(watch: &mut Watch) -> fencepost::Event {
 
 async fn next_generation(watch: &mut Watch) -> u64 {
     let Change::Put(record) = next(watch).await.change else { panic!("not a write") };
-    record.generation
+    record.generation.get()
 }
 
 #[tokio::test]

@@ -175,7 +175,7 @@ fn outcome(outcome: Outcome) -> Value {
     let steps = outcome.steps().iter().map(|step| {
         let Guard { key, owner, fence } = &step.guard;
         let guard = json!({"key": key, "owner": owner, "fence": fence});
-        json!({"guard": guard, "generation": step.generation})
+        json!({"guard": guard, "generation": step.generation.get()})
     });
     json!({"revision": outcome.revision, "steps": steps.collect::<Value>()})
 }
@@ -184,7 +184,7 @@ fn record(record: Record) -> Value {
     json!({
         "key": record.key,
         "payload": String::from_utf8_lossy(&record.payload),
-        "generation": record.generation,
+        "generation": record.generation.get(),
         "fence": record.fence,
         "owner": record.owner,
         "revision": record.revision,

@@ -182,9 +182,10 @@ impl Client {
     async fn read_back(mut self, sessions: &[Session]) -> Result<()> {
         for Session { key, generation, .. } in sessions {
             let found = match &mut self {
-                Client::Fencepost(client) => {
-                    client.get(key).await?.map(|record| (record.generation, record.payload.into()))
-                }
+                Client::Fencepost(client) => client
+                    .get(key)
+                    .await?
+                    .map(|record| (record.generation.get(), record.payload.into())),
                 Client::Etcd(client) => {
                     let reply = client.get(key.as_str(), None).await?;
                     reply.kvs().first().map(|pair| (pair.version() as u64, pair.value().into()))
