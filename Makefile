@@ -16,7 +16,7 @@ LOWEST_TESTS := tests/bench tests/cli tests/client tests/consensus tests/storage
 GENERATOR := grpcio-tools==1.68.0
 # $(call protoc,FOLDER,OUT) generates the stubs of FOLDER's .proto files.
 protoc = .venv-protoc/bin/python -m grpc_tools.protoc -I$(1) --python_out=$(2) --pyi_out=$(2) \
-	$(1)/*/*.proto
+	$$(find $(1) -name '*.proto')
 api_reference = $(BIN)/python tools/api_reference.py | $(BIN)/ruff format --stdin-filename api.md
 
 # The tests start hundreds of processes, and each would compile every module afresh.
@@ -57,7 +57,7 @@ lint: $(VENV)/installed .venv-protoc/installed ## Check style, types, imports an
 	$(BIN)/lint-imports
 	$(api_reference) | diff docs/api.md - || { echo 'Run make docs.'; exit 1; }
 	for folder in proto bench; do out=$$(mktemp -d) && $(call protoc,$$folder,$$out) || exit 1; \
-	for stub in $$out/*/*; do cmp $$stub $$folder/$${stub#$$out/} || exit 1; done; done
+	for stub in $$(find $$out -type f); do cmp $$stub $$folder/$${stub#$$out/} || exit 1; done; done
 
 proto: .venv-protoc/installed ## Regenerate the stubs from the .proto files
 	$(call protoc,proto,proto)

@@ -14,8 +14,8 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 import fencepost as fp
-from fencepost_bench import outside_ca
 from fencepost_service.provision.cluster_folder import ClusterFolder
+from fencepost_testing.harness import outside_ca
 from tests.forking import ForkedCluster, founded
 
 pytest.register_assert_rewrite("tests.support", "tests.consensus.stage")

@@ -13,8 +13,8 @@ from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from fencepost_bench import cluster
 from fencepost_cli.commands import app_for
+from fencepost_testing.harness import processes
 
 _NUMBER_BYTES = 16
 
@@ -75,7 +75,7 @@ def run(arguments, environment, stdin):
         return subprocess.CompletedProcess(arguments, status, out.read(), err.read())
 
 
-class ForkedCluster(cluster.Cluster):
+class ForkedCluster(processes.Cluster):
     def _serve(self, name, environment):
         """Each name has its own server, so that a rule which depends on hashing splits voters."""
         if environment is not None:  # it may matter to the loader or to Python's start
@@ -93,4 +93,4 @@ def run_here(arguments):
     app_for(arguments)(arguments, standalone_mode=False)
 
 
-founded = partial(cluster.founded, run=run_here, kind=ForkedCluster)
+founded = partial(processes.founded, run=run_here, kind=ForkedCluster)

@@ -16,7 +16,7 @@ import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
 from fencepost_bench import workload
-from fencepost_bench.cluster import eventually
+from fencepost_testing.harness.expectations import eventually
 from tests import forking
 
 ROOT = Path(__file__).parents[1]

@@ -20,7 +20,10 @@ from rich.console import Console
 from rich.table import Table
 
 from fencepost import FencepostError
-from fencepost_bench import (
+from fencepost_bench import report, verdicts
+from fencepost_bench.peers.etcd import caps_calls
+from fencepost_bench.report import Counts, Report
+from fencepost_bench.runs import (
     attach,
     capacity,
     compare,
@@ -30,16 +33,12 @@ from fencepost_bench import (
     fleet,
     growth,
     heavy,
-    leases,
+    kept_leases,
     locks,
     native_compare,
     release,
-    report,
-    verdicts,
 )
-from fencepost_bench.cluster import CheckFailed
-from fencepost_bench.etcd import caps_calls
-from fencepost_bench.report import Counts, Report
+from fencepost_testing.harness.expectations import CheckFailed
 
 app = typer.Typer(
     help="Checked workloads on real voter processes. Each starts and stops its own, on loopback.",
@@ -87,8 +86,9 @@ def _add_command(name: str, run: Run, help_: str | None) -> None:
         _perform(name, run, scale, out, data)
 
 
-for _module in (capacity, release, attach, growth, leases, fleet, heavy, disks):
-    _add_command(_module.__name__.rpartition(".")[2], _module.run, _module.__doc__)
+for _module in (capacity, release, attach, growth, kept_leases, fleet, heavy, disks):
+    _name = _module.__name__.rpartition(".")[2].removeprefix("kept_")
+    _add_command(_name, _module.run, _module.__doc__)
 
 
 @app.command("compare", help=compare.__doc__)

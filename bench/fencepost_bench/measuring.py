@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.progress import Progress
 
-from fencepost_bench.cluster import Cluster
+from fencepost_testing.harness.processes import Cluster
 
 Histogram = Mapping[str, int]
 """How many calls took up to each number of microseconds."""

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import fencepost as fp
-from fencepost_bench.cluster import CheckFailed, expect
 from fencepost_bench.measuring import Latencies
+from fencepost_testing.harness.expectations import CheckFailed, expect
 
 PAYLOAD_BYTES = 128
 LEASE_S = 6 * 3600

@@ -1,1 +1,1 @@
-"""A real cluster for the tests of programs that use fencepost."""
+"""Real clusters to test with: our own harness, and the fixture for programs that use fencepost."""

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from fencepost_testing.cluster import LocalCluster
+    from fencepost_testing.fixture.local_cluster import LocalCluster
 
 
 @pytest.fixture
 def fencepost_cluster() -> Iterator[LocalCluster]:
     """Three fencepost voters on free ports, which this test has to itself."""
-    from fencepost_testing.cluster import running
+    from fencepost_testing.fixture.local_cluster import running
 
     with running() as cluster:
         yield cluster

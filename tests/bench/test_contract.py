@@ -6,8 +6,8 @@ import pytest
 
 import fencepost as fp
 from fencepost.steps import generation_seen_at
-from fencepost_bench.contract import Action, Contract
-from fencepost_bench.linearizability import Operation, Verdict, check
+from fencepost_bench.checking.contract import Action, Contract
+from fencepost_bench.checking.linearizability import Operation, Verdict, check
 
 POD, CHILD = fp.Guard("pod", "a", 1), fp.Guard("k", "a", 2)
 RECORD = fp.Record("k", b"v", 1, 2, "a", 2, ephemeral=True)

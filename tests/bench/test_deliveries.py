@@ -2,9 +2,9 @@
 
 import pytest
 
-from fencepost_bench.cluster import CheckFailed
-from fencepost_bench.deliveries import Delivery
+from fencepost_bench.peers.deliveries import Delivery
 from fencepost_bench.workload import Session
+from fencepost_testing.harness.expectations import CheckFailed
 
 
 @pytest.fixture

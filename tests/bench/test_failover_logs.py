@@ -1,7 +1,7 @@
 import json
 
-from fencepost_bench import faults
-from fencepost_bench.cluster import Cluster
+from fencepost_bench.runs import faults
+from fencepost_testing.harness.processes import Cluster
 
 
 def test_the_logs_of_a_slow_failover_are_merged_and_timed_from_its_fault(tmp_path):

@@ -1,7 +1,7 @@
 import asyncio
 from itertools import repeat
 
-from fencepost_bench.fleet import _Load
+from fencepost_bench.runs.fleet import _Load
 
 
 async def test_a_slow_update_is_answered_before_its_session_gets_another():

@@ -3,12 +3,12 @@
 import pytest
 
 import fencepost as fp
-from fencepost_bench import invariants
-from fencepost_bench.cluster import CheckFailed
-from fencepost_bench.contract import Action
-from fencepost_bench.invariants import Seen, View, Wait
-from fencepost_bench.linearizability import Operation
-from fencepost_bench.locks import Line
+from fencepost_bench.checking import invariants
+from fencepost_bench.checking.contract import Action
+from fencepost_bench.checking.invariants import Seen, View, Wait
+from fencepost_bench.checking.linearizability import Operation
+from fencepost_bench.runs.locks import LineOfWaiters
+from fencepost_testing.harness.expectations import CheckFailed
 
 
 def granted(key, owner, revision):
@@ -115,7 +115,7 @@ def test_a_quota_that_is_passed_is_noticed(last):
 
 
 def test_a_line_notices_two_holders_a_low_fence_and_a_grant_out_of_order():
-    line = Line(lock=None)
+    line = LineOfWaiters(lock=None)
     line.enter(arrival=2, fence=5)
     with pytest.raises(CheckFailed, match="one holder"):
         line.enter(arrival=3, fence=6)

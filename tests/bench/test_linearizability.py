@@ -5,8 +5,8 @@ from collections import defaultdict
 import pytest
 
 import fencepost as fp
-from fencepost_bench.contract import Action, Contract
-from fencepost_bench.linearizability import Operation, Verdict, check
+from fencepost_bench.checking.contract import Action, Contract
+from fencepost_bench.checking.linearizability import Operation, Verdict, check
 from tests.support import ROOT
 
 HISTORIES = ROOT.parent / "shared" / "histories"

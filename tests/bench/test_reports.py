@@ -62,7 +62,7 @@ async def test_without_matplotlib_a_run_says_that_it_drew_no_plot(tmp_path):
     (tmp_path / "capacity.png").write_text("an earlier run's")
     source = (
         "import sys; sys.modules['matplotlib'] = None\n"
-        "from unittest.mock import AsyncMock; from fencepost_bench import capacity\n"
+        "from unittest.mock import AsyncMock; from fencepost_bench.runs import capacity\n"
         f"capacity.run = AsyncMock(return_value={COUNTS})\n"
         "from fencepost_bench.main import main; main()"
     )

@@ -3,11 +3,11 @@
 import pytest
 
 import fencepost as fp
-from fencepost_bench import watch_invariants
-from fencepost_bench.cluster import CheckFailed
-from fencepost_bench.contract import Action
-from fencepost_bench.linearizability import Operation
-from fencepost_bench.watch_invariants import Start
+from fencepost_bench.checking import watch_invariants
+from fencepost_bench.checking.contract import Action
+from fencepost_bench.checking.linearizability import Operation
+from fencepost_bench.checking.watch_invariants import Start
+from fencepost_testing.harness.expectations import CheckFailed
 
 
 def put(key, revision, payload=b"v", is_last=True):

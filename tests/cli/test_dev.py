@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from fencepost_bench.cluster import PROGRAM, free_ports
+from fencepost_testing.harness.processes import PROGRAM, free_ports
 from tests.support import cli
 
 

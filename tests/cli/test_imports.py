@@ -6,8 +6,8 @@ import re
 import pytest
 import typer
 
-from fencepost_bench.cluster import PROGRAM
 from fencepost_cli.commands import COMMANDS, app_for
+from fencepost_testing.harness.processes import PROGRAM
 from tests.support import cli, run
 
 SERVER = {

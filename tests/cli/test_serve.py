@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fencepost_bench.cluster import PROGRAM
+from fencepost_testing.harness.processes import PROGRAM
 from tests.support import ROOT, run, until
 
 UNIT = (ROOT / "deploy/fencepost@.service").read_text()

@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import psutil
 
 import fencepost as fp
-from fencepost_bench.cluster import PROGRAM
+from fencepost_testing.harness.processes import PROGRAM
 from tests.support import cli, cli_json, create, run, until
 
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 
 import pytest
 
-from fencepost_bench.proxy import Link, Mode
 from fencepost_service.provision.cluster_folder import ClusterFolder
+from fencepost_testing.harness.proxy import Link, Mode
 from tests.forking import founded
 
 HIDDEN_PORT = 10

@@ -7,7 +7,7 @@ import pytest
 
 import fencepost as fp
 from fencepost._transport import journal
-from fencepost_bench.proxy import Mode
+from fencepost_testing.harness.proxy import Mode
 from tests.support import create, lease_ends, until
 
 TWO_MEGABITS = 250_000

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import fencepost as fp
-from fencepost_bench.cluster import Cluster, free_ports
 from fencepost_model import request_id
+from fencepost_testing.harness.processes import Cluster, free_ports
 from tests.support import ROOT, cli, run, until
 
 WITH_OUR_PROGRAMS = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}

@@ -5,8 +5,10 @@ import asyncio
 import pytest
 
 import fencepost as fp
-from fencepost_bench import faults, native, outside_ca
-from fencepost_bench.cluster import CheckFailed
+from fencepost_bench.peers import native
+from fencepost_bench.runs import faults
+from fencepost_testing.harness import outside_ca
+from fencepost_testing.harness.expectations import CheckFailed
 from tests.rust.programs import CALLER, GATEWAY
 from tests.support import kill_leader, run, start_and_found, until
 

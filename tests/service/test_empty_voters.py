@@ -9,7 +9,7 @@ import pytest
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench import outside_ca
+from fencepost_testing.harness import outside_ca
 from tests.support import (
     assert_equal_states,
     checked_load,

@@ -6,10 +6,10 @@ import grpc
 import pytest
 
 import fencepost as fp
-from fencepost_bench import outside_ca
-from fencepost_bench.outside_ca import add_caller
 from fencepost_proto.sessions_pb2 import Key, RecordReply
 from fencepost_service.core.identities import Identities, Rule
+from fencepost_testing.harness import outside_ca
+from fencepost_testing.harness.outside_ca import add_caller
 from tests.support import channel_to, cli, followers_of, start_and_found, until
 
 RULES = [

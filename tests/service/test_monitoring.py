@@ -15,7 +15,8 @@ import pytest
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench.cluster import CheckFailed, free_ports
+from fencepost_testing.harness.expectations import CheckFailed
+from fencepost_testing.harness.processes import free_ports
 from tests.support import ROOT, checked_load, create, fetch, run, until
 
 ALERTS = ROOT / "deploy/alerts.yml"

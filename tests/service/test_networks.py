@@ -10,11 +10,11 @@ import pytest
 
 import fencepost as fp
 from fencepost import admin, downloads
-from fencepost_bench import proxy
 from fencepost_proto.admin_pb2 import Chunk
 from fencepost_service import config
 from fencepost_service.provision import joining
 from fencepost_service.provision.cluster_folder import ClusterFolder
+from fencepost_testing.harness import proxy
 from tests.support import status_of, until
 
 RETRIED_LOOKUP_S = 2.1

@@ -13,7 +13,6 @@ import pytest
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench.cluster import PROGRAM
 from fencepost_proto.admin_pb2 import Membership
 from fencepost_proto.state_pb2 import Head
 from fencepost_service import config
@@ -22,6 +21,7 @@ from fencepost_service.provision.cluster_folder import ClusterFolder
 from fencepost_storage import images
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import LogHeader
+from fencepost_testing.harness.processes import PROGRAM
 from tests.forking import founded, run_here
 from tests.storage.copying import copy_state
 from tests.support import cli, create, until

@@ -9,10 +9,10 @@ import pytest
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench.outside_ca import ADMIN, CLIENT, VOTER, add_caller
 from fencepost_proto.admin_pb2 import VoterStatus
 from fencepost_proto.lanes_pb2 import SUBSCRIBE, Calls
 from fencepost_proto.sessions_pb2 import EventPage, WatchRequest
+from fencepost_testing.harness.outside_ca import ADMIN, CLIENT, VOTER, add_caller
 from tests.service.wire import open_lane
 from tests.support import channel_to, cli, followers_of, outrun, start_and_found, status_of, until
 

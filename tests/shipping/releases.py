@@ -4,7 +4,7 @@ import os
 import subprocess
 from contextlib import asynccontextmanager
 
-from fencepost_bench.cluster import founded
+from fencepost_testing.harness.processes import founded
 from tests.shipping.loads import APPLICATION, load_in
 from tests.support import run
 

@@ -11,8 +11,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from fencepost_bench import outside_ca
-from fencepost_bench.cluster import free_ports
+from fencepost_testing.harness import outside_ca
+from fencepost_testing.harness.processes import free_ports
 from tests.support import ROOT, run, until
 
 CHART = ROOT / "deploy/helm"

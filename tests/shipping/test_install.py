@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from fencepost_bench.cluster import free_ports
+from fencepost_testing.harness.processes import free_ports
 from tests.docs.test_pages import blocks
 from tests.support import ROOT, run
 

@@ -1,7 +1,7 @@
 //! `caller CLIENT_TOML` makes the calls of a fault run through the Rust client.
 //!
 //! Each line of input is a call, in JSON. Calls run at once, and each line of output answers one,
-//! under its ID. A watch is answered with each of its events. See `fencepost_bench/native.py`.
+//! under its ID. A watch is answered with each of its events. See `fencepost_bench.peers.native`.
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! `driver` puts the write jobs of `fencepost-bench compare` on fencepost or on etcd.
 //!
-//! It talks with `fencepost_bench/native_compare.py` in lines of JSON. It reads the sessions' keys,
+//! It talks with `runs/native_compare.py` in lines of JSON. It reads the sessions' keys,
 //! and writes each once. Then for each job: it reads the job, connects and warms up, says so, waits
 //! for a line, runs the job, and gives its counts. Each session is read back after each job.
 

@@ -1,0 +1,140 @@
+"""Grants of one key among few waiters and among many, beside etcd's lock service, in turns."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Protocol
+
+from rich.console import Console
+from rich.progress import track
+
+import fencepost as fp
+from fencepost_bench.peers import etcd
+from fencepost_bench.report import Counts
+from fencepost_testing.harness.expectations import eventually, expect
+from fencepost_testing.harness.processes import founded
+
+FEW, MANY = 4, 2000
+ROUNDS, SECONDS, REST_S, TTL_S = 5, 3.0, 0.5, 60
+LINE_UP_S = 120
+
+
+class ContendedLock(Protocol):
+    """One key of a store, and the numbered waiters for it."""
+
+    def hold(self, waiter: int) -> AbstractAsyncContextManager[int]:
+        """Gives the grant's fence."""
+
+    async def has_all_in_line(self) -> bool: ...
+
+
+class LineOfWaiters:
+    """Waiters that each take the lock, release it, and join the line again.
+
+    Between turns the holder keeps the lock, so every turn starts with all the others in line.
+    """
+
+    def __init__(self, lock: ContendedLock) -> None:
+        self.grants = self.out_of_order = 0
+        self._lock = lock
+        self._is_moving, self._has_stopped = asyncio.Event(), asyncio.Event()
+        self._arrivals = self._latest_served = self._fence = 0
+        self._is_held = False
+
+    async def wait_again_and_again(self, waiter: int) -> None:
+        while True:
+            self._arrivals += 1
+            arrival = self._arrivals
+            async with self._lock.hold(waiter) as fence:
+                self.enter(arrival, fence)
+                await asyncio.sleep(0)  # so that a second holder would show
+                if not self._is_moving.is_set():
+                    self._has_stopped.set()
+                    await self._is_moving.wait()
+                self.leave()
+
+    def enter(self, arrival: int, fence: int) -> None:
+        expect(not self._is_held, "the lock has one holder at a time")
+        expect(fence > self._fence, "each grant has a higher fence")
+        self._is_held, self._fence = True, fence
+        self.grants += 1
+        if arrival < self._latest_served:
+            self.out_of_order += 1
+        self._latest_served = max(self._latest_served, arrival)
+
+    def leave(self) -> None:
+        self._is_held = False
+
+    async def move(self, seconds: float) -> Counts:
+        began, before = time.monotonic(), self.grants
+        self._has_stopped.clear()
+        self._is_moving.set()
+        while (left := began + seconds - time.monotonic()) > 0:  # a timer may fire early
+            await asyncio.sleep(left)
+        self._is_moving.clear()
+        await asyncio.wait_for(self._has_stopped.wait(), LINE_UP_S)
+        return {"grants": self.grants - before, "seconds": time.monotonic() - began}
+
+
+class _FencepostLock:
+    def __init__(self, client: fp.Client, key: str, waiters: int) -> None:
+        self._client, self._key, self._waiters = client, key, waiters
+
+    @asynccontextmanager
+    async def hold(self, waiter: int) -> AsyncIterator[int]:
+        async with self._client.hold(self._key, f"waiter-{waiter}", TTL_S) as held:
+            yield held.guard.fence
+
+    async def has_all_in_line(self) -> bool:
+        """A waiter's second call follows the answer that gave it its place."""
+        return self._client.stats().reuses >= 2 * self._waiters
+
+
+async def run(scale: float, parent: Path | None, etcd_program: Path) -> Counts:
+    sizes = {"few": FEW, "many": max(round(MANY * scale), FEW)}
+    with founded(parent=parent) as cluster:
+        cluster.start()
+        await cluster.settled()
+        async with AsyncExitStack() as stack:
+            rival = await stack.enter_async_context(etcd.running(etcd_program, cluster))
+            rival_client = await stack.enter_async_context(rival.calling_client())
+            locks: dict[tuple[str, str], ContendedLock] = {}
+            for size, waiters in sizes.items():
+                client = await stack.enter_async_context(fp.connect(cluster.client_file))
+                locks[size, "fencepost"] = _FencepostLock(client, size, waiters)
+                locks[size, "etcd"] = await rival_client.lock(size, waiters)
+            lines = await _measure(locks, sizes, scale)
+        return {
+            "settings": cluster.settings(),
+            "etcd_version": rival.version,
+            "waiters": sizes,
+            "lines": lines,
+        }
+
+
+async def _measure(
+    locks: dict[tuple[str, str], ContendedLock], sizes: dict[str, int], scale: float
+) -> dict[str, dict[str, Counts]]:
+    lines = {name: LineOfWaiters(lock) for name, lock in locks.items()}
+    samples: dict[tuple[str, str], list[Counts]] = {name: [] for name in lines}
+    async with asyncio.TaskGroup() as group:
+        waiting = []
+        for (size, store), line in lines.items():
+            waiting += [group.create_task(line.wait_again_and_again(n)) for n in range(sizes[size])]
+            await eventually(locks[size, store].has_all_in_line, LINE_UP_S, every=0.2)
+            await line.move(SECONDS * scale / 3)  # to warm up
+        rounds = range(ROUNDS if scale == 1 else 1)
+        turns = [name for n in rounds for name in sorted(lines, reverse=bool(n % 2))]
+        for name in track(turns, "Taking turns", console=Console(stderr=True), auto_refresh=False):
+            await asyncio.sleep(REST_S * scale)  # what a store has put off is not the next one's
+            samples[name].append(await lines[name].move(SECONDS * scale))
+        for task in waiting:
+            task.cancel()
+    counts: dict[str, dict[str, Counts]] = {size: {} for size in sizes}
+    for (size, store), line in lines.items():
+        counts[size][store] = {"samples": samples[size, store], "out_of_order": line.out_of_order}
+    for size in sizes:
+        expect(not lines[size, "fencepost"].out_of_order, "waiters are served in order of arrival")
+    return counts

@@ -1,0 +1,1 @@
+"""Real voter processes, for the benchmarks, our tests and the fixture."""
