@@ -23,21 +23,8 @@ from fencepost import FencepostError
 from fencepost_bench import report, verdicts
 from fencepost_bench.peers.etcd import caps_calls
 from fencepost_bench.report import Counts, Report
-from fencepost_bench.runs import (
-    attach,
-    capacity,
-    compare,
-    demo,
-    disks,
-    faults,
-    fleet,
-    growth,
-    heavy,
-    kept_leases,
-    locks,
-    native_compare,
-    release,
-)
+from fencepost_bench.runs import compare, demo, faults, locks, native_compare
+from fencepost_bench.runs.catalogue import PLAIN_RUNS
 from fencepost_testing.harness.expectations import CheckFailed
 
 app = typer.Typer(
@@ -86,8 +73,7 @@ def _add_command(name: str, run: Run, help_: str | None) -> None:
         _perform(name, run, scale, out, data)
 
 
-for _module in (capacity, release, attach, growth, kept_leases, fleet, heavy, disks):
-    _name = _module.__name__.rpartition(".")[2].removeprefix("kept_")
+for _name, _module in PLAIN_RUNS.items():
     _add_command(_name, _module.run, _module.__doc__)
 
 

@@ -12,6 +12,14 @@ import uvloop
 import fencepost as fp
 from fencepost import admin
 from fencepost_bench import workload
+from fencepost_bench.figures import (
+    MB,
+    Figure,
+    Figures,
+    exactly,
+    latency_figures,
+    rate_of,
+)
 from fencepost_bench.measuring import Latencies, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_bench.workload import Session
@@ -19,6 +27,8 @@ from fencepost_testing.harness.expectations import expect
 from fencepost_testing.harness.processes import founded
 
 SESSIONS, ACTORS, ATTACHES, PROCESSES = 50_000, 1000, 960_000, 2
+FAILOVER_SLACK_S = 1.0
+"""How long after the next commit a lane's set-up still belongs to a failover."""
 
 
 @dataclass
@@ -124,3 +134,16 @@ def _took(pair: tuple[Session, Session], outcome: fp.Outcome | fp.FencepostError
     session.took(outcome)
     assert isinstance(outcome, fp.Outcome)
     entry.guard, entry.generation = outcome.steps[1].guard, entry.generation + 1
+
+
+def figures(counts: Counts) -> Figures:
+    yield exactly("attaches", counts["transitions"], 960_000)
+    yield exactly("actors", counts["actors"], 1000)
+    yield Figure("a second", rate_of(counts), least=4000)
+    yield from latency_figures(counts, counts["transitions"])
+    killed, back = counts["failover"]
+    yield Figure("failover, s", back - killed)
+    stray = [at for at in counts["setups_at"] if not killed <= at <= back + FAILOVER_SLACK_S]
+    yield exactly("set-ups outside the failover", len(stray), 0)
+    yield exactly("records read back", counts["read_back"], 100_000)
+    yield Figure("peak memory of a voter, MB", counts["voter_bytes"] / MB)

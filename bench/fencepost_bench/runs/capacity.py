@@ -8,6 +8,14 @@ from pathlib import Path
 import fencepost as fp
 from fencepost import admin
 from fencepost_bench import workload
+from fencepost_bench.figures import (
+    MB,
+    Figure,
+    Figures,
+    exactly,
+    latency_figures,
+    rate_of,
+)
 from fencepost_bench.measuring import Latencies, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_testing.harness.expectations import eventually, expect
@@ -107,3 +115,12 @@ async def _reclaim(
         batches += 1
     expect((history.reclaimed_entries, batches) == (capacity, BATCHES), "all of it is reclaimed")
     return batches
+
+
+def figures(counts: Counts) -> Figures:
+    yield exactly("transitions", counts["transitions"], 131_072)
+    yield Figure(f"a second, with {counts['callers']} callers", rate_of(counts), least=5000)
+    yield from latency_figures(counts, counts["transitions"])
+    yield exactly("reclaim batches", counts["reclaim_batches"], 128)
+    yield Figure("peak memory of a voter, MB", counts["voter_bytes"] / MB, most=200)
+    yield Figure("peak data folder, MB", counts["disk_bytes"] / MB)

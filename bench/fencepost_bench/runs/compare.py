@@ -1,17 +1,26 @@
 """fencepost beside etcd: the same jobs, from the same driver, in turns on fresh clusters."""
 
 import asyncio
+import math
 import os
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import cycle
 from pathlib import Path
+from statistics import median
 
 import psutil
 from rich.console import Console
 from rich.progress import track
 
+from fencepost_bench.figures import (
+    Figure,
+    Figures,
+    enough_turns,
+    rate_of,
+    rate_over_turns,
+)
 from fencepost_bench.measuring import Latencies, percentile_ms
 from fencepost_bench.peers import etcd
 from fencepost_bench.peers.jobs import JOBS, PACKED, Job, grouped_sessions
@@ -173,3 +182,61 @@ class Stopwatch:
 def _cpu_seconds(pid: int) -> float:
     times = psutil.Process(pid).cpu_times()
     return times.user + times.system
+
+
+def figures(counts: Counts) -> Figures:
+    yield from each_job(jobs := counts["samples"])
+
+    def rate(job: str, store: str, of: str = "operations") -> float:
+        return median_rate(jobs[job][store], of)
+
+    def latency_ratio(job: str, which: str) -> float:
+        ours, theirs = (median(s[which] for s in jobs[job][each]) for each in ("fencepost", "etcd"))
+        return float(ours / theirs)
+
+    for ours, theirs, least in (
+        ("write-64", "write-64", 3),
+        ("write-1024", "write-1024", 5),
+        ("write-1024", "packed", 0.8),
+        ("read-64", "read-64", 4),
+        ("clients-200", "clients-200", 2),
+        ("watches-1024", "watches-1024", 3),
+    ):
+        ratio = rate(ours, "fencepost") / rate(theirs, "etcd")
+        yield Figure(f"{ours} over etcd's {theirs}", ratio, least=least)
+    yield Figure("watches-1024: p99 over etcd's", latency_ratio("watches-1024", "p99_ms"), most=1)
+    events = rate("fan-out-50", "fencepost", "events") / rate("fan-out-50", "etcd", "events")
+    yield Figure("fan-out-50: events over etcd's", events, least=6)
+    for store, share in (("fencepost", 85), ("etcd", -math.inf)):
+        kept = 100 * rate("idle-5000", store) / rate("write-64", store)
+        yield Figure(f"idle-5000, {store}, % of its write-64", kept, least=share)
+    yield Figure(
+        "a lone caller's median over etcd's", latency_ratio("write-1", "median_ms"), most=1
+    )
+
+
+def median_rate(samples: list[Counts], of: str = "operations") -> float:
+    return median(rate_of(sample, of) for sample in samples)
+
+
+def each_job(jobs: Counts) -> Figures:
+    for job, stores in jobs.items():
+        for store, samples in stores.items():
+            yield from _turns(f"{job}, {store}", samples)
+    yield from enough_turns([samples for stores in jobs.values() for samples in stores.values()])
+
+
+def _turns(name: str, samples: list[Counts]) -> Figures:
+    """The medians of one job on one store."""
+    yield rate_over_turns(f"{name}, a second", samples, "operations")
+    if events := median_rate(samples, "events"):
+        yield Figure(f"{name}, events a second", events)
+    middle, p99 = (median(sample[which] for sample in samples) for which in ("median_ms", "p99_ms"))
+    yield Figure(f"{name}, p99, ms", p99, note=f"median {middle:.2f}")
+    driver, members = (
+        median(rate_of(sample, f"{whose}_cpu_seconds") for sample in samples)
+        for whose in ("driver", "store")
+    )
+    cost = median(1e6 * sample["leader_cpu_seconds"] / sample["operations"] for sample in samples)
+    note = f"cores: driver {driver:.2f}, all members {members:.2f}"
+    yield Figure(f"{name}, leader's CPU per call, µs", cost, note=note)

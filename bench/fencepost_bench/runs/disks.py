@@ -9,6 +9,13 @@ from pathlib import Path
 import fencepost as fp
 from fencepost import admin
 from fencepost_bench import workload
+from fencepost_bench.figures import (
+    Figure,
+    Figures,
+    exactly,
+    latency_figures,
+    rate_of,
+)
 from fencepost_bench.measuring import Latencies, showing
 from fencepost_bench.report import Counts
 from fencepost_testing.harness import outside_ca
@@ -71,3 +78,12 @@ async def _lose_each_disk(
         "latency_us": latencies.histogram(),
         "timeline": latencies.timeline(),
     }
+
+
+def figures(counts: Counts) -> Figures:
+    yield exactly("sessions read back", counts["read_back"], 50_000)
+    yield exactly("disks lost", len(counts["faults"]), 3)
+    for number, (kind, began, ended) in enumerate(counts["faults"], start=1):
+        yield Figure(f"voter-{number} votes again, s", ended - began, most=30, note=f"a {kind}")
+    yield Figure("writes a second meanwhile", rate_of(counts, "transitions"))
+    yield from latency_figures(counts, counts["transitions"])

@@ -10,12 +10,17 @@ from collections import Counter
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from random import Random
+from statistics import median
 
 import fencepost as fp
 from fencepost import admin
 from fencepost_bench.checking.invariants import Calls
 from fencepost_bench.checking.recording import Recorder
 from fencepost_bench.checking.witnesses import RECONNECT_S, LimitedTenant, Witnesses
+from fencepost_bench.figures import (
+    Figure,
+    Figures,
+)
 from fencepost_bench.measuring import Latencies, showing
 from fencepost_bench.peers import native
 from fencepost_bench.report import Counts
@@ -198,3 +203,31 @@ def logged_around(cluster: Cluster, fault_at: float) -> list[str]:
         for entry in sorted(entries, key=lambda entry: entry["time"])
         if entry["time"] >= fault_at - LEAD_UP_S
     ]
+
+
+def figures(counts: Counts) -> Figures:
+    yield Figure("seconds", counts["seconds"], least=600)
+    yield Figure("faults", len(counts["faults"]), least=100)
+    lost_disks = sum(kind.endswith("disk") for kind, _, _ in counts["faults"])
+    yield Figure("of which lost disks", lost_disks, least=1)
+    yield Figure("calls checked", counts["calls"], least=1)
+    yield Figure("with an unknown outcome", counts["unknown"])
+    yield Figure("made through the Rust client", counts.get("rust_calls", 0))
+    for kind in ("AcquireUnder", "Transfer", "no lease", "Put", "Remove"):
+        yield Figure(f"successful steps with {kind}", counts["steps"].get(kind, 0), least=1)
+    for name, count in (
+        ("events checked", "events"),
+        ("events compared between watches", "events_compared"),
+        ("watches started right after a write", "watch_starts"),
+        ("children and ephemeral records read", "dependents_read"),
+        ("views of a mirror checked", "mirror_views"),
+        ("waits for a lock checked", "lock_waits"),
+        ("takeovers of a kept lease checked", "takeovers"),
+        ("waits for a slot checked", "slot_waits"),
+        ("writes that a quota refused", "quota_refusals"),
+    ):
+        yield Figure(name, counts.get(count, 0), least=1)
+    failovers = counts["failover_seconds"]
+    yield Figure("leaders killed or frozen", len(failovers), least=1)
+    yield Figure("median time to the next commit, s", median(failovers or [0]), most=1)
+    yield Figure("worst time to the next commit, s", max(failovers, default=0), most=3)

@@ -1,6 +1,7 @@
 """Pods hold child leases under updates, are drained beside a rival, and the largest is killed."""
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
@@ -8,13 +9,20 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from itertools import cycle
 from pathlib import Path
+from statistics import median
 
 from rich.console import Console
 
 import fencepost as fp
 from fencepost_bench import workload
 from fencepost_bench.checking.contract import TRUSTED_SHARE
-from fencepost_bench.measuring import Latencies
+from fencepost_bench.figures import (
+    Figure,
+    Figures,
+    exactly,
+    rate_of,
+)
+from fencepost_bench.measuring import Latencies, percentile_ms
 from fencepost_bench.report import Counts
 from fencepost_bench.runs import pods
 from fencepost_bench.runs.pods import PATIENCE_S, Pod, PodProcess
@@ -237,3 +245,40 @@ async def _kill(load: _Load, client: fp.Client, large: PodProcess, standby: PodP
         "takeover_seconds": held_all_at - ends_at,
         "standby_children": await standby.call(Pod.count_children),
     }
+
+
+def figures(counts: Counts) -> Figures:
+    yield exactly("small pods with 5,000 children", counts["children"].count(5000), 10)
+    yield exactly("children of the large pod", counts["large_children"], 50_000)
+    yield exactly("records read back", counts["read_back"], 50_000)
+    yield Figure("the rival's tries", counts["rival_tries"], least=1000)
+    yield exactly("the rival's wins", counts["rival_wins"], 0)
+    transfer, write = median(counts["transfer_seconds"]), median(counts["lone_write_seconds"])
+    yield Figure("median transfer of the large pod, ms", 1000 * transfer)
+    yield Figure("median lone write, ms", 1000 * write)
+    yield Figure("a transfer, in lone writes", transfer / write, most=5)
+    thirds = math.ceil(counts["renewal_seconds"] / (counts["ttl"] / 3))
+    most_renewals = max(counts["renewals"])
+    note = f"{most_renewals} in {counts['renewal_seconds']:.1f} s"
+    yield Figure("a pod's renewals per third of a TTL", most_renewals / thirds, most=1, note=note)
+    yield from _fleet_updates(counts["phases"])
+    yield Figure("clean-up of an ended parent, s", counts["phases"]["clean-up"]["seconds"])
+    yield exactly("children that the standby holds", counts["standby_children"], 50_000)
+    yield Figure("from the TTL's end to holding the parent, s", counts["parent_taken_seconds"])
+    yield Figure("from the TTL's end to holding all, s", counts["takeover_seconds"], most=5)
+    yield exactly("elections", counts["elections"], 0)
+
+
+def _fleet_updates(phases: Counts) -> Figures:
+    p99 = {name: percentile_ms(phase["latency_us"], 0.99) for name, phase in phases.items()}
+    untimed = sum(
+        each["transitions"] - sum(each["latency_us"].values()) for each in phases.values()
+    )
+    yield exactly("updates without a latency", untimed, 0)
+    judged = ("holding", "draining", "clean-up")
+    slowest = min(rate_of(phases[name]) for name in ("baseline", *judged))
+    yield Figure("updates a second, in the slowest phase", slowest, least=990)
+    for name in ("baseline", *judged, "takeover"):
+        yield Figure(f"{name}: p99, ms", p99[name])
+    for name in judged:
+        yield Figure(f"{name}: p99 over the baseline's", p99[name] / p99["baseline"], most=2)

@@ -6,6 +6,13 @@ from pathlib import Path
 
 import fencepost as fp
 from fencepost_bench import workload
+from fencepost_bench.figures import (
+    MB,
+    Figure,
+    Figures,
+    exactly,
+    rate_of,
+)
 from fencepost_bench.measuring import Latencies, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_testing.harness.expectations import expect
@@ -72,3 +79,18 @@ async def _fill(
                 written.count += count
 
         await asyncio.gather(check_guards(), check_guards())
+
+
+def figures(counts: Counts) -> Figures:
+    small, large = counts["sizes"]
+    yield exactly("sessions", large["sessions"], 500_000)
+    yield exactly("receipts", large["receipts"], 10_000_000)
+    yield exactly("sessions at a tenth", small["sessions"], 50_000)
+    yield exactly("receipts at a tenth", small["receipts"], 1_000_000)
+    for name, size in (("a tenth", small), ("full size", large)):
+        yield Figure(f"a second at {name}", rate_of(size))
+        yield Figure(f"peak memory of a voter at {name}, MB", size["voter_bytes"] / MB)
+        yield Figure(f"data folder at {name}, MB", size["disk_bytes"] / MB)
+    yield Figure("rate, % of that at a tenth", 100 * rate_of(large) / rate_of(small), least=60)
+    yield Figure("memory over that at a tenth", large["voter_bytes"] / small["voter_bytes"], most=2)
+    yield Figure("elections", counts["elections"])

@@ -8,7 +8,14 @@ from math import ceil
 from pathlib import Path
 
 import fencepost as fp
-from fencepost_bench.measuring import Latencies, showing, watching
+from fencepost_bench.figures import (
+    MB,
+    Figure,
+    Figures,
+    exactly,
+    rate_of,
+)
+from fencepost_bench.measuring import Latencies, percentile_ms, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_bench.runs.heavy_records import Records
 from fencepost_testing.harness.expectations import eventually, expect
@@ -210,3 +217,38 @@ async def run(scale: float, parent: Path | None) -> Counts:
         ):
             counts = await Run(cluster, client, bystander, scale).perform()
         return {"settings": cluster.settings(), **counts}
+
+
+def figures(counts: Counts) -> Figures:
+    phases, catch_up, quiet = counts["phases"], counts["catch_up"], counts["quiet_revisions"]
+    yield Figure("large records, MB", counts["data_bytes"] / MB, least=1500)
+    yield Figure("filling them, MB a second", counts["data_bytes"] / MB / phases["fill"]["seconds"])
+    slowing = "with writers slowed" if catch_up["was_slowed"] else ""
+    yield Figure("a restarted follower catches up, s", catch_up["seconds"], note=slowing)
+    yield exactly("snapshots that it takes", catch_up["snapshots"], 1)
+    yield Figure("worst write meanwhile, ms", percentile_ms(phases["catch-up"]["latency_us"], 1))
+    yield Figure("from killing every voter to the next commit, s", counts["restart_s"], most=5)
+    few, many = (rate_of(phases[f"{size} large calls"], "calls") for size in ("few", "many"))
+    yield Figure("1 MiB calls a second, few callers", few)
+    yield Figure("the same with 256, % of that", 100 * many / few, least=80)
+    waited_ms = percentile_ms(phases["many large calls"]["latency_us"], 1)
+    yield Figure("the longest that one of those waits, s", waited_ms / 1000)
+    yield exactly("those that run out of time", counts["late_large_calls"], 0)
+    yield exactly("the quiet watch has a gap or a repeat", quiet["seen"] != quiet["written"], 0)
+    yield Figure("records mirrored", counts["mirrored"], least=200_000)
+    yield Figure("mirror is current, with load elsewhere, s", counts["mirror_s"]["elsewhere"])
+    yield Figure("the same with load on its prefix, s", counts["mirror_s"]["own"])
+    yield exactly("elections", sum(phase["elections"] for phase in phases.values()), 0)
+    yield exactly("leases lost", sum(phase["leases_lost"] for phase in phases.values()), 0)
+    yield Figure("peak data folder, MB", max(phase["disk_bytes"] for phase in phases.values()) / MB)
+    share = max(phase["disk_bytes"] / _disk_by_the_guide(phase) for phase in phases.values())
+    yield Figure("at most, % of what the sizing guide allows", 100 * share, most=100)
+    yield Figure("peak memory of a voter, MB", max(p["voter_bytes"] for p in phases.values()) / MB)
+
+
+def _disk_by_the_guide(phase: Counts) -> float:
+    """The sum in the manual's section on sizing."""
+    state: float = phase["record_bytes"] + 200 * phase["records"] + 130 * phase["receipts"]
+    state += 100 * MB
+    pinned_log = max(256 * 2**20, state / 8)
+    return 2 * state + 3 * pinned_log

@@ -13,6 +13,14 @@ import uvloop
 
 import fencepost as fp
 from fencepost_bench import workload
+from fencepost_bench.figures import (
+    MB,
+    Figure,
+    Figures,
+    exactly,
+    latency_figures,
+    rate_of,
+)
 from fencepost_bench.measuring import Latencies, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_testing.harness.expectations import expect
@@ -136,3 +144,16 @@ async def _hold_and_update(
         }
         to.send(counts)
         await asyncio.sleep(60)  # we are killed long before
+
+
+def figures(counts: Counts) -> Figures:
+    yield exactly("leases kept", counts["leases"], 50_000)
+    yield exactly("lost", counts["lost"], 0)
+    yield exactly("TTL, s", counts["ttl"], 30)
+    yield exactly("updates", counts["transitions"], 60_000)
+    yield exactly("records read back", counts["read_back"], 50_000)
+    yield Figure("updates a second", rate_of(counts), least=990)
+    yield from latency_figures(counts, counts["transitions"])
+    yield Figure("from the kill to holding all, s", counts["takeover_seconds"])
+    yield exactly("elections", counts["elections"], 0)
+    yield Figure("peak memory of a voter, MB", counts["voter_bytes"] / MB)

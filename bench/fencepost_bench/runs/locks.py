@@ -11,6 +11,13 @@ from rich.console import Console
 from rich.progress import track
 
 import fencepost as fp
+from fencepost_bench.figures import (
+    Figure,
+    Figures,
+    enough_turns,
+    exactly,
+    rate_over_turns,
+)
 from fencepost_bench.peers import etcd
 from fencepost_bench.report import Counts
 from fencepost_testing.harness.expectations import eventually, expect
@@ -138,3 +145,24 @@ async def _measure(
     for size in sizes:
         expect(not lines[size, "fencepost"].out_of_order, "waiters are served in order of arrival")
     return counts
+
+
+def figures(counts: Counts) -> Figures:
+    waiters, rates, series = counts["waiters"], {}, []
+    yield exactly("few waiters", waiters["few"], 4)
+    yield exactly("many waiters", waiters["many"], 2000)
+    for size, stores in counts["lines"].items():
+        for store, line in stores.items():
+            series.append(line["samples"])
+            name = f"among {size}, {store}, grants a second"
+            rate = rate_over_turns(name, line["samples"], "grants")
+            rates[size, store] = rate.value
+            yield rate
+    yield from enough_turns(series)
+    out_of_order = sum(stores["fencepost"]["out_of_order"] for stores in counts["lines"].values())
+    yield exactly("grants out of order", out_of_order, 0)
+    share = 100 * rates["many", "fencepost"] / rates["few", "fencepost"]
+    yield Figure("rate among many, % of that among few", share, least=80)
+    for size in waiters:
+        ratio = rates[size, "fencepost"] / rates[size, "etcd"]
+        yield Figure(f"among {size}, rate over etcd's", ratio, least=1)

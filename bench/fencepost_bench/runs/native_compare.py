@@ -1,7 +1,12 @@
 """The write jobs of `compare`, from a driver in Rust: our crate beside the crate `etcd-client`."""
 
+import math
 from pathlib import Path
 
+from fencepost_bench.figures import (
+    Figure,
+    Figures,
+)
 from fencepost_bench.peers import native
 from fencepost_bench.peers.jobs import JOBS, Job, grouped_sessions
 from fencepost_bench.peers.stores import ComparedStore
@@ -51,3 +56,11 @@ async def _measure(
     driver.write("read back")
     await driver.read()
     return {**counts, "events": 0, **spent}
+
+
+def figures(counts: Counts) -> Figures:
+    yield from compare.each_job(jobs := counts["samples"])
+    targets = {"write-1": -math.inf, "write-64": 1, "write-1024": 2, "clients-200": 1}
+    for job, least in targets.items():
+        ours, theirs = (compare.median_rate(jobs[job][store]) for store in compare.STORES)
+        yield Figure(f"{job} over etcd's", ours / theirs, least=least)

@@ -11,7 +11,15 @@ from pathlib import Path
 import fencepost as fp
 from fencepost import admin
 from fencepost_bench import workload
-from fencepost_bench.measuring import Latencies, showing, watching
+from fencepost_bench.figures import (
+    MB,
+    Figure,
+    Figures,
+    exactly,
+    latency_figures,
+    rate_of,
+)
+from fencepost_bench.measuring import Latencies, percentile_ms, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_bench.workload import Session
 from fencepost_testing.harness.expectations import eventually, expect
@@ -211,3 +219,29 @@ async def _reach_the_ninth_epoch(driver: _Driver, capacity: int) -> None:
     await driver.write_many(1)
     expect(EPOCHS + 1 in driver.kept, "the ninth epoch takes writes")
     await workload.expect_error(client, driver.kept[1][0], fp.Retired)
+
+
+def figures(counts: Counts) -> Figures:
+    updates = sum(phase["transitions"] for phase in counts["phases"])
+    yield exactly("transitions", counts["creates"] + updates, 1_010_000)
+    yield exactly("receipts", counts["receipts"], 1_010_000)
+    yield exactly("sessions read back", counts["read_back"], 50_000)
+    for phase, (rate, seconds) in zip(counts["phases"], ((500, 1800), (1000, 60)), strict=True):
+        histogram = phase["latency_us"]
+        yield exactly(f"at {rate} a second: calls", sum(histogram.values()), rate * seconds)
+        yield Figure(f"at {rate} a second: % of the rate", 100 * rate_of(phase) / rate, least=99.9)
+        yield Figure(f"at {rate} a second: p99, ms", percentile_ms(histogram, 0.99))
+        yield Figure(f"at {rate} a second: p99.9, ms", percentile_ms(histogram, 0.999))
+    yield from latency_figures(counts, updates, p99=25, p999=100)
+    yield exactly("rotations", counts["rotations"], 7)
+    yield exactly("snapshots under load", len(counts["snapshots"]), 3)
+    yield exactly("unplanned elections", counts["elections"], 0)
+    yield Figure("retries of the same ID under load", counts["retries_under_load"])
+    yield Figure("the same in all, the restart included", counts["retries_in_all"])
+    yield Figure("prepared again at a rotation", counts["prepared_again"])
+    yield Figure("peak memory of all voters, MB", counts["all_voters_bytes"] / MB, most=600)
+    yield Figure("data folder, MB", counts["database_bytes"] / MB)
+    yield Figure("snapshot, MB", counts["snapshot_bytes"] / MB)
+    fullest = max(counts["peak_disk_bytes"], counts["database_bytes"] + counts["snapshot_bytes"])
+    yield Figure("bytes a receipt, with log and snapshot", fullest / counts["receipts"], most=400)
+    yield Figure("from killing all to a commit, s", counts["restart_seconds"], most=5)

@@ -1,0 +1,34 @@
+"""The runs that leave a report, by name. Each module has a `run`, and its `figures`."""
+
+from fencepost_bench.runs import (
+    attach,
+    capacity,
+    compare,
+    disks,
+    faults,
+    fleet,
+    growth,
+    heavy,
+    kept_leases,
+    locks,
+    native_compare,
+    release,
+)
+
+PLAIN_RUNS = {
+    "capacity": capacity,
+    "release": release,
+    "attach": attach,
+    "growth": growth,
+    "leases": kept_leases,
+    "fleet": fleet,
+    "heavy": heavy,
+    "disks": disks,
+}
+"""These take no option of their own."""
+RUNS = PLAIN_RUNS | {
+    "compare": compare,
+    "compare-native": native_compare,
+    "locks": locks,
+    "faults": faults,
+}
