@@ -4,7 +4,7 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -35,7 +35,7 @@ app = typer.Typer(
     add_completion=False,
 )
 
-Run = Callable[[float, Path | None], Awaitable[Counts]]
+Run = Callable[[float, Path | None], Coroutine[None, None, Counts]]
 Scale = Annotated[
     float,
     typer.Option(min=0.002, max=1, help="Below 1: a short form, checked but held to no target."),
@@ -128,11 +128,7 @@ def _perform(name: str, run: Run, scale: float, out: Path, data: Path | None) ->
     result.save(file)  # without counts, so that a run that is cut short leaves no older pass
     gc.freeze()
     gc.set_threshold(50_000)  # a collection would stall the driver, and count as latency
-
-    async def perform() -> Counts:
-        return await run(scale, data)
-
-    result.counts = uvloop.run(perform())
+    result.counts = uvloop.run(run(scale, data))
     result.save(file)
     about_the_plot = _plot(result, file.with_suffix(".png"))
     _show(result)

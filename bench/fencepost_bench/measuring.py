@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.progress import Progress
 
+from fencepost_bench.background import in_tasks
+from fencepost_bench.report import Counts
 from fencepost_testing.harness.processes import Cluster
 
 Histogram = Mapping[str, int]
@@ -41,6 +43,15 @@ class Latencies:
         bucket = math.ceil(math.log2((now - since) * 1e6 + 1) * _BUCKETS_PER_DOUBLING)
         self._by_second[int(now - self.began)][bucket] += 1
         self.count += 1
+
+    def counts(self, of: str = "transitions") -> Counts:
+        """What a report keeps of them, for a phase that ends now."""
+        return {
+            of: self.count,
+            "seconds": time.monotonic() - self.began,
+            "latency_us": self.histogram(),
+            "timeline": self.timeline(),
+        }
 
     def histogram(self) -> Histogram:
         total: Counter[int] = Counter()
@@ -87,14 +98,9 @@ async def watching(cluster: Cluster) -> AsyncIterator[Peaks]:
             await asyncio.to_thread(sample)
             await asyncio.sleep(0.5)
 
-    sampler = asyncio.create_task(keep_sampling())
-    try:
+    async with in_tasks(keep_sampling()):
         yield peaks
-        if sampler.done():
-            sampler.result()  # it has failed, so the peaks are too low
-        sample()
-    finally:
-        sampler.cancel()
+    sample()
 
 
 @asynccontextmanager
@@ -108,12 +114,9 @@ async def showing(title: str, total: int | None, latencies: Latencies) -> AsyncI
                 bar.update(task, completed=latencies.count - before, refresh=True)
                 await asyncio.sleep(0.5)
 
-        follower = asyncio.create_task(follow())
-        try:
+        async with in_tasks(follow()):
             yield
-        finally:
-            follower.cancel()
-            bar.update(task, completed=latencies.count - before)
+        bar.update(task, completed=latencies.count - before)
 
 
 def _in_microseconds(buckets: Counter[int]) -> Histogram:

@@ -23,6 +23,8 @@ PREFIXES = ("a/", "b/", "c/")
 """Each has one group of keys in use at a time."""
 CHECK_S = 60.0
 _NEVER_RAN = (fp.NotTransmitted, fp.HistoryFull, fp.EpochNotActive)
+OUTAGE = (*_NEVER_RAN, fp.Unavailable, fp.OutcomeUnknown, fp.Overloaded, fp.Retired)
+"""What a fault may do to any call."""
 
 
 class Recorder:

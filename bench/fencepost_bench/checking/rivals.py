@@ -8,19 +8,14 @@ from random import Random
 import fencepost as fp
 from fencepost_bench.checking import invariants
 from fencepost_bench.checking.invariants import Takeover
+from fencepost_bench.checking.recording import OUTAGE
 
 KEY, TTL_S, RIVAL_TTL_S, RETRY_S = "kept", 1.5, 0.1, 0.05
 
 
 class Rivals:
-    def __init__(
-        self,
-        keeper: fp.Client,
-        rival: fp.Client,
-        random: Random,
-        outage: tuple[type[fp.FencepostError], ...],
-    ) -> None:
-        self._keeper, self._rival, self._random, self._outage = keeper, rival, random, outage
+    def __init__(self, keeper: fp.Client, rival: fp.Client, random: Random) -> None:
+        self._keeper, self._rival, self._random = keeper, rival, random
         self._lost: dict[int, fp.Lost] = {}  # by fence
         self._takeovers: list[Takeover] = []
         self._serials = count()
@@ -34,7 +29,7 @@ class Rivals:
 
     async def _keep(self) -> None:
         while True:
-            with suppress(*self._outage):
+            with suppress(*OUTAGE):
                 async with self._keeper.hold(KEY, self._new_owner(), TTL_S) as held:
                     self._lost[held.guard.fence] = held.lost
                     await held.lost
@@ -43,7 +38,7 @@ class Rivals:
     async def _take(self) -> None:
         while True:
             await asyncio.sleep(RETRY_S)
-            with suppress(*self._outage):
+            with suppress(*OUTAGE):
                 for lease in await self._rival.leases(KEY):
                     if lease.owner and lease.fence in self._lost:
                         await self._take_over(lease.guard)

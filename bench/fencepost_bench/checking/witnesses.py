@@ -4,15 +4,16 @@ import asyncio
 import math
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, suppress
 from itertools import count
 from random import Random
 
 import fencepost as fp
 from fencepost import admin
+from fencepost_bench.background import in_tasks
 from fencepost_bench.checking import invariants, watch_invariants
 from fencepost_bench.checking.invariants import Calls, Seen, Span, View, Wait
-from fencepost_bench.checking.recording import PREFIXES
+from fencepost_bench.checking.recording import OUTAGE, PREFIXES
 from fencepost_bench.checking.rivals import Rivals
 from fencepost_bench.checking.watch_invariants import Start
 from fencepost_bench.peers.native import RustClient
@@ -25,15 +26,6 @@ LAST_KEY = "end"
 """Has a record from the start, so that no quota refuses to replace it."""
 RECONNECT_S = 1.0
 """A waiter that is away for longer may lose its place."""
-_OUTAGE = (
-    fp.Unavailable,
-    fp.NotTransmitted,
-    fp.OutcomeUnknown,
-    fp.Overloaded,
-    fp.HistoryFull,
-    fp.EpochNotActive,
-    fp.Retired,
-)
 
 
 class EventLog:
@@ -59,7 +51,7 @@ class EventLog:
 
     async def follow(self) -> None:
         while True:
-            with suppress(*_OUTAGE):
+            with suppress(*OUTAGE):
                 await self._take_next()
 
     async def catch_up(self) -> None:
@@ -96,7 +88,7 @@ class NewWatches:
 
     async def follow(self) -> None:
         for serial in count():  # a write that failed may yet take effect, so its key is given up
-            with suppress(*_OUTAGE):
+            with suppress(*OUTAGE):
                 while True:
                     await asyncio.sleep(self.REST_S)
                     self._starts.append(await self._start_one(f"new/{serial}/key"))
@@ -117,7 +109,7 @@ class NewWatches:
         with suppress(TimeoutError):
             async with asyncio.timeout(CATCH_UP_S):
                 while True:
-                    with suppress(*_OUTAGE):
+                    with suppress(*OUTAGE):
                         return (await anext(watch)).revision
         return None
 
@@ -169,7 +161,7 @@ class Mirrors:
 
     async def follow(self) -> None:
         while True:
-            with suppress(*_OUTAGE):
+            with suppress(*OUTAGE):
                 async with self._client.mirror(self._prefix) as mirror:
                     closes_at = time.monotonic() + self._life_s
                     while time.monotonic() < closes_at:
@@ -205,7 +197,7 @@ class Waiters:
                 holding = client.hold("lock", owner, self.TTL_S, publish=owner.encode())
             else:
                 holding = client.hold_slot("slots/", slots, owner, self.TTL_S)
-            with suppress(*_OUTAGE):
+            with suppress(*OUTAGE):
                 async with holding as held:
                     self._waits.append(Wait(called, time.monotonic(), held.guard.fence))
                     await asyncio.sleep(self.HOLD_S)
@@ -249,7 +241,7 @@ class LimitedTenant:
                 fp.Step(str(key), None, self._mutation())
                 for key in random.sample(range(2 * self.MOST_KEYS), random.choice((1, 2)))
             ]
-            with suppress(*_OUTAGE):
+            with suppress(*OUTAGE):
                 try:
                     await self._client.transition(*steps, timeout=random.choice((0.3, 5)))
                 except fp.QuotaExceeded:
@@ -278,7 +270,7 @@ class Witnesses:
         self._mirrors = [Mirrors(client, prefix) for prefix in PREFIXES]
         self._short_mirrors = Mirrors(limited, "", SHORT_MIRROR_S)
         self._lock, self._semaphore = Waiters(client, 1), Waiters(client, SLOTS)
-        self._rivals = Rivals(client, rival, random, _OUTAGE)
+        self._rivals = Rivals(client, rival, random)
         self._tenant = LimitedTenant(limited, random)
 
     @classmethod
@@ -304,21 +296,11 @@ class Witnesses:
         watches = ComparedWatches(logs[0], (first, second), single_lane)
         return cls(logs, watches, client, first, limited, random)
 
-    @asynccontextmanager
-    async def following(self) -> AsyncIterator[None]:
+    def following(self) -> AbstractAsyncContextManager[object]:
         work = [each.follow() for each in (self._log, self._limited_log, self.watches)]
         work += [each.follow() for each in (*self._mirrors, self._short_mirrors)]
-        work += [self._lock.follow(), self._semaphore.follow(), self._tenant.follow()]
-        work.append(self._rivals.follow())
-        tasks = [asyncio.create_task(each) for each in work]
-        try:
-            yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            for task in tasks:
-                with suppress(asyncio.CancelledError):
-                    await task
+        work += [each.follow() for each in (self._lock, self._semaphore, self._tenant)]
+        return in_tasks(*work, self._rivals.follow())
 
     async def catch_up(self) -> None:
         await self.watches.catch_up()

@@ -7,11 +7,14 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import grpc
+from google.protobuf.message import Message
 
 from fencepost_bench.peers import etcd_pb2 as pb
 from fencepost_bench.peers.deliveries import Delivery
+from fencepost_bench.report import Counts
 from fencepost_bench.workload import LEASE_S, Session, payload, prefix_end
 from fencepost_testing.harness.expectations import eventually, expect
 from fencepost_testing.harness.processes import Cluster, free_ports
@@ -31,15 +34,9 @@ class EtcdLock:
 
     def __init__(self, channel: grpc.aio.Channel, name: str, leases: list[int]) -> None:
         self._name, self._leases = name.encode(), leases
-        self._lock = channel.unary_unary(
-            "/v3lockpb.Lock/Lock", pb.Lock.SerializeToString, pb.LockReply.FromString
-        )
-        self._unlock = channel.unary_unary(
-            "/v3lockpb.Lock/Unlock", pb.Unlock.SerializeToString, bytes
-        )
-        self._range = channel.unary_unary(
-            "/etcdserverpb.KV/Range", pb.Range.SerializeToString, pb.RangeReply.FromString
-        )
+        self._lock = _method(channel, "/v3lockpb.Lock/Lock", pb.Lock, pb.LockReply)
+        self._unlock = _method(channel, "/v3lockpb.Lock/Unlock", pb.Unlock)
+        self._range = _method(channel, "/etcdserverpb.KV/Range", pb.Range, pb.RangeReply)
 
     @asynccontextmanager
     async def hold(self, waiter: int) -> AsyncIterator[int]:
@@ -60,12 +57,8 @@ class EtcdClient:
 
     def __init__(self, channel: grpc.aio.Channel) -> None:
         self._channel = channel
-        self._txn = channel.unary_unary(
-            "/etcdserverpb.KV/Txn", pb.Txn.SerializeToString, pb.TxnReply.FromString
-        )
-        self._range = channel.unary_unary(
-            "/etcdserverpb.KV/Range", pb.Range.SerializeToString, pb.RangeReply.FromString
-        )
+        self._txn = _method(channel, "/etcdserverpb.KV/Txn", pb.Txn, pb.TxnReply)
+        self._range = _method(channel, "/etcdserverpb.KV/Range", pb.Range, pb.RangeReply)
 
     async def write(self, sessions: Sequence[Session]) -> None:
         """One transaction: for each session, a write guarded by its version, and its receipt."""
@@ -102,9 +95,7 @@ class EtcdClient:
                 by_id[reply.watch_id].take(pair.key, pair.version)
 
     async def compact(self, revision: int) -> None:
-        compact = self._channel.unary_unary(
-            "/etcdserverpb.KV/Compact", pb.Compact.SerializeToString, bytes
-        )
+        compact = _method(self._channel, "/etcdserverpb.KV/Compact", pb.Compact)
         await compact(pb.Compact(revision=revision, physical=True))
 
     async def status(self) -> pb.StatusReply:
@@ -115,10 +106,8 @@ class EtcdClient:
         return reply
 
     async def lock(self, name: str, waiters: int) -> EtcdLock:
-        grant = self._channel.unary_unary(
-            "/etcdserverpb.Lease/LeaseGrant",
-            pb.LeaseGrant.SerializeToString,
-            pb.LeaseGrantReply.FromString,
+        grant = _method(
+            self._channel, "/etcdserverpb.Lease/LeaseGrant", pb.LeaseGrant, pb.LeaseGrantReply
         )
         leases = await asyncio.gather(*(grant(pb.LeaseGrant(ttl=LEASE_S)) for _ in range(waiters)))
         return EtcdLock(self._channel, name, [lease.id for lease in leases])
@@ -128,12 +117,15 @@ class Etcd:
     """The members. Calls go straight to the leader, and watching clients to each member in turn."""
 
     def __init__(self, pids_by_port: dict[int, int], certificates: Path) -> None:
-        self.version, self.pids = "", list(pids_by_port.values())
+        self._version, self.pids = "", list(pids_by_port.values())
         self._certificates = certificates
         pems = [certificates / f"{part}.pem" for part in ("ca", "key", "cert")]
         self._credentials = grpc.ssl_channel_credentials(*(pem.read_bytes() for pem in pems))
         self._pids_by_port, self._watched_ports = pids_by_port, cycle(pids_by_port)
         self._leader_port = self._compacted = 0
+
+    def description(self) -> Counts:
+        return {"etcd_version": self._version}
 
     async def leader_pid(self) -> int:
         """Waits until every member answers and one leads. New calling clients go to that one."""
@@ -166,7 +158,7 @@ class Etcd:
                 except grpc.aio.AioRpcError:
                     return None
             if status.leader == status.header.member_id:
-                found, self.version = port, status.version
+                found, self._version = port, status.version
         return found
 
     @asynccontextmanager
@@ -215,6 +207,14 @@ async def running(program: Path, beside: Cluster) -> AsyncIterator[Etcd]:
         members = Etcd(pids_by_port, beside.folder / "client")
         await members.leader_pid()
         yield members
+
+
+def _method(
+    channel: grpc.aio.Channel, path: str, request: type[Message], reply: type[Message] | None = None
+) -> grpc.aio.UnaryUnaryMultiCallable[Any, Any]:
+    return channel.unary_unary(
+        path, request.SerializeToString, reply.FromString if reply else bytes
+    )
 
 
 def _watch_request(watch_id: int, prefix: str, after: int) -> pb.Watch:

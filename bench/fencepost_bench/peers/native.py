@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import fencepost as fp
+from fencepost_bench.background import in_tasks
 from fencepost_testing.harness.expectations import CheckFailed
 
 TIMEOUT_S = 10.0
@@ -56,12 +57,9 @@ async def running(*command: Path) -> AsyncIterator[Program]:
 async def connect(caller: Path, config: Path) -> AsyncIterator["RustClient"]:
     async with fp.connect(config) as python, running(caller, config) as program:
         client = RustClient(program, python)
-        reading = asyncio.create_task(client.read_answers())
-        try:
+        async with in_tasks(client.read_answers()):
             await client.get("connected")
             yield client
-        finally:
-            reading.cancel()
 
 
 class RustClient:

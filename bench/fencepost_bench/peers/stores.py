@@ -8,6 +8,7 @@ from typing import Protocol
 import fencepost as fp
 from fencepost_bench import workload
 from fencepost_bench.peers.deliveries import Delivery
+from fencepost_bench.report import Counts
 from fencepost_bench.workload import Session
 from fencepost_testing.harness.expectations import expect
 from fencepost_testing.harness.processes import Cluster
@@ -32,6 +33,9 @@ class ComparedStore(Protocol):
     """A running cluster of three."""
 
     pids: list[int]
+
+    def description(self) -> Counts:
+        """What a report says of it."""
 
     async def leader_pid(self) -> int: ...
 
@@ -79,6 +83,9 @@ class Fencepost:
     def __init__(self, cluster: Cluster) -> None:
         self.pids = [process.pid for process in cluster.processes.values()]
         self._cluster = cluster
+
+    def description(self) -> Counts:
+        return {"settings": self._cluster.settings()}
 
     async def leader_pid(self) -> int:
         return self._cluster.processes[await self._cluster.leader()].pid

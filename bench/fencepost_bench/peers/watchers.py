@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from operator import attrgetter
 
+from fencepost_bench.background import in_tasks
 from fencepost_bench.peers.deliveries import Delivery
 from fencepost_bench.peers.jobs import Job
 from fencepost_bench.peers.stores import ComparedStore
@@ -60,16 +61,12 @@ async def watching(
             await stack.enter_async_context(store.watching_client())
             for _ in range(job.watching_clients)
         ]
-        readers = [
-            asyncio.create_task(client.watch(deliveries[number :: len(clients)], after))
+        watches = [
+            client.watch(deliveries[number :: len(clients)], after)
             for number, client in enumerate(clients)
         ]
-        try:
+        async with in_tasks(*watches) as readers:
             yield Watchers(deliveries, readers)
-        finally:
-            for reader in readers:
-                reader.cancel()
-            await asyncio.gather(*readers, return_exceptions=True)
 
 
 def _deliveries(prefixes: Sequence[str], sessions: Sequence[Session]) -> list[Delivery]:

@@ -1,41 +1,49 @@
 """An attach storm: two-key transitions from several processes, with the leader killed once."""
 
 import asyncio
-import multiprocessing
 import time
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from contextlib import AsyncExitStack
 from pathlib import Path
-
-import uvloop
+from typing import NamedTuple
 
 import fencepost as fp
-from fencepost import admin
 from fencepost_bench import workload
-from fencepost_bench.figures import (
-    MB,
-    Figure,
-    Figures,
-    exactly,
-    latency_figures,
-    rate_of,
-)
+from fencepost_bench.background import in_a_process
+from fencepost_bench.figures import MB, Figure, Figures, exactly, latency_figures, rate_of
 from fencepost_bench.measuring import Latencies, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_bench.workload import Session
 from fencepost_testing.harness.expectations import expect
-from fencepost_testing.harness.processes import founded
+from fencepost_testing.harness.processes import serving
 
 SESSIONS, ACTORS, ATTACHES, PROCESSES = 50_000, 1000, 960_000, 2
 FAILOVER_SLACK_S = 1.0
 """How long after the next commit a lane's set-up still belongs to a failover."""
 
 
-@dataclass
-class _Share:
+class _Pair(NamedTuple):
+    """A session and its entry in an index, which are written together."""
+
+    session: Session
+    entry: Session
+
+    def next_steps(self) -> tuple[fp.Step, fp.Step]:
+        return self.session.next_step(), self.entry.next_step()
+
+    async def write(self, client: fp.Client) -> None:
+        self.took(await client.transition(*self.next_steps()))
+
+    def took(self, outcome: fp.Outcome | fp.FencepostError) -> None:
+        self.session.took(outcome)
+        assert isinstance(outcome, fp.Outcome)
+        self.entry.guard = outcome.steps[1].guard
+        self.entry.generation += 1
+
+
+class _Share(NamedTuple):
     """What one client process did."""
 
-    pairs: list[tuple[Session, Session]]
+    pairs: list[_Pair]
     latencies: Latencies
     ended: float
     setups_at: list[float]
@@ -43,56 +51,49 @@ class _Share:
 
 async def run(scale: float, parent: Path | None) -> Counts:
     count, attaches = round(SESSIONS * scale), round(ATTACHES * scale)
-    sessions, index = workload.make_sessions(count), workload.make_sessions(count, "ip/")
-    pairs = list(zip(sessions, index, strict=True))
-    with (
-        founded(parent=parent) as cluster,
-        ProcessPoolExecutor(PROCESSES, multiprocessing.get_context("spawn")) as processes,
-    ):
-        cluster.start()
-        await cluster.settled()
+    pairs = list(map(_Pair, workload.make_sessions(count), workload.make_sessions(count, "ip/")))
+    async with serving(parent=parent) as cluster, AsyncExitStack() as stack:
+        processes = [
+            stack.enter_context(in_a_process(fp.connect, cluster.client_file))
+            for _ in range(PROCESSES)
+        ]
         async with fp.connect(cluster.client_file) as client, watching(cluster) as peaks:
-            created = await client.transition_many(_steps(*pair) for pair in pairs)
+            created = await client.transition_many(pair.next_steps() for pair in pairs)
             for pair, outcome in zip(pairs, created, strict=True):
-                _took(pair, outcome)
+                pair.took(outcome)
 
-            latencies = Latencies()
-            jobs = [
-                processes.submit(
-                    _attach_all, cluster.client_file, pairs[n::PROCESSES], attaches // PROCESSES
+            jobs = asyncio.gather(
+                *(
+                    process.call(_attach, pairs[n::PROCESSES], attaches // PROCESSES)
+                    for n, process in enumerate(processes)
                 )
-                for n in range(PROCESSES)
-            ]
-            killed_at = back_at = 0.0
-            async with showing("Attaching", attaches, latencies):
-                while not all(job.done() for job in jobs):
-                    latencies.count = (await client.history()).bound_entries - count
-                    if not killed_at and latencies.count >= attaches // 2:
+            )
+            progress, killed_at, back_at = Latencies(), 0.0, 0.0
+            async with showing("Attaching", attaches, progress):
+                while not jobs.done():
+                    progress.count = (await client.history()).bound_entries - count
+                    if not killed_at and progress.count >= attaches // 2:
                         leader, killed_at = await cluster.leader(), time.monotonic()
                         cluster.kill(leader)
                         await client.history()
                         back_at = time.monotonic()
                         cluster.start(leader)
                     await asyncio.sleep(0.1)
-            shares = [job.result() for job in jobs]
+            shares = jobs.result()
             expect(killed_at, "the leader was killed during the run")
 
-            done = [pair for share in shares for pair in share.pairs]
-            read = await workload.read_back(client, "", [each for pair in done for each in pair])
+            done = [each for share in shares for pair in share.pairs for each in pair]
+            read = await workload.read_back(client, "", done)
             await cluster.settled()
-            async with admin.connect(cluster.admin_file) as operator:
-                expect((await operator.verify()).is_equal, "the voters' states are equal")
+            await cluster.verify()
         settings = cluster.settings()
     total = Latencies.merged([share.latencies for share in shares])
-    return {
+    return total.counts() | {
         "settings": settings,
         "sessions": count,
         "actors": min(ACTORS, count),
         "processes": PROCESSES,
-        "transitions": total.count,
         "seconds": max(share.ended for share in shares) - total.began,
-        "latency_us": total.histogram(),
-        "timeline": total.timeline(),
         "failover": [killed_at - total.began, back_at - total.began],
         "setups_at": [at - total.began for share in shares for at in share.setups_at],
         "read_back": read,
@@ -100,40 +101,17 @@ async def run(scale: float, parent: Path | None) -> Counts:
     }
 
 
-def _attach_all(config: Path, pairs: list[tuple[Session, Session]], count: int) -> _Share:
-    return uvloop.run(_run_actors(config, pairs, count))
-
-
-async def _run_actors(config: Path, pairs: list[tuple[Session, Session]], count: int) -> _Share:
-    actors = min(ACTORS // PROCESSES, len(pairs))
-    async with fp.connect(config) as client:
-        latencies, setups_at, setups = Latencies(), [], client.stats().setups
-
-        async def act(number: int) -> None:
-            own = pairs[number::actors]
-            for turn in range(len(range(number, count, actors))):
-                pair, began = own[turn % len(own)], time.monotonic()
-                _took(pair, await client.transition(*_steps(*pair)))
-                latencies.add(began)
-
-        everyone = asyncio.gather(*map(act, range(actors)))
-        while not everyone.done():
-            await asyncio.wait([everyone], timeout=0.05)
-            setups_at += [time.monotonic()] * (client.stats().setups - setups)
-            setups = client.stats().setups
-        everyone.result()
+async def _attach(client: fp.Client, pairs: list[_Pair], count: int) -> _Share:
+    latencies, setups_at, setups = Latencies(), [], client.stats().setups
+    actors = asyncio.create_task(
+        workload.write_closed_loop(client, pairs, count, ACTORS // PROCESSES, latencies)
+    )
+    while not actors.done():
+        await asyncio.wait([actors], timeout=0.05)
+        setups_at += [time.monotonic()] * (client.stats().setups - setups)
+        setups = client.stats().setups
+    actors.result()
     return _Share(pairs, latencies, time.monotonic(), setups_at)
-
-
-def _steps(session: Session, entry: Session) -> tuple[fp.Step, fp.Step]:
-    return session.next_step(), entry.next_step()
-
-
-def _took(pair: tuple[Session, Session], outcome: fp.Outcome | fp.FencepostError) -> None:
-    session, entry = pair
-    session.took(outcome)
-    assert isinstance(outcome, fp.Outcome)
-    entry.guard, entry.generation = outcome.steps[1].guard, entry.generation + 1
 
 
 def figures(counts: Counts) -> Figures:

@@ -8,18 +8,11 @@ from pathlib import Path
 import fencepost as fp
 from fencepost import admin
 from fencepost_bench import workload
-from fencepost_bench.figures import (
-    MB,
-    Figure,
-    Figures,
-    exactly,
-    latency_figures,
-    rate_of,
-)
+from fencepost_bench.figures import MB, Figure, Figures, exactly, latency_figures, rate_of
 from fencepost_bench.measuring import Latencies, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_testing.harness.expectations import eventually, expect
-from fencepost_testing.harness.processes import founded
+from fencepost_testing.harness.processes import serving
 
 CAPACITY = 131_072
 BATCHES = 128
@@ -32,9 +25,9 @@ async def run(scale: float, parent: Path | None) -> Counts:
     batch = math.ceil(CAPACITY // BATCHES * scale)
     capacity = batch * BATCHES
     flags = ("--epoch-capacity", capacity, "--reclaim-batch", batch, "--epochs", 2)
-    with founded(*flags, "--maintenance", "manual", "--retention", "1s", parent=parent) as cluster:
-        cluster.start()
-        await cluster.settled()
+    async with serving(
+        *flags, "--maintenance", "manual", "--retention", "1s", parent=parent
+    ) as cluster:
         async with (
             fp.connect(cluster.client_file) as client,
             admin.connect(cluster.admin_file) as operator,
@@ -51,7 +44,7 @@ async def run(scale: float, parent: Path | None) -> Counts:
                 await workload.write_closed_loop(
                     client, sessions, capacity - DELAYED, CALLERS, latencies
                 )
-            seconds = time.monotonic() - latencies.began
+            counts = latencies.counts()
 
             await _be_refused(client, capacity)
             await _replay(client, delayed)
@@ -61,18 +54,13 @@ async def run(scale: float, parent: Path | None) -> Counts:
             for request, _ in delayed:
                 await _expect_retired(client, request)
             await workload.read_back(client, "ue/", sessions)
-        settings = cluster.settings()
-    return {
-        "settings": settings,
-        "transitions": latencies.count,
-        "callers": CALLERS,
-        "seconds": seconds,
-        "latency_us": latencies.histogram(),
-        "timeline": latencies.timeline(),
-        "reclaim_batches": batches,
-        "voter_bytes": peaks.voter_bytes,
-        "disk_bytes": peaks.disk_bytes,
-    }
+        return counts | {
+            "settings": cluster.settings(),
+            "callers": CALLERS,
+            "reclaim_batches": batches,
+            "voter_bytes": peaks.voter_bytes,
+            "disk_bytes": peaks.disk_bytes,
+        }
 
 
 async def _be_refused(client: fp.Client, capacity: int) -> None:

@@ -6,7 +6,7 @@ import signal
 import fencepost as fp
 from fencepost_bench.workload import expect_error, make_sessions, write_each
 from fencepost_testing.harness.expectations import eventually, expect
-from fencepost_testing.harness.processes import Cluster, founded
+from fencepost_testing.harness.processes import Cluster, serving
 
 KEY = "ue/1"
 CAPACITY = 64
@@ -14,9 +14,7 @@ SESSIONS = 30
 
 
 async def run() -> None:
-    with founded("--epoch-capacity", CAPACITY, "--epochs", 2, "--retention", "1s") as cluster:
-        cluster.start()
-        await cluster.settled()
+    async with serving("--epoch-capacity", CAPACITY, "--epochs", 2, "--retention", "1s") as cluster:
         print(f"Three voters are up over mTLS, and {await cluster.leader()} leads.")
         async with fp.connect(cluster.client_file) as client:
             guard = await _fence_out_a_stalled_owner(client)

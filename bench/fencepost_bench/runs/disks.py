@@ -3,21 +3,15 @@
 import asyncio
 import tempfile
 import time
-from itertools import cycle
 from pathlib import Path
 
 import fencepost as fp
 from fencepost import admin
 from fencepost_bench import workload
-from fencepost_bench.figures import (
-    Figure,
-    Figures,
-    exactly,
-    latency_figures,
-    rate_of,
-)
+from fencepost_bench.figures import Figure, Figures, exactly, latency_figures, rate_of
 from fencepost_bench.measuring import Latencies, showing
 from fencepost_bench.report import Counts
+from fencepost_bench.workload import Session, going_round
 from fencepost_testing.harness import outside_ca
 from fencepost_testing.harness.expectations import expect
 from fencepost_testing.harness.processes import Cluster
@@ -39,28 +33,21 @@ async def run(scale: float, parent: Path | None) -> Counts:
                 await workload.write_closed_loop(client, sessions, len(sessions), 1024, Latencies())
                 counts = await _lose_each_disk(cluster, client, sessions, BETWEEN_LOSSES_S * scale)
                 counts["read_back"] = await workload.read_back(client, "ue/", sessions)
-            async with admin.connect(cluster.admin_file) as operator:
-                expect((await operator.verify()).is_equal, "the voters' states are equal")
+            await cluster.verify()
             return {"settings": cluster.settings(), **counts}
 
 
 async def _lose_each_disk(
-    cluster: Cluster, client: fp.Client, sessions: list[workload.Session], pause_s: float
+    cluster: Cluster, client: fp.Client, sessions: list[Session], pause_s: float
 ) -> Counts:
     latencies, losses = Latencies(), []
-    is_running = True
 
-    async def write(own: list[workload.Session]) -> None:
-        for session in cycle(own):
-            if not is_running:
-                return
-            began = time.monotonic()
-            session.took(await client.transition(session.next_step()))
-            latencies.add(began)
+    async def write(session: Session) -> None:
+        began = time.monotonic()
+        await session.write(client)
+        latencies.add(began)
 
-    async with showing("Losing disks", None, latencies), asyncio.TaskGroup() as callers:
-        for number in range(CALLERS):
-            callers.create_task(write(sessions[number::CALLERS]))
+    async with showing("Losing disks", None, latencies), going_round(sessions, CALLERS, write):
         for name in cluster.names:
             await asyncio.sleep(pause_s)
             kind = "leader's disk" if name == await cluster.leader() else "follower's disk"
@@ -70,14 +57,7 @@ async def _lose_each_disk(
             await cluster.settled()
             losses.append((kind, began, time.monotonic() - latencies.began))
         await asyncio.sleep(pause_s)
-        is_running = False
-    return {
-        "faults": losses,
-        "transitions": latencies.count,
-        "seconds": time.monotonic() - latencies.began,
-        "latency_us": latencies.histogram(),
-        "timeline": latencies.timeline(),
-    }
+    return {"faults": losses, **latencies.counts()}
 
 
 def figures(counts: Counts) -> Figures:

@@ -17,10 +17,7 @@ from fencepost import admin
 from fencepost_bench.checking.invariants import Calls
 from fencepost_bench.checking.recording import Recorder
 from fencepost_bench.checking.witnesses import RECONNECT_S, LimitedTenant, Witnesses
-from fencepost_bench.figures import (
-    Figure,
-    Figures,
-)
+from fencepost_bench.figures import Figure, Figures
 from fencepost_bench.measuring import Latencies, showing
 from fencepost_bench.peers import native
 from fencepost_bench.report import Counts
@@ -83,8 +80,7 @@ async def run(
             seconds = time.monotonic() - recorder.latencies.began
             await recorder.read_everything(prober)
             await witnesses.catch_up()
-            async with admin.connect(cluster.admin_file) as operator:
-                expect((await operator.verify()).is_equal, "the voters' states are equal")
+            await cluster.verify()
             epoch = (await prober.history()).active_epoch
         settings = cluster.settings()
     recorder.check()

@@ -3,9 +3,8 @@
 import asyncio
 import math
 import time
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -15,20 +14,16 @@ from rich.console import Console
 
 import fencepost as fp
 from fencepost_bench import workload
+from fencepost_bench.background import Remote, in_a_process, in_tasks
 from fencepost_bench.checking.contract import TRUSTED_SHARE
-from fencepost_bench.figures import (
-    Figure,
-    Figures,
-    exactly,
-    rate_of,
-)
+from fencepost_bench.figures import Figure, Figures, exactly, rate_of
 from fencepost_bench.measuring import Latencies, percentile_ms
 from fencepost_bench.report import Counts
 from fencepost_bench.runs import pods
-from fencepost_bench.runs.pods import PATIENCE_S, Pod, PodProcess
+from fencepost_bench.runs.pods import PATIENCE_S, Pod
 from fencepost_bench.workload import Session
 from fencepost_testing.harness.expectations import CheckFailed, expect
-from fencepost_testing.harness.processes import founded
+from fencepost_testing.harness.processes import serving
 
 SMALL_PODS, SMALL_POD_CHILDREN, LARGE_POD_CHILDREN = 10, 5000, 50_000
 UPDATES_PER_S, TTL_S, STEADY_S, DRAIN_S = 1000, 10, 39, 2
@@ -38,22 +33,19 @@ REST_S = 3
 RIVAL_PAUSE_S = 0.005
 LARGE = "large"
 
-Update = Callable[[], Awaitable[None]]
-
 
 async def run(scale: float, parent: Path | None) -> Counts:
     small_size, large_size = round(SMALL_POD_CHILDREN * scale), round(LARGE_POD_CHILDREN * scale)
     ttl, steady_s, load = max(TTL_S * scale, 3), max(STEADY_S * scale, 2), _Load(scale)
-    with founded(parent=parent) as cluster:
-        cluster.start()
-        await cluster.settled()
+    async with serving(parent=parent) as cluster:
         term, config = await cluster.term(), cluster.client_file
         async with AsyncExitStack() as stack:
             patient = fp.connect(config, queue=UPDATES_PER_S * PATIENCE_S, timeout=PATIENCE_S)
             client = await stack.enter_async_context(patient)
             rival = _Rival(await stack.enter_async_context(fp.connect(config)))
-            large = stack.enter_context(pods.in_a_process(config, LARGE, large_size, ttl))
-            standby = stack.enter_context(pods.in_a_process(config, LARGE, large_size, ttl))
+            large_pod = partial(pods.connected, config, LARGE, large_size, ttl)
+            large = stack.enter_context(in_a_process(large_pod))
+            standby = stack.enter_context(in_a_process(large_pod))
             small = [
                 await stack.enter_async_context(pods.connected(config, str(n), small_size, ttl))
                 for n in range(SMALL_PODS)
@@ -86,10 +78,10 @@ async def run(scale: float, parent: Path | None) -> Counts:
 
 
 class _Load:
-    """Updates at a fixed rate, however slow the answers. Latency counts from when each was due."""
+    """Updates at a fixed rate, and the counts of each phase that they ran through."""
 
     def __init__(self, scale: float) -> None:
-        self.updates: Iterator[Update] = iter(())
+        self.updates: Iterator[workload.Write] = iter(())
         self.phases: dict[str, Counts] = {}
         self._rest_s = REST_S * scale
 
@@ -100,36 +92,15 @@ class _Load:
     async def phase(self, name: str) -> AsyncIterator[None]:
         Console(stderr=True).print(f"Updating: {name}")
         latencies, is_over = Latencies(), asyncio.Event()
-        offering = asyncio.create_task(self._offer(latencies, is_over))
+        offering = asyncio.create_task(
+            workload.write_open_loop(self.updates, UPDATES_PER_S, latencies, is_over=is_over.is_set)
+        )
         try:
             yield
         finally:
             is_over.set()
             sent = await offering
-        self.phases[name] = {
-            "transitions": sent,
-            "seconds": time.monotonic() - latencies.began,
-            "latency_us": latencies.histogram(),
-            "timeline": latencies.timeline(),
-        }
-
-    async def _offer(self, latencies: Latencies, is_over: asyncio.Event) -> int:
-        # After a stall, a session's next update may be due before its last one is answered.
-        one_at_a_time: defaultdict[Update, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-        async def send(update: Update, due: float) -> None:
-            async with one_at_a_time[update]:
-                await update()
-            latencies.add(due)
-
-        sent = 0
-        async with asyncio.TaskGroup() as sending:
-            while not is_over.is_set():
-                await asyncio.sleep(0.005)
-                while (due := latencies.began + sent / UPDATES_PER_S) <= time.monotonic():
-                    sending.create_task(send(next(self.updates), due))
-                    sent += 1
-        return sent
+        self.phases[name] = latencies.counts() | {"transitions": sent}
 
 
 class _Rival:
@@ -139,21 +110,9 @@ class _Rival:
         self.tries = self.wins = 0
         self._client = client
 
-    @asynccontextmanager
-    async def against(self, name: str, children: Sequence[Session]) -> AsyncIterator[None]:
-        parent = pods.parent_key(name)
-        tasks = [
-            asyncio.create_task(self._wait_for(parent)),
-            asyncio.create_task(self._try_for([parent])),
-            asyncio.create_task(self._try_for([child.key for child in children])),
-        ]
-        try:
-            yield
-        finally:
-            for task in tasks:
-                task.cancel()
-                with suppress(asyncio.CancelledError):
-                    await task
+    def against(self, name: str, children: list[Session]) -> AbstractAsyncContextManager[object]:
+        parent, keys = pods.parent_key(name), [child.key for child in children]
+        return in_tasks(self._wait_for(parent), self._try_for([parent]), self._try_for(keys))
 
     async def _wait_for(self, key: str) -> None:
         async with self._client.hold(key, "rival", TTL_S):
@@ -170,19 +129,15 @@ class _Rival:
 
 async def _measure_baseline(client: fp.Client, load: _Load, count: int, seconds: float) -> None:
     """The same guarded updates of as many sessions, whose leases outlast the run unrenewed."""
-
-    async def update(session: Session) -> None:
-        session.took(await client.transition(session.next_step(renew=False)))
-
     sessions = workload.make_sessions(count, "baseline/")
     await workload.write_each(client, sessions)
-    load.updates = cycle(partial(update, session) for session in sessions)
+    load.updates = cycle(partial(session.write, client, renew=False) for session in sessions)
     await load.rest()
     async with load.phase("baseline"):
         await asyncio.sleep(seconds)
 
 
-async def _hold(load: _Load, small: list[Pod], large: PodProcess, seconds: float) -> Counts:
+async def _hold(load: _Load, small: list[Pod], large: Remote[Pod], seconds: float) -> Counts:
     """The updates go through another client, so all that a pod sends is the cost of holding."""
 
     async def calls_sent() -> list[int]:
@@ -198,7 +153,7 @@ async def _hold(load: _Load, small: list[Pod], large: PodProcess, seconds: float
 
 
 async def _drain(
-    load: _Load, small: list[Pod], large: PodProcess, large_size: int, rival: _Rival, each_s: float
+    load: _Load, small: list[Pod], large: Remote[Pod], large_size: int, rival: _Rival, each_s: float
 ) -> Counts:
     large_children = workload.make_sessions(large_size, pods.children_prefix(LARGE))
     transfers, writes = [], []
@@ -223,7 +178,7 @@ async def _drain(
     }
 
 
-async def _kill(load: _Load, client: fp.Client, large: PodProcess, standby: PodProcess) -> Counts:
+async def _kill(load: _Load, client: fp.Client, large: Remote[Pod], standby: Remote[Pod]) -> Counts:
     await load.rest()
     async with load.phase("running out"):
         taking_over = asyncio.create_task(standby.call(Pod.take_over))

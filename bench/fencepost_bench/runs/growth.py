@@ -6,17 +6,11 @@ from pathlib import Path
 
 import fencepost as fp
 from fencepost_bench import workload
-from fencepost_bench.figures import (
-    MB,
-    Figure,
-    Figures,
-    exactly,
-    rate_of,
-)
+from fencepost_bench.figures import MB, Figure, Figures, exactly, rate_of
 from fencepost_bench.measuring import Latencies, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_testing.harness.expectations import expect
-from fencepost_testing.harness.processes import founded
+from fencepost_testing.harness.processes import serving
 
 SESSIONS, RECEIPTS = 500_000, 10_000_000
 MEASURED, CALLERS = 500_000, 1024
@@ -27,9 +21,7 @@ async def run(scale: float, parent: Path | None) -> Counts:
     everyone, measured = workload.make_sessions(round(SESSIONS * scale)), round(MEASURED * scale)
     flags = ("--epoch-capacity", round(RECEIPTS * scale / 7), "--retention", "1d")
     sizes, written = [], Latencies()
-    with founded(*flags, parent=parent) as cluster:
-        cluster.start()
-        await cluster.settled()
+    async with serving(*flags, parent=parent) as cluster:
         term = await cluster.term()
         async with fp.connect(cluster.client_file, timeout=30) as client:
             for share in (0.1, 1):
@@ -64,8 +56,8 @@ async def _fill(
     """Create the sessions, then make up the receipts with bare guards, which are cheapest."""
     async with showing("Filling", receipts - written.count, written):
         new = [session for session in sessions if session.guard is None]
-        for at in range(0, len(new), _FILL_GROUP):
-            await workload.write_each(client, group := new[at : at + _FILL_GROUP])
+        for group in workload.in_groups(new, _FILL_GROUP):
+            await workload.write_each(client, group)
             written.count += len(group)
         steps = cycle([fp.Step(s.key, s.guard) for s in sessions[:1000] if s.guard])
         unclaimed = receipts - written.count

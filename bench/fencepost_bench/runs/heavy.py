@@ -8,18 +8,12 @@ from math import ceil
 from pathlib import Path
 
 import fencepost as fp
-from fencepost_bench.figures import (
-    MB,
-    Figure,
-    Figures,
-    exactly,
-    rate_of,
-)
+from fencepost_bench.figures import MB, Figure, Figures, exactly, rate_of
 from fencepost_bench.measuring import Latencies, percentile_ms, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_bench.runs.heavy_records import Records
 from fencepost_testing.harness.expectations import eventually, expect
-from fencepost_testing.harness.processes import Cluster, founded
+from fencepost_testing.harness.processes import Cluster, serving
 
 KIB, MIB = 1024, 1024 * 1024
 DATA_BYTES, RECORD_BYTES, CALLERS = 1_500_000_000, 64 * KIB, 32
@@ -39,7 +33,15 @@ EPOCHS = 64
 """So that history cannot fill."""
 
 
-class Run:
+async def run(scale: float, parent: Path | None) -> Counts:
+    async with serving("--epochs", EPOCHS, parent=parent) as cluster:
+        config = cluster.client_file
+        async with fp.connect(config) as client, fp.connect(config) as bystander:
+            counts = await _Phases(cluster, client, bystander, scale).perform()
+        return {"settings": cluster.settings(), **counts}
+
+
+class _Phases:
     def __init__(
         self, cluster: Cluster, client: fp.Client, bystander: fp.Client, scale: float
     ) -> None:
@@ -89,13 +91,9 @@ class Run:
             showing(name.capitalize(), calls, latencies),
         ):
             yield latencies
-            seconds = time.monotonic() - latencies.began
+            counts = latencies.counts(of="calls")
             is_lost = held.lost.is_set()
-        self._phases[name] = {
-            "calls": latencies.count,
-            "seconds": seconds,
-            "latency_us": latencies.histogram(),
-            "timeline": latencies.timeline(),
+        self._phases[name] = counts | {
             "elections": await self._cluster.term() - term,
             "leases_lost": int(is_lost),
             "disk_bytes": peaks.disk_bytes,
@@ -205,18 +203,6 @@ class Run:
         await mirror.reach(load.revision)
         expect(mirror.is_current, "a mirror that has caught up says so")
         return mirror
-
-
-async def run(scale: float, parent: Path | None) -> Counts:
-    with founded("--epochs", EPOCHS, parent=parent) as cluster:
-        cluster.start()
-        await cluster.settled()
-        async with (
-            fp.connect(cluster.client_file) as client,
-            fp.connect(cluster.client_file) as bystander,
-        ):
-            counts = await Run(cluster, client, bystander, scale).perform()
-        return {"settings": cluster.settings(), **counts}
 
 
 def figures(counts: Counts) -> Figures:

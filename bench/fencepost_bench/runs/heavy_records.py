@@ -2,12 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
-from itertools import cycle
+from collections.abc import Collection, Sequence
+from contextlib import AbstractAsyncContextManager
 
 import fencepost as fp
 from fencepost_bench.measuring import Latencies
+from fencepost_bench.workload import going_round, in_groups
 from fencepost_testing.harness.expectations import eventually, expect
 
 _FILL_CALLERS = 32
@@ -33,34 +33,18 @@ class Records:
     async def fill(self, client: fp.Client, latencies: Latencies) -> None:
         """Writes each record once, small ones several to a transition."""
         size = max(1, min(_MOST_STEPS, _FILL_CALL_BYTES // self.payload_bytes))
-        starts = iter(range(0, len(self.keys), size))
+        groups = iter(in_groups(self.keys, size))
 
         async def call() -> None:
-            for start in starts:
-                await self._write(client, self.keys[start : start + size], latencies)
+            for keys in groups:
+                await self._write(client, keys, latencies)
 
         await asyncio.gather(*(call() for _ in range(_FILL_CALLERS)))
 
-    @asynccontextmanager
-    async def overwritten(
+    def overwritten(
         self, client: fp.Client, callers: int, latencies: Latencies
-    ) -> AsyncIterator[None]:
-        """Each caller goes round its own keys, one call at a time."""
-        is_running = True
-
-        async def call(own: list[str]) -> None:
-            keys = cycle(own)
-            while is_running:
-                await self._write(client, [next(keys)], latencies)
-
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                for number in range(min(callers, len(self.keys))):
-                    tasks.create_task(call(self.keys[number::callers]))
-                yield
-                is_running = False
-        except ExceptionGroup as failures:
-            raise _first_of(failures) from None
+    ) -> AbstractAsyncContextManager[None]:
+        return going_round(self.keys, callers, lambda key: self._write(client, [key], latencies))
 
     async def grow_by(self, size: float) -> None:
         """Waits until callers have written this many more bytes."""
@@ -87,7 +71,7 @@ class Records:
     def stored(self) -> int:
         return sum(map(bool, self._generations.values()))
 
-    async def _write(self, client: fp.Client, keys: list[str], latencies: Latencies) -> None:
+    async def _write(self, client: fp.Client, keys: Sequence[str], latencies: Latencies) -> None:
         began, generations = time.monotonic(), self._generations
         steps = [
             fp.Step(key, None, fp.Put(self._payload(key, generations[key] + 1))) for key in keys
@@ -116,7 +100,3 @@ class Records:
         """It differs from the last all through, or SQLite would write only its first page."""
         stamp = f"{key}@{generation} ".encode()
         return (stamp * (self.payload_bytes // len(stamp) + 1))[: self.payload_bytes]
-
-
-def _first_of(failure: Exception) -> Exception:
-    return _first_of(failure.exceptions[0]) if isinstance(failure, ExceptionGroup) else failure

@@ -7,24 +7,16 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from pathlib import Path
 from typing import Protocol
 
-from rich.console import Console
-from rich.progress import track
-
 import fencepost as fp
-from fencepost_bench.figures import (
-    Figure,
-    Figures,
-    enough_turns,
-    exactly,
-    rate_over_turns,
-)
+from fencepost_bench.figures import Figure, Figures, enough_turns, exactly, rate_over_turns
 from fencepost_bench.peers import etcd
+from fencepost_bench.peers.side_by_side import SECONDS, turns
 from fencepost_bench.report import Counts
 from fencepost_testing.harness.expectations import eventually, expect
-from fencepost_testing.harness.processes import founded
+from fencepost_testing.harness.processes import serving
 
 FEW, MANY = 4, 2000
-ROUNDS, SECONDS, REST_S, TTL_S = 5, 3.0, 0.5, 60
+REST_S, TTL_S = 0.5, 60
 LINE_UP_S = 120
 
 
@@ -101,24 +93,19 @@ class _FencepostLock:
 
 async def run(scale: float, parent: Path | None, etcd_program: Path) -> Counts:
     sizes = {"few": FEW, "many": max(round(MANY * scale), FEW)}
-    with founded(parent=parent) as cluster:
-        cluster.start()
-        await cluster.settled()
-        async with AsyncExitStack() as stack:
-            rival = await stack.enter_async_context(etcd.running(etcd_program, cluster))
-            rival_client = await stack.enter_async_context(rival.calling_client())
-            locks: dict[tuple[str, str], ContendedLock] = {}
-            for size, waiters in sizes.items():
-                client = await stack.enter_async_context(fp.connect(cluster.client_file))
-                locks[size, "fencepost"] = _FencepostLock(client, size, waiters)
-                locks[size, "etcd"] = await rival_client.lock(size, waiters)
-            lines = await _measure(locks, sizes, scale)
-        return {
-            "settings": cluster.settings(),
-            "etcd_version": rival.version,
-            "waiters": sizes,
-            "lines": lines,
-        }
+    async with (
+        serving(parent=parent) as cluster,
+        etcd.running(etcd_program, cluster) as rival,
+        rival.calling_client() as rival_client,
+        AsyncExitStack() as stack,
+    ):
+        locks: dict[tuple[str, str], ContendedLock] = {}
+        for size, waiters in sizes.items():
+            client = await stack.enter_async_context(fp.connect(cluster.client_file))
+            locks[size, "fencepost"] = _FencepostLock(client, size, waiters)
+            locks[size, "etcd"] = await rival_client.lock(size, waiters)
+        counts = {"waiters": sizes, "lines": await _measure(locks, sizes, scale)}
+        return {"settings": cluster.settings(), **rival.description(), **counts}
 
 
 async def _measure(
@@ -132,9 +119,7 @@ async def _measure(
             waiting += [group.create_task(line.wait_again_and_again(n)) for n in range(sizes[size])]
             await eventually(locks[size, store].has_all_in_line, LINE_UP_S, every=0.2)
             await line.move(SECONDS * scale / 3)  # to warm up
-        rounds = range(ROUNDS if scale == 1 else 1)
-        turns = [name for n in rounds for name in sorted(lines, reverse=bool(n % 2))]
-        for name in track(turns, "Taking turns", console=Console(stderr=True), auto_refresh=False):
+        for name in turns(lines.keys(), scale):
             await asyncio.sleep(REST_S * scale)  # what a store has put off is not the next one's
             samples[name].append(await lines[name].move(SECONDS * scale))
         for task in waiting:

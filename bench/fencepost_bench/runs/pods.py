@@ -1,16 +1,10 @@
-"""A pod, which holds its sessions as the children of one lease, here or in a process of its own."""
+"""A pod, which holds its sessions as the children of one lease."""
 
 import asyncio
-import gc
-import multiprocessing
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from multiprocessing.connection import Connection
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import TypeVar
-
-import uvloop
 
 import fencepost as fp
 from fencepost_bench import workload
@@ -22,8 +16,6 @@ PATIENCE_S = 60
 """For a call in a burst, so that a slow one is measured and does not end the run."""
 CLEAN_UP_SILENCE_S = 10
 """A clean-up that gives no event for this long has stopped."""
-
-Result = TypeVar("Result")
 
 
 def parent_key(name: str) -> str:
@@ -81,7 +73,7 @@ class Pod:
         while True:
             session.guard = self._guard_of(session)
             try:
-                return session.took(await client.transition(session.next_step(renew=False)))
+                return await session.write(client, renew=False)
             except fp.StaleFence:
                 async with self._handing_over:
                     is_new = self._guard_of(session) != session.guard
@@ -122,7 +114,7 @@ class Pod:
             return fp.Step(session.key, under, create)
 
         in_order = sorted(self.sessions, key=lambda session: session.key)  # as a listing has them
-        groups = list(_in_groups(in_order))
+        groups = workload.in_groups(in_order, STEPS_PER_TRANSITION)
         outcomes = await self._client.transition_many(list(map(step, each)) for each in groups)
         for group, outcome in zip(groups, outcomes, strict=True):
             if isinstance(outcome, fp.FencepostError):
@@ -142,48 +134,3 @@ async def connected(config: Path, name: str, children: int, ttl: float) -> Async
     """A pod with a client of its own, so that its calls can be counted."""
     async with fp.connect(config, timeout=PATIENCE_S) as client, AsyncExitStack() as stack:
         yield Pod(client, stack, name, children, ttl)
-
-
-class PodProcess:
-    def __init__(self, pipe: Connection, kill: Callable[[], None]) -> None:
-        self._pipe, self.kill = pipe, kill
-
-    async def call(self, method: Callable[[Pod], Awaitable[Result]]) -> Result:
-        """Runs one of `Pod`'s methods there."""
-        self._pipe.send(method)
-        try:
-            result: Result = await asyncio.to_thread(self._pipe.recv)
-        except EOFError:
-            raise CheckFailed(f"a pod's process ended in {method.__name__}") from None
-        return result
-
-
-@contextmanager
-def in_a_process(config: Path, name: str, children: int, ttl: float) -> Iterator[PodProcess]:
-    spawner = multiprocessing.get_context("spawn")
-    ours, theirs = spawner.Pipe()
-    process = spawner.Process(target=_serve, args=(theirs, config, name, children, ttl))
-    process.start()
-    theirs.close()
-    try:
-        yield PodProcess(ours, process.kill)
-    finally:
-        process.kill()
-        process.join()
-
-
-def _serve(pipe: Connection, config: Path, name: str, children: int, ttl: float) -> None:
-    async def answer_calls() -> None:
-        async with connected(config, name, children, ttl) as pod:
-            gc.freeze()
-            while True:
-                method = await asyncio.to_thread(pipe.recv)
-                pipe.send(await method(pod))
-
-    with suppress(EOFError):  # the driver has gone
-        uvloop.run(answer_calls())
-
-
-def _in_groups(sessions: Sequence[Session]) -> Iterator[Sequence[Session]]:
-    for at in range(0, len(sessions), STEPS_PER_TRANSITION):
-        yield sessions[at : at + STEPS_PER_TRANSITION]

@@ -11,19 +11,12 @@ from pathlib import Path
 import fencepost as fp
 from fencepost import admin
 from fencepost_bench import workload
-from fencepost_bench.figures import (
-    MB,
-    Figure,
-    Figures,
-    exactly,
-    latency_figures,
-    rate_of,
-)
+from fencepost_bench.figures import MB, Figure, Figures, exactly, latency_figures, rate_of
 from fencepost_bench.measuring import Latencies, percentile_ms, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_bench.workload import Session
 from fencepost_testing.harness.expectations import eventually, expect
-from fencepost_testing.harness.processes import Cluster, founded
+from fencepost_testing.harness.processes import Cluster, serving
 
 CAPACITY, EPOCHS, RECLAIM_BATCH, RETENTION_S = 131_072, 8, 1024, 900
 SESSIONS = 50_000
@@ -105,9 +98,7 @@ async def run(scale: float, parent: Path | None) -> Counts:
     capacity = round(CAPACITY * scale)
     flags = ("--epoch-capacity", capacity, "--reclaim-batch", math.ceil(RECLAIM_BATCH * scale))
     retention = ("--retention", RETENTION_S * scale)
-    with founded(*flags, *retention, "--maintenance", "manual", parent=parent) as cluster:
-        cluster.start()
-        await cluster.settled()
+    async with serving(*flags, *retention, "--maintenance", "manual", parent=parent) as cluster:
         term = await cluster.term()
         async with (
             fp.connect(cluster.client_file, timeout=30) as client,

@@ -1,14 +1,13 @@
 """A cluster as a platform's user has it: openssl's certificates, one file, and empty folders."""
 
 import subprocess
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
 
-from fencepost_testing.harness.processes import Cluster, free_ports
+from fencepost_testing.harness.processes import Cluster, blank
 
 P256 = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256")
 RSA = ("-newkey", "rsa:2048")
@@ -43,10 +42,9 @@ class Authority:
 def prepared(
     authority: Authority, parent: Path | None = None, kind: type[Cluster] = Cluster
 ) -> Iterator[Cluster]:
-    """Three voters that share one certificate, not yet started. Nothing outlives the block."""
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=parent)))
-        cluster = kind(folder, stack.enter_context(free_ports()))
+    """Three voters that share one certificate, not yet started."""
+    with blank(parent, kind) as cluster:
+        (folder := cluster.folder).mkdir()
         (folder / "ca.pem").write_bytes(authority.certificate.read_bytes())
         authority.issue(folder / "voter.pem", folder / "voter.key", f"URI:{VOTER}", "IP:127.0.0.1")
         settings = {
@@ -64,7 +62,6 @@ def prepared(
         cluster.shared_file.write_bytes(msgspec.toml.encode(settings))
         add_caller(cluster, authority, "admin", f"URI:{ADMIN}")
         add_caller(cluster, authority, "client", f"URI:{CLIENT}")
-        stack.callback(cluster.kill)
         yield cluster
 
 

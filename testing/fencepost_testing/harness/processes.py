@@ -8,17 +8,18 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import psutil
 
+from fencepost import admin
 from fencepost.config import Config
 from fencepost.status import ClusterStatus, cluster_status
-from fencepost_testing.harness.expectations import eventually
+from fencepost_testing.harness.expectations import eventually, expect
 
 PROGRAM = (sys.executable, "-P", "-m", "fencepost_cli")
 PORTS = 20
@@ -129,6 +130,10 @@ class Cluster:
 
         return await eventually(all_follow_one_leader, within=120, every=SETTLED_POLL_S)
 
+    async def verify(self) -> None:
+        async with admin.connect(self.admin_file) as operator:
+            expect((await operator.verify()).is_equal, "the voters' states are equal")
+
     async def term(self) -> int:
         newest = (await self.status()).newest
         return newest.term if newest else 0
@@ -163,19 +168,36 @@ def run_quietly(arguments: list[str]) -> None:
 
 
 @contextmanager
+def blank(parent: Path | None, kind: type[Cluster]) -> Iterator[Cluster]:
+    """Ports, and the name of a folder that is yet to be made. Nothing outlives the block."""
+    with tempfile.TemporaryDirectory(dir=parent) as scratch, free_ports() as base_port:
+        cluster = kind(Path(scratch) / "cluster", base_port)
+        try:
+            yield cluster
+        finally:
+            cluster.kill()
+
+
+@contextmanager
 def founded(
     *flags: object,
     parent: Path | None = None,
     run: Callable[[list[str]], object] = run_quietly,
     kind: type[Cluster] = Cluster,
 ) -> Iterator[Cluster]:
-    """A cluster made with `init`'s flags, not yet started. Nothing outlives the block."""
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=parent))) / "cluster"
-        cluster = kind(folder, stack.enter_context(free_ports()))
-        arguments = ("init", folder, "--base-port", cluster.base_port, *flags)
+    """A cluster made with `init`'s flags, not yet started."""
+    with blank(parent, kind) as cluster:
+        arguments = ("init", cluster.folder, "--base-port", cluster.base_port, *flags)
         run([str(argument) for argument in arguments])
-        stack.callback(cluster.kill)
+        yield cluster
+
+
+@asynccontextmanager
+async def serving(*flags: object, parent: Path | None = None) -> AsyncIterator[Cluster]:
+    """The same, started and settled."""
+    with founded(*flags, parent=parent) as cluster:
+        cluster.start()
+        await cluster.settled()
         yield cluster
 
 
