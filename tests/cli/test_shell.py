@@ -9,8 +9,8 @@ import pytest
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench.cluster import PROGRAM
 from fencepost_model.formats import BACKUP_MARK
+from fencepost_testing.harness.processes import PROGRAM
 from tests.support import cli, program
 
 
