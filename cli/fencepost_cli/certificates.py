@@ -19,7 +19,6 @@ from fencepost_service.provision.cluster_folder import (
     check_life,
     read_authority,
 )
-from fencepost_service.provision.revoking import list_as_revoked
 
 app = typer.Typer(name="cert", help="Issue, renew and revoke certificates.")
 
@@ -102,31 +101,20 @@ def rotate_ca(
 async def revoke(config: ConfigFile, name: str, folder: Dir = None, timeout: Timeout = 10) -> None:
     """Refuse every certificate with this name for good, and close its lanes."""
     async with admin.connect(config, timeout) as cluster:
-        status = (await cluster.status()).newest
         await cluster.revoke(name)
     say(f"Revoked {name}. Give its successor another name.")
     files = ClusterFolder(folder or config.parent)
     if folder or files.has_authority():
         files.record_revocation(name)
-    if status and status.has_shared_file:
-        say(note_in_shared_file(files, status.cluster, name))
+    if files.is_shared:
+        with files.editing(SHARED) as settings:
+            settings["revoked"] = sorted({*settings.get("revoked", ()), name})
+        say(f"Added it to `revoked` in {files.file_of(SHARED)}. Give each voter that file.")
     elif not (folder or files.has_authority()):
-        say(f"So that a restore keeps this, add the name to {REVOCATIONS} beside the admin's file.")
-
-
-def note_in_shared_file(files: ClusterFolder, cluster: str, name: str) -> str:
-    """Returns what is left for the operator to do."""
-    file = files.file_of(SHARED)
-    by_hand = "So that a restore keeps this, add the name to `revoked` in the voters' shared file."
-    if not files.is_shared:
-        return by_hand
-    try:
-        list_as_revoked(file, cluster, name)
-    except (InvalidRequest, OSError) as error:
-        return f"{by_hand} {file} is unchanged: {error}."
-    return (
-        f"Added it to `revoked` in {file}. So that a restore keeps it, give each voter that file."
-    )
+        say(
+            "So that a restore keeps this, add the name to `revoked` in the voters' shared file,"
+            f" or to {REVOCATIONS} beside the admin's file."
+        )
 
 
 def life_of(seconds: float) -> timedelta:

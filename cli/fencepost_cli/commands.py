@@ -11,7 +11,7 @@ from fencepost import FencepostError
 from fencepost_cli.terminal import complain, say
 
 COMMANDS = {
-    "founding:app": ("init", "share", "found"),
+    "clusters:app": ("init", "share", "found"),
     "voters:app": ("serve", "dev"),
     "status:app": ("status", "capabilities", "verify"),
     "sessions:app": ("put", "get", "delete", "list", "watch", "lease", "leases"),

@@ -74,12 +74,8 @@ def _of_voter(voter: Voter, newest: VoterStatus | None) -> str:
     if voter.is_empty:
         return f"{name} {reason.removeprefix('it ')}."
     if voter.status is None:
-        replace = f"run `fencepost member replace {name}`"
-        if newest is None:
-            return f"{name} does not answer ({reason}). Start it."
-        if newest.has_shared_file:
-            replace = "give it an empty one"
-        return f"{name} does not answer ({reason}). Start it. If its disk is lost, {replace}."
+        if_lost = " If its disk is lost, give it an empty one." if newest else ""
+        return f"{name} does not answer ({reason}). Start it.{if_lost}"
     if voter.status.activity:
         return f"{name} is {voter.status.activity}."
     if voter.status.role == "learner":

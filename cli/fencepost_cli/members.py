@@ -8,10 +8,10 @@ import typer
 import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
-from fencepost.status import ClusterStatus, cluster_status
+from fencepost.status import ClusterStatus, Member, cluster_status
 from fencepost_cli.display import print_table
 from fencepost_cli.terminal import AsJson, ConfigFile, Timeout, asynchronous, print_json, say
-from fencepost_service.provision import founding, joining
+from fencepost_service.provision import new_voter
 from fencepost_service.provision.cluster_folder import ClusterFolder
 
 app = typer.Typer(name="member", help="Change who votes, one voter at a time.")
@@ -52,18 +52,18 @@ async def add(
     folder: Dir = None,
     timeout: Timeout = 10,
 ) -> None:
-    """Make a new voter's files and admit it. It votes once it runs and has caught up."""
+    """Make a new voter's files and keep its place. It votes once it runs and has caught up."""
     files = ClusterFolder(folder or config.parent)
     async with admin.connect(config, timeout) as cluster:
         found = await cluster.agreed_status()
-        _refuse_if_shared(found, f"list {name} under [members] in it, and start {name} empty")
-        known = [member for member in found.members if member.name == name]
-        if known and (known[0].voting or known[0].id in [voter.id for voter in files.voters()]):
+        known = next((member for member in found.members if member.name == name), None)
+        if known and known.voting:
             say(f"{name} is a member already.")
             return
-        if known:  # an earlier run ended before it had made the files
-            await cluster.remove_member(known[0].id)
-        await _admit(cluster, files, name, host, port)
+        new = new_voter.plan(files, found.newest, name, host, port)
+        if not known:  # or else an earlier run may have ended before it had made the files
+            await cluster.add_member(new)
+    _write_files(files, found, new)
 
 
 @app.command()
@@ -73,11 +73,10 @@ async def remove(config: ConfigFile, name: str, folder: Dir = None, timeout: Tim
     async with admin.connect(config, timeout) as cluster:
         members = (await cluster.agreed_status()).members
         leaving = [member.id for member in members if member.name == name]
-        if leaving:
-            await cluster.remove_member(leaving[0])
-    staying = [member for member in members if member.name != name]
-    if staying:
-        joining.record_members(ClusterFolder(folder or config.parent), staying)
+        if leaving:  # of two, the successor, which calls a replacement off
+            await cluster.remove_member(leaving[-1])
+    if len(leaving) < 2 and (files := ClusterFolder(folder or config.parent)).has_authority():
+        new_voter.forget(files, name)
     say(f"Removed {name}." if leaving else f"{name} is not a member.")
 
 
@@ -91,20 +90,22 @@ async def replace(
     folder: Dir = None,
     timeout: Timeout = 10,
 ) -> None:
-    """Give a stopped or lost voter's name to a new one with an empty data folder."""
+    """Give a voter's name to a new, empty one. One that runs goes on until the new one votes."""
     files = ClusterFolder(folder or config.parent)
     async with admin.connect(config, timeout) as cluster:
         found = await cluster.agreed_status()
-        _refuse_if_shared(found, f"stop {name}, empty its data folder, and start it")
-        if name not in files.identities():
-            raise fp.InvalidRequest(f"{files.path} has no voter named {name!r}; see `member list`")
-        if any(voter.name == name and voter.status for voter in found.voters):
-            raise fp.InvalidRequest(f"{name} is running; stop it first")
-        joining.plan(files, found.newest, name, host, port)  # a mistake must not cost a voter
-        for member in found.members:
-            if member.name == name:
-                await cluster.remove_member(member.id)
-        await _admit(cluster, files, name, host, port)
+        old = next((voter for voter in found.voters if voter.name == name), None)
+        if old is None and not (files.path / name).is_dir():
+            raise fp.InvalidRequest(f"there is no voter named {name!r}; see `member list`")
+        new = new_voter.plan(files, found.newest, name, host, port)
+        is_running = bool(old and old.status)
+        if is_running and not (host or port):
+            raise fp.InvalidRequest(f"{name} is running; give --host or --port, or stop it first")
+        if is_running:
+            await cluster.replace_member(new)
+        elif files.has_authority():
+            new_voter.set_data_aside(files, new)
+    _write_files(files, found, new, f"{name}/data-{new.id.partition('#')[2]}" if is_running else "")
 
 
 @leader_app.command()
@@ -119,19 +120,13 @@ async def move(
         say(f"{await cluster.move_leader(to)} leads.")
 
 
-def _refuse_if_shared(found: ClusterStatus, instead: str) -> None:
-    if found.newest and found.newest.has_shared_file:
-        raise fp.InvalidRequest(f"these voters share a file, and join by themselves; {instead}")
-
-
-async def _admit(
-    cluster: admin.Admin, files: ClusterFolder, name: str, host: str | None, port: int | None
-) -> None:
-    """The cluster is asked first, so that a refusal leaves every file as it was."""
-    status = (await cluster.agreed_status()).newest
-    voter = joining.plan(files, status, name, host, port)
-    await cluster.add_member(voter.member())
-    assert status
-    joining.write_files(files, status, voter)
-    say(f"Admitted {name}. It votes once it has caught up.")
-    say(founding.placement(files.path, voter))
+def _write_files(files: ClusterFolder, found: ClusterStatus, new: Member, data: str = "") -> None:
+    """After the cluster has agreed, so that a refusal leaves every file as it was."""
+    assert found.newest
+    say(f"{new.name} votes once it has started with an empty data folder, and has caught up.")
+    if files.has_authority():
+        new_voter.write_files(files, found.newest, new, data)
+        say(new_voter.placement(files, new))
+    else:
+        addresses = f'clients = "{new.client_address}", peers = "{new.peer_address}"'
+        say(f"List it under [members] in its file: {new.name} = {{ {addresses} }}")

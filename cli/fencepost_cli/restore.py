@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from fencepost import InvalidRequest
+from fencepost.bootstrap import order_for
 from fencepost_cli.display import progress_bar
 from fencepost_cli.terminal import (
     ClusterDir,
@@ -18,6 +19,7 @@ from fencepost_cli.terminal import (
 )
 from fencepost_service.provision import restoring
 from fencepost_service.provision.cluster_folder import REVOCATIONS, ClusterFolder
+from fencepost_service.provision.in_place import SET_ASIDE
 
 app = typer.Typer()
 
@@ -45,9 +47,10 @@ def restore(
         _ask_first(file, cluster)
     with progress_bar() as bar:
         task = bar.add_task("Restoring", total=1 + len(cluster.voters()))
-        head = restoring.restore(file, cluster, grace, gone or (), partial(bar.advance, task))
+        order = order_for(from_backup=True, grace=grace, gone=gone or ())
+        head = restoring.restore(file, cluster, order, partial(bar.advance, task))
     say(f"Restored {len(cluster.voters())} voters from {file}.")
-    say(f"Any data that was here is now in {restoring.SET_ASIDE}*; delete it once you are sure.")
+    say(f"Any data that was here is now in {SET_ASIDE}*; delete it once you are sure.")
     say("Warning: records, facts, obligations and V1 receipts from after the backup are lost.")
     say(f"So are later revocations, unless {folder / REVOCATIONS} or a replaced folder has them.")
     grace_s = (head.grace_until_us - head.now_us) / 1e6

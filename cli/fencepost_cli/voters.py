@@ -10,9 +10,9 @@ import typer
 
 import fencepost as fp
 from fencepost_cli.certificates import LIFE_S, life_of
-from fencepost_cli.founding import DEFAULTS, VOTERS, BasePort
+from fencepost_cli.clusters import DEFAULTS, VOTERS, BasePort
 from fencepost_cli.terminal import asynchronous, complain, say
-from fencepost_service.provision import founding
+from fencepost_service.provision import new_cluster, new_voter
 from fencepost_service.provision.cluster_folder import ClusterFolder
 from fencepost_service.runtime import process
 
@@ -53,8 +53,8 @@ async def dev(
 ) -> None:
     """Found a cluster if there is none, and run all its voters here."""
     if not (folder.is_dir() and any(folder.iterdir())):
-        hosts = [founding.LOOPBACK] * VOTERS
-        founding.found(folder, hosts, hosts, base_port, DEFAULTS, None, life_of(LIFE_S))
+        hosts = [new_voter.LOOPBACK] * VOTERS
+        new_cluster.make(folder, hosts, hosts, base_port, DEFAULTS, None, life_of(LIFE_S))
         say(f"Founded a cluster of {VOTERS} in {folder}.")
     cluster, stop = ClusterFolder(folder), asyncio.Event()
     is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
@@ -62,7 +62,9 @@ async def dev(
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     command = (sys.executable, "-P", "-m", "fencepost_cli", "serve")
     children = [
-        await asyncio.create_subprocess_exec(*command, *cluster.serve_arguments(voter.name))
+        await asyncio.create_subprocess_exec(
+            *command, cluster.voter_file(voter.name), f"--name={voter.name}"
+        )
         for voter in cluster.voters()
     ]
     exits = [asyncio.create_task(child.wait()) for child in children]

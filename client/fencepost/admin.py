@@ -10,9 +10,9 @@ from typing import Any
 from fencepost._process import clock
 from fencepost._transport.dispatch import Dispatcher
 from fencepost.arguments import Duration, build, optional, seconds
+from fencepost.bootstrap import found as found
 from fencepost.config import Config
 from fencepost.downloads import Destination, Progress, checked, download
-from fencepost.founding import found as found
 from fencepost.results import History, Quota, Stats, history_from_wire
 from fencepost.status import ClusterStatus, Voter, channel_to, cluster_status
 from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
@@ -98,8 +98,6 @@ class Admin:
         """What each voter says of itself. It needs no quorum."""
         return await cluster_status(self._config)
 
-    survey = status  # its name in version 0.1.0
-
     async def agreed_status(self) -> ClusterStatus:
         """As `status`, but raises Unavailable if the voters belong to different restores."""
         found = await self.status()
@@ -170,6 +168,11 @@ class Admin:
     async def add_member(self, member: pb.Member) -> None:
         """Add a member. It votes once it has been started and has caught up."""
         change = build(pb.MemberChange, add=member)
+        await self._ask(methods.CHANGE_MEMBERS, change, pb.MembershipReply)
+
+    async def replace_member(self, successor: pb.Member) -> None:
+        """As `add_member`, beside the member of that name, which is removed once this one votes."""
+        change = build(pb.MemberChange, replace=successor)
         await self._ask(methods.CHANGE_MEMBERS, change, pb.MembershipReply)
 
     async def remove_member(self, member_id: str) -> None:

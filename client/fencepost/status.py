@@ -12,7 +12,7 @@ from fencepost.config import Config
 from fencepost.config.greeting import Greeting, cluster_with_most, denial_among, greet, objection_to
 from fencepost_model.errors import PermissionDenied, Unavailable
 from fencepost_model.identity import split_address
-from fencepost_proto.admin_pb2 import Member
+from fencepost_proto.admin_pb2 import Member as Member
 from fencepost_proto.admin_pb2 import VoterStatus as VoterStatus
 
 STATUS_TIMEOUT_S = 2.0

@@ -5,7 +5,6 @@ set beyond reach and fired from outside, and its journal and transport are ours.
 compaction steps are switched off, which are the only ones that would unpickle an entry.
 """
 
-import inspect
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -43,10 +42,6 @@ def missing_internals() -> list[str]:
     conf = pysyncobj.SyncObjConf(autoTick=False)
     core = pysyncobj.SyncObj(Node("probe"), [], conf, transport=Transport(None, None, []))
     return [name for name in _INTERNALS if not hasattr(core, f"_SyncObj__{name}")]
-
-
-def source() -> str:
-    return inspect.getsource(pysyncobj.syncobj)
 
 
 class Engine:

@@ -1,6 +1,6 @@
 """What this release can read and do. A cluster switches on only what every voter advertises."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from fencepost_proto.admin_pb2 import Capabilities
 
@@ -18,7 +18,7 @@ WHOLE_FACT_QUOTA_FORMAT = 3
 SEEN_REVISION_FORMAT = 3
 """The first in which a step may say when its generation was seen."""
 FOUNDING_FORMAT = 1
-"""Every new folder starts here, so that a voter that joins can replay the log from its start."""
+"""Of an empty state, before its voters have said what they all support."""
 
 BACKUP_MARK = b"fencepost backup"
 """The last bytes of a backup file."""
@@ -36,6 +36,14 @@ def feature_for(format_: int) -> str:
 def with_formats(features: Iterable[str], format_: int) -> frozenset[str]:
     """The features, and the name of each format that a cluster switches on up to `format_`."""
     return frozenset([*features, *map(feature_for, range(FOUNDING_FORMAT + 1, format_ + 1))])
+
+
+def supported_without(held_back: Collection[str]) -> Capabilities:
+    """What this release can do, up to the first format that is held back."""
+    later = range(FOUNDING_FORMAT + 1, FORMAT + 1)
+    stop = next((each for each in later if feature_for(each) in held_back), FORMAT + 1)
+    features = [name for name in FEATURES if name not in held_back]
+    return Capabilities(formats=range(FOUNDING_FORMAT, stop), features=features)
 
 
 def in_common(supported: Sequence[Capabilities]) -> tuple[int, list[str]]:

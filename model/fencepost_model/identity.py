@@ -97,5 +97,5 @@ def warning_time(valid_from: datetime, valid_until: datetime) -> int:
 
 
 def name_of(member_id: str) -> str:
-    """A member's ID is its name, with a suffix for any voter that is not a founder."""
+    """A member's ID is its name and a suffix, which the founders of early releases lack."""
     return member_id.partition("#")[0]

@@ -78,7 +78,6 @@ METHODS: dict[int, Method] = {
     m.RELEASE: Method(_LOG, _WRITERS, Guard, v.check_release, sessions.release),
     m.GET_RECORD: Method(_READ, _READERS, Key, v.check_key, reads.get_record),
     m.GET_LEASE: Method(_READ, _READERS, Key, v.check_key, reads.get_lease),
-    m.AWAIT_TURN: Method(_READ, _WRITERS, Key, v.check_key, reads.try_turn),
     m.LIST_RECORDS: Method(_READ, _READERS, ListRequest, v.check_list, reads.list_records),
     m.TAKE_TURN: Method(_READ, _WRITERS, TurnRequest, v.check_turn, since_format=2),
     m.COUNT_RECORDS: Method(
@@ -155,6 +154,8 @@ def format_needed(number: int, request: Message, checked: v.Checked | None) -> i
         return 2
     if isinstance(request, WatchRequest) and request.leases:
         return formats.GRANTS_FORMAT
+    if isinstance(request, admin.MemberChange) and request.HasField("replace"):
+        return 3
     return METHODS[number].since_format
 
 

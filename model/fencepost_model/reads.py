@@ -4,6 +4,7 @@ from fencepost_model import children, leases, obligations, records
 from fencepost_model.paging import page, page_of
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context, key_of
+from fencepost_proto.errors_pb2 import Error
 from fencepost_proto.sessions_pb2 import (
     CountPage,
     Key,
@@ -14,7 +15,6 @@ from fencepost_proto.sessions_pb2 import (
     Record,
     RecordPage,
     RecordReply,
-    Turn,
 )
 from fencepost_proto.state_pb2 import Mark, Session
 from fencepost_proto.transitions_pb2 import Step
@@ -30,15 +30,14 @@ def get_lease(context: Context, request: Key) -> LeaseReply:
     return leases.describe(context, context.store.sessions.get(context.path(request.key)))
 
 
-def try_turn(context: Context, request: Key) -> Turn:
-    """Whether an Acquire would succeed now, found out without using history."""
-    path = context.path(request.key)
+def obstacle(context: Context, path: str) -> Error | None:
+    """What an Acquire would meet now, found out without using history."""
     try:
         obligations.check_unblocked(context, Step(), path)
         leases.check_free(context, context.store.sessions.get(path) or Session())
     except Rejection as rejection:
-        return Turn(obstacle=rejection.error)
-    return Turn(granted=True)
+        return rejection.error
+    return None
 
 
 def list_records(context: Context, request: ListRequest) -> RecordPage:

@@ -221,13 +221,14 @@ def check_revocation(request: Revocation) -> None:
 
 
 def check_member_change(change: MemberChange) -> None:
-    if change.HasField("add"):
-        check_label("name", change.add.name)
-        _check_name("a member's ID", change.add.id)
-        check_address(change.add.client_address)
-        check_address(change.add.peer_address)
+    if change.HasField("add") or change.HasField("replace"):
+        new = change.add if change.HasField("add") else change.replace
+        check_label("name", new.name)
+        _check_name("a member's ID", new.id)
+        check_address(new.client_address)
+        check_address(new.peer_address)
     elif not change.remove:
-        raise InvalidRequest("a change adds or removes one member")
+        raise InvalidRequest("a change adds, replaces or removes one member")
 
 
 def _check_steps(transition: Transition, steps: list[Step]) -> Checked:

@@ -138,20 +138,24 @@ class Member(_message.Message):
     def __init__(self, id: _Optional[str] = ..., name: _Optional[str] = ..., client_address: _Optional[str] = ..., peer_address: _Optional[str] = ..., voting: bool = ...) -> None: ...
 
 class Membership(_message.Message):
-    __slots__ = ("members", "removed")
+    __slots__ = ("members", "removed", "former")
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     REMOVED_FIELD_NUMBER: _ClassVar[int]
+    FORMER_FIELD_NUMBER: _ClassVar[int]
     members: _containers.RepeatedCompositeFieldContainer[Member]
     removed: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., removed: _Optional[_Iterable[str]] = ...) -> None: ...
+    former: _containers.RepeatedCompositeFieldContainer[Member]
+    def __init__(self, members: _Optional[_Iterable[_Union[Member, _Mapping]]] = ..., removed: _Optional[_Iterable[str]] = ..., former: _Optional[_Iterable[_Union[Member, _Mapping]]] = ...) -> None: ...
 
 class MemberChange(_message.Message):
-    __slots__ = ("add", "remove")
+    __slots__ = ("add", "remove", "replace")
     ADD_FIELD_NUMBER: _ClassVar[int]
     REMOVE_FIELD_NUMBER: _ClassVar[int]
+    REPLACE_FIELD_NUMBER: _ClassVar[int]
     add: Member
     remove: str
-    def __init__(self, add: _Optional[_Union[Member, _Mapping]] = ..., remove: _Optional[str] = ...) -> None: ...
+    replace: Member
+    def __init__(self, add: _Optional[_Union[Member, _Mapping]] = ..., remove: _Optional[str] = ..., replace: _Optional[_Union[Member, _Mapping]] = ...) -> None: ...
 
 class MembershipReply(_message.Message):
     __slots__ = ("error", "membership")

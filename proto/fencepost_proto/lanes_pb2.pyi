@@ -16,7 +16,6 @@ class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     RELEASE: _ClassVar[Method]
     GET_RECORD: _ClassVar[Method]
     GET_LEASE: _ClassVar[Method]
-    AWAIT_TURN: _ClassVar[Method]
     LIST_RECORDS: _ClassVar[Method]
     WATCH: _ClassVar[Method]
     GET_HISTORY: _ClassVar[Method]
@@ -49,7 +48,6 @@ KEEP_ALIVE: Method
 RELEASE: Method
 GET_RECORD: Method
 GET_LEASE: Method
-AWAIT_TURN: Method
 LIST_RECORDS: Method
 WATCH: Method
 GET_HISTORY: Method

@@ -49,7 +49,7 @@ class JoinRequest(_message.Message):
     def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., listed: _Optional[_Iterable[_Union[_admin_pb2.Member, _Mapping]]] = ..., ballot: _Optional[int] = ...) -> None: ...
 
 class JoinReply(_message.Message):
-    __slots__ = ("name", "problem", "is_founded", "ballot", "id", "clock_us", "supported", "lineage", "has_place", "id_is_spent")
+    __slots__ = ("name", "problem", "is_founded", "ballot", "id", "clock_us", "supported", "member", "lineage", "has_place", "id_is_spent")
     NAME_FIELD_NUMBER: _ClassVar[int]
     PROBLEM_FIELD_NUMBER: _ClassVar[int]
     IS_FOUNDED_FIELD_NUMBER: _ClassVar[int]
@@ -57,6 +57,7 @@ class JoinReply(_message.Message):
     ID_FIELD_NUMBER: _ClassVar[int]
     CLOCK_US_FIELD_NUMBER: _ClassVar[int]
     SUPPORTED_FIELD_NUMBER: _ClassVar[int]
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
     HAS_PLACE_FIELD_NUMBER: _ClassVar[int]
     ID_IS_SPENT_FIELD_NUMBER: _ClassVar[int]
@@ -67,10 +68,11 @@ class JoinReply(_message.Message):
     id: str
     clock_us: int
     supported: _admin_pb2.Capabilities
+    member: _admin_pb2.Member
     lineage: int
     has_place: bool
     id_is_spent: bool
-    def __init__(self, name: _Optional[str] = ..., problem: _Optional[str] = ..., is_founded: bool = ..., ballot: _Optional[int] = ..., id: _Optional[str] = ..., clock_us: _Optional[int] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., lineage: _Optional[int] = ..., has_place: bool = ..., id_is_spent: bool = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., problem: _Optional[str] = ..., is_founded: bool = ..., ballot: _Optional[int] = ..., id: _Optional[str] = ..., clock_us: _Optional[int] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., member: _Optional[_Union[_admin_pb2.Member, _Mapping]] = ..., lineage: _Optional[int] = ..., has_place: bool = ..., id_is_spent: bool = ...) -> None: ...
 
 class Refusal(_message.Message):
     __slots__ = ("reason", "final")
@@ -145,18 +147,16 @@ class Message(_message.Message):
     def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: bool = ..., matched: _Optional[int] = ..., unapplied_bytes: _Optional[int] = ..., is_watched: bool = ...) -> None: ...
 
 class Forwarded(_message.Message):
-    __slots__ = ("identity", "method", "request", "caller", "names")
-    IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("method", "request", "caller", "names")
     METHOD_FIELD_NUMBER: _ClassVar[int]
     REQUEST_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
     NAMES_FIELD_NUMBER: _ClassVar[int]
-    identity: str
     method: _lanes_pb2.Method
     request: bytes
     caller: _lanes_pb2.Caller
     names: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, identity: _Optional[str] = ..., method: _Optional[_Union[_lanes_pb2.Method, str]] = ..., request: _Optional[bytes] = ..., caller: _Optional[_Union[_lanes_pb2.Caller, _Mapping]] = ..., names: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, method: _Optional[_Union[_lanes_pb2.Method, str]] = ..., request: _Optional[bytes] = ..., caller: _Optional[_Union[_lanes_pb2.Caller, _Mapping]] = ..., names: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ForwardedReply(_message.Message):
     __slots__ = ("reply",)

@@ -1,10 +1,11 @@
-"""A voter's file: its own, as `init` makes it, or one that all voters share."""
+"""A voter's settings, from the file that all voters share or from one with its name filled in."""
 
 import ipaddress
 import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -15,9 +16,10 @@ from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import check_address, check_label, name_of, split_address
 from fencepost_model.limits import CERTIFICATE_NAME_BYTES, CONFIG_FILE_BYTES, VOTERS
 from fencepost_model.validation import check_profile
-from fencepost_proto.admin_pb2 import Capabilities, Member
+from fencepost_proto.admin_pb2 import Member
 from fencepost_proto.history_pb2 import Profile
-from fencepost_service.core.identities import Rule
+from fencepost_service.core.identities import Identities, Rule
+from fencepost_service.core.settings import Settings
 
 LOG_KEEP_BYTES = 8 * 1024 * 1024
 
@@ -29,7 +31,7 @@ class _Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 class Endpoint(_Section):
     listen: str
     advertise: str
-    """What others dial. It is recorded when the voter is founded, added or restored."""
+    """What others dial."""
 
 
 class TlsFiles(_Section):
@@ -77,32 +79,59 @@ class HistorySettings(_Section):
         return profile
 
 
-class VoterConfig(_Section, kw_only=True):
-    id: str
+@dataclass(frozen=True)
+class VoterConfig:
+    name: str
     data: str
-    metrics: str = ""
+    clients_listen: str
+    peers_listen: str
+    metrics: str
     """Where HTTP listens; empty for nowhere."""
+    tls: TlsFiles
+    settings: Settings
+
+
+class _File(_Section, kw_only=True):
+    data: str
     log_keep_bytes: int = LOG_KEEP_BYTES
     """Log kept for a voter that was away. One that missed more gets a snapshot."""
     without_features: list[str] = []
     """Features and formats not to advertise, so that an upgrade can still be rolled back."""
+    tls: TlsFiles
+    history: HistorySettings = msgspec.field(default_factory=HistorySettings)
+
+    def _settings(self, name: str, listed: list[Member], identities: Identities) -> Settings:
+        if unknown := set(self.without_features) - formats.ALL_FEATURES:
+            raise InvalidRequest(f"without_features names no feature: {sorted(unknown)}")
+        if self.log_keep_bytes < 0:
+            raise InvalidRequest("log_keep_bytes is 0 or more")
+        return Settings(
+            name=name,
+            profile=self.history.profile(),
+            supported=formats.supported_without(self.without_features),
+            log_keep_bytes=self.log_keep_bytes,
+            identities=identities,
+            listed=listed,
+        )
+
+
+class OwnFile(_File, kw_only=True):
+    """What `init` makes for each voter. Its certificate names the cluster."""
+
+    id: str
+    """Only the name in it counts: the data folder has the member's ID."""
+    metrics: str = ""
     clients: Endpoint
     peers: Endpoint
-    tls: TlsFiles
-    history: HistorySettings
     routes: dict[str, str] = {}
-    """Peer addresses by member ID. They win over the recorded ones."""
+    """The other voters' peer addresses, by name or by member ID."""
 
     @property
-    def name(self) -> str:
-        return name_of(self.id)
+    def names(self) -> list[str]:
+        return [name_of(self.id)]
 
-    def route_to(self, member_id: str) -> str | None:
-        return self.routes.get(member_id)
-
-    def addresses(self) -> dict[str, str]:
-        """By the name of their setting."""
-        return {
+    def config_of(self, name: str) -> VoterConfig:
+        addresses = {
             "clients.listen": self.clients.listen,
             "clients.advertise": self.clients.advertise,
             "peers.listen": self.peers.listen,
@@ -110,36 +139,19 @@ class VoterConfig(_Section, kw_only=True):
             **({"metrics": self.metrics} if self.metrics else {}),
             **{f"routes.{member}": address for member, address in self.routes.items()},
         }
-
-    def supported(self) -> Capabilities:
-        features = [name for name in formats.FEATURES if name not in self.without_features]
-        newest = formats.FOUNDING_FORMAT
-        while newest < formats.FORMAT:
-            if formats.feature_for(newest + 1) in self.without_features:
-                break
-            newest += 1
-        return Capabilities(formats=range(1, newest + 1), features=features)
-
-    def member(self) -> Member:
-        return Member(
-            id=self.id,
-            name=self.name,
-            client_address=self.clients.advertise,
-            peer_address=self.peers.advertise,
-            voting=True,
+        for setting, address in addresses.items():
+            with _blaming(setting):
+                check_address(address)
+        listed = {
+            name_of(id_): Member(id=id_, name=name_of(id_), peer_address=address)
+            for id_, address in self.routes.items()
+        }
+        listed[name] = Member(
+            name=name, client_address=self.clients.advertise, peer_address=self.peers.advertise
         )
-
-
-class SharedConfig(VoterConfig, kw_only=True):
-    """One voter's part of a shared file. Its `id` is only its name: the data folder has the ID."""
-
-    cluster: str
-    listed: list[Member]
-    rules: list[Rule]
-    revoked: frozenset[str]
-
-    def route_to(self, member_id: str) -> str | None:
-        return self.routes.get(name_of(member_id))
+        settings = self._settings(name, list(listed.values()), Identities())
+        listens = self.clients.listen, self.peers.listen, self.metrics
+        return VoterConfig(name, self.data, *listens, self.tls, settings)
 
 
 class ListedVoter(_Section):
@@ -154,49 +166,43 @@ class IdentityRule(_Section):
     tenant: str | None = None
 
 
-class SharedFile(_Section, kw_only=True, omit_defaults=True):
+class SharedFile(_File, kw_only=True, omit_defaults=True):
     cluster: str
-    data: str
     listen_host: str = ""
     """Empty for every interface."""
-    log_keep_bytes: int = LOG_KEEP_BYTES
-    without_features: list[str] = []
     revoked: list[str] = []
     """Names and patterns that every voter refuses, whatever its state says."""
     members: dict[str, ListedVoter]
-    tls: TlsFiles
-    history: HistorySettings = msgspec.field(default_factory=HistorySettings)
     identities: list[IdentityRule] = []
 
-    def config_of(self, name: str) -> SharedConfig:
+    @property
+    def names(self) -> list[str]:
+        return list(self.members)
+
+    def config_of(self, name: str) -> VoterConfig:
+        self._check()
         own, host = self.members[name], bracketed(self.listen_host.strip() or _every_interface())
         with _blaming("listen_host"):
             check_address(f"{host}:1")
         files = {key: _named(path, name) for key, path in msgspec.structs.asdict(self.tls).items()}
-        return SharedConfig(
-            id=name,
+        listed = [
+            Member(name=other, client_address=each.clients, peer_address=each.peers)
+            for other, each in self.members.items()
+        ]
+        hosts = frozenset(host.lower() for member in listed for host in hosts_of(member))
+        identities = Identities(self.cluster, self._rules(), frozenset(self.revoked), hosts)
+        return VoterConfig(
+            name=name,
             data=_named(self.data, name),
+            clients_listen=f"{host}:{_port(own.clients)}",
+            peers_listen=f"{host}:{_port(own.peers)}",
             metrics="" if own.metrics_port is None else f"{host}:{own.metrics_port}",
-            log_keep_bytes=self.log_keep_bytes,
-            without_features=self.without_features,
-            clients=Endpoint(listen=f"{host}:{_port(own.clients)}", advertise=own.clients),
-            peers=Endpoint(listen=f"{host}:{_port(own.peers)}", advertise=own.peers),
             tls=TlsFiles(**files),
-            history=self.history,
-            routes={other: each.peers for other, each in self.members.items() if other != name},
-            cluster=self.cluster,
-            listed=[
-                Member(name=other, client_address=each.clients, peer_address=each.peers)
-                for other, each in self.members.items()
-            ],
-            rules=self._rules(),
-            revoked=frozenset(self.revoked),
+            settings=self._settings(name, listed, identities),
         )
 
-    def check(self) -> None:
+    def _check(self) -> None:
         check_label("cluster's name", self.cluster)
-        if not 1 <= len(self.members) <= VOTERS:
-            raise InvalidRequest(f"[members] lists 1 to {VOTERS} voters")
         used_by: dict[str, str] = {}
         for name, voter in self.members.items():
             check_label("voter's name", name)
@@ -222,43 +228,38 @@ class SharedFile(_Section, kw_only=True, omit_defaults=True):
 def load(path: Path, name: str | None = None) -> VoterConfig:
     """`name` chooses a voter from a shared file."""
     file = read(path)
-    names = list(file.members) if isinstance(file, SharedFile) else [file.name]
     if name is None and isinstance(file, SharedFile):
         raise InvalidRequest(
-            f"{path} is shared by {', '.join(names)}; say which this is with --name or"
+            f"{path} is shared by {', '.join(file.names)}; say which this is with --name or"
             " FENCEPOST_NAME"
         )
-    if name is not None and name not in names:
-        raise InvalidRequest(f"{path} has no voter named {name!r}, only {', '.join(names)}")
-    return file.config_of(name or "") if isinstance(file, SharedFile) else file
+    if name is not None and name not in file.names:
+        raise InvalidRequest(f"{path} has no voter named {name!r}, only {', '.join(file.names)}")
+    return file.config_of(name or file.names[0])
 
 
-def read(path: Path) -> VoterConfig | SharedFile:
+def read(path: Path) -> OwnFile | SharedFile:
     data = read_file(path)
     try:
         settings = msgspec.toml.decode(data.decode("utf-8-sig"))
-        if "members" not in settings and "cluster" not in settings:
-            return _checked(msgspec.convert(settings, VoterConfig))
-        shared = msgspec.convert(settings, SharedFile)
-        shared.check()
-        _checked(shared.config_of(next(iter(shared.members))))
+        file: OwnFile | SharedFile
+        if "members" in settings or "cluster" in settings:
+            file = msgspec.convert(settings, SharedFile)
+        else:
+            file = msgspec.convert(settings, OwnFile)
+        if not 1 <= len(file.names) <= VOTERS:
+            raise InvalidRequest(f"[members] lists 1 to {VOTERS} voters")
+        file.config_of(file.names[0])
     except UnicodeDecodeError:
         raise InvalidRequest(f"{path} is not UTF-8; save it as UTF-8") from None
     except (msgspec.DecodeError, InvalidRequest) as error:
         raise InvalidRequest(f"{path} is not a valid voter's file: {error}") from None
-    return shared
+    return file
 
 
-def _checked(config: VoterConfig) -> VoterConfig:
-    config.history.profile()
-    for setting, address in config.addresses().items():
-        with _blaming(setting):
-            check_address(address)
-    if unknown := set(config.without_features) - formats.ALL_FEATURES:
-        raise InvalidRequest(f"without_features names no feature: {sorted(unknown)}")
-    if config.log_keep_bytes < 0:
-        raise InvalidRequest("log_keep_bytes is 0 or more")
-    return config
+def hosts_of(member: Member) -> list[str]:
+    """That which clients dial, and that which peers do."""
+    return [split_address(each)[0] for each in (member.client_address, member.peer_address)]
 
 
 def bracketed(host: str) -> str:

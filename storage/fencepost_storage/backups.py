@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from pathlib import Path
 
 from fencepost_model.errors import InvalidRequest
@@ -32,4 +33,8 @@ def unpack(copy: Path, name: str) -> Head:
 
 def next_lineage(now_us: int, highest_revision: int) -> int:
     """The wall clock, unless the data is from a cluster whose clock was ahead of it."""
-    return now_us if now_us > highest_revision else highest_revision + LINEAGE_GAP
+    return now_us if now_us >= highest_revision else highest_revision + LINEAGE_GAP
+
+
+def wall_clock_us() -> int:
+    return time.time_ns() // 1000

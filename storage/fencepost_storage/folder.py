@@ -9,8 +9,8 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from fencepost_model import formats
-from fencepost_proto.state_pb2 import Enlistment, Head
-from fencepost_storage import database, images, log, state, witness
+from fencepost_proto.state_pb2 import Enlistment
+from fencepost_storage import database, images, log, witness
 from fencepost_storage.database import Damaged, StorageError
 from fencepost_storage.log import LogHeader
 
@@ -32,11 +32,6 @@ class Folder:
             raise StorageError(f"a running voter has {path} open; stop it first") from None
         for leftover in path.glob("*.image*"):
             leftover.unlink()
-
-    def found(self, header: LogHeader, head: Head) -> None:
-        state.create(self.state_path, head)
-        log.create(self.log_path, header, head.index, head.term, head.format)
-        database.sync_path(self.path)
 
     @property
     def is_empty(self) -> bool:
@@ -94,14 +89,6 @@ class Folder:
             database.sync_path(Path(shutil.move(file, target)))
         for folder in (target, target.parent, self.path):
             database.sync_path(folder)
-
-    def restore(self, header: LogHeader, image: Path) -> None:
-        """Into an empty folder. The log comes last, so a half-restored folder cannot start."""
-        shutil.copyfile(image, copy := self.image_path("restore"))
-        self.install(copy)
-        head = images.head_of(self.state_path)
-        log.create(self.log_path, header, head.index, head.term, head.format)
-        database.sync_path(self.path)
 
     def image_path(self, purpose: str) -> Path:
         return self.path / f"{purpose}.image"

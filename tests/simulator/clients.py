@@ -9,12 +9,12 @@ import fencepost as fp
 from fencepost._transport.dispatch import Dispatcher
 from fencepost.admin import Admin
 from fencepost_model.identity import Identity, Role
-from fencepost_proto.state_pb2 import Head
+from fencepost_proto.admin_pb2 import Member
 from tests.simulator.lanes import Network
 from tests.simulator.leases import PUBLISHED
 from tests.simulator.loop import Loop
 from tests.simulator.voter import Voter
-from tests.simulator.world import member
+from tests.simulator.world import entry
 
 KEYS = ("a", "b", "c", "brief")
 LOCK = "lock"
@@ -367,24 +367,45 @@ class Operator(Program):
 
     async def act(self):
         await asyncio.sleep(self.random.uniform(0.2, 1.6))
-        actions = (self.add, self.remove, self.admin.move_leader, self.resize, self.limit)
+        actions = (
+            self.add,
+            self.replace,
+            self.remove,
+            self.admin.move_leader,
+            self.resize,
+            self.limit,
+        )
         with suppress(fp.InvalidRequest):  # such as a change that would lose the quorum
             if self.is_running:
-                await self.random.choices(actions, (3, 3, 2, 1, 2))[0]()
+                await self.random.choices(actions, (3, 2, 3, 2, 1, 2))[0]()
 
     async def add(self):
         world, head = self.world, self.oracle.state.head
         if len(head.membership.members) >= 5 or len(world.voters) >= 7:
             return
-        new, start = member(f"v{len(world.voters) + 1}"), Head()
-        if listed := world.settings.listed:  # each other voter reads the new file at its next start
-            world.settings = replace(world.settings, listed=[*listed, new])
-            world.voters[new.name] = Voter(world, new.name)
-            return
-        start.CopyFrom(world.founding_head)
-        start.membership.CopyFrom(head.membership)
-        world.voters[new.name] = Voter(world, new.name, start)
-        await self.admin.add_member(new)
+        new = entry(f"v{len(world.voters) + 1}")
+        await self._start_and_admit(new, self.admin.add_member)
+
+    async def replace(self):
+        """A voter that may well be running, by one on a new host."""
+        world = self.world
+        if len(world.voters) < 7 and not any(each.successor for each in world.voters.values()):
+            old = self.random.choice(list(world.voters.values()))
+            old.own_settings["listed"] = world.settings.listed
+            new = entry(old.name, host=f"v{len(world.voters) + 1}")
+            old.successor = new.peer_address
+            world.tally["replacements"] += 1
+            await self._start_and_admit(new, self.admin.replace_member)
+
+    async def _start_and_admit(self, new, admit):
+        """Each other voter reads the new file at its next start."""
+        world, host = self.world, new.peer_address.partition(":")[0]
+        others = [each for each in world.settings.listed if each.name != new.name]
+        world.settings = replace(world.settings, listed=[*others, new])
+        world.voters[host] = Voter(world, new.name, host)
+        place = Member(id=f"{new.name}#place")
+        place.MergeFrom(new)
+        await admit(place)
 
     async def remove(self):
         members = self.oracle.state.head.membership.members

@@ -1,4 +1,4 @@
-"""For voters that share a file: founding, disks that are lost or come back, and the way out."""
+"""Founding, disks that are lost or come back, and the way out."""
 
 from fencepost_service.core.empty import LEADER_IS_UNLISTED
 
@@ -16,7 +16,7 @@ def strike(world, victim, may_found):
     a cluster on nothing but empty disks is to give the old one up."""
     random = world.random
     kind = random.choice(("loss", "loss", "return", "found"))
-    spare = [disk for disk in _lost(world) if disk.name == victim.name]
+    spare = [disk for disk in _lost(world) if disk.host == victim.host]
     is_founding = any(voter.joining and voter.joining.foundings for voter in world.voters.values())
     if kind == "found" and may_found:
         for _ in range(random.randint(1, 2)):
@@ -31,14 +31,17 @@ def strike(world, victim, may_found):
 def mend(world):
     """As the manual says. One lost disk at a time needs none of it, but to empty a refused one."""
     if not world.run(PATIENCE_S, world.leader):
-        assert world.tally["lost disks"] + world.tally["member changes"] > 1, "one loss stopped it"
+        assert world.tally["lost disks"] + _member_changes(world) > 1, "one loss stopped it"
         world.tally["waits for old disks"] += 1
         members = world.oracle.state.head.membership.members
         for disk in _lost(world):
             if disk.id in [member.id for member in members if member.voting]:
-                world.voters[disk.name].swap_disk(disk, restart_after=0)
-    for voter in world.voters.values():
-        if voter.disk.is_refused or (voter.id and voter.disk.lineage != world.oracle.lineage):
+                world.voters[disk.host].swap_disk(disk, restart_after=0)
+    for voter in _in_use(world):
+        if voter.successor and _can_be_spared(world, voter):
+            voter.is_retired = True
+            voter.crash(restart_after=None)
+        elif voter.disk.is_refused or (voter.id and voter.disk.lineage != world.oracle.lineage):
             voter.swap_disk(voter.new_disk(), restart_after=0)
         elif voter.joining and LEADER_IS_UNLISTED in voter.joining.voter.waits_for():
             world.tally["restarts for a newer file"] += 1
@@ -47,6 +50,7 @@ def mend(world):
 
 def finish_founding(world):
     """Nothing is committed yet, so a founding that lost too many disks can be given up."""
+    world.run(0.01)
     for _ in range(4):
         found(world)
         if world.run(PATIENCE_S, world.leader):
@@ -64,14 +68,33 @@ def finish_founding(world):
 
 def are_all_members(world):
     members = {member.id for member in world.oracle.state.head.membership.members}
-    return members == {voter.id for voter in world.voters.values()}
+    return members == {voter.id for voter in _in_use(world)} and not any(
+        voter.successor for voter in _in_use(world)
+    )
+
+
+def _in_use(world):
+    return [voter for voter in world.voters.values() if not voter.is_retired]
+
+
+def _member_changes(world):
+    """One counts from when it is in a voter's log, which is when it takes effect there."""
+    rafts = [voter.replica._raft for voter in world.voters.values() if voter.replica]
+    is_pending = any(raft.members.index > world.oracle.state.head.index for raft in rafts)
+    return world.tally["member changes"] + is_pending
+
+
+def _can_be_spared(world, old):
+    voting = {each.id for each in world.oracle.state.head.membership.members if each.voting}
+    others = [voter for voter in _in_use(world) if voter.name != old.name]
+    return old.id not in voting or all(voter.id in voting for voter in others)
 
 
 def _lost(world):
-    return [disk for disk in world.disks if disk is not world.voters[disk.name].disk]
+    return [disk for disk in world.disks if disk is not world.voters[disk.host].disk]
 
 
 def _is_last_copy(world, disk):
     copies = [each for each in world.disks if each.id and each.lineage == world.oracle.lineage]
-    in_use = [each for each in copies if each is world.voters[each.name].disk]
+    in_use = [each for each in copies if each is world.voters[each.host].disk]
     return len(copies) > 1 and in_use == [disk]

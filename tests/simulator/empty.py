@@ -17,12 +17,18 @@ from tests.storage.copying import copy_state
 class Joining:
     def __init__(self, host, folder):
         self._host, self._world, self._folder = host, host.world, folder
-        self.voter = EmptyVoter(host.name, folder, host.settings, self._world.random, host.clock_us)
+        self.voter = EmptyVoter(folder, host.settings, self._world.random, host.clock_us)
         self.foundings = 0
         """Under way."""
         self._loop, self._images = Loop(self._world, host.rate), count()
-        for peer in self.voter.peers:
+        for peer in self.voter.peers.values():
             self._loop.start(self._keep_asking(peer))
+
+    def on_dialled(self, hello, caller):
+        known = set(self.voter.peers)
+        self.voter.on_dialled(hello, caller)
+        for address in self.voter.peers.keys() - known:
+            self._loop.start(self._keep_asking(self.voter.peers[address]))
 
     def found(self, cut_off_after=None, order=None, backup=None):
         """Unlike the real founder it lets attempts overlap, which must be safe too."""
@@ -31,6 +37,9 @@ class Joining:
     def close(self):
         self._loop.kill()
         self._folder.close()
+
+    async def look_for(self, old):
+        return await founding.look_by_asking(self.voter, self.ask, old)
 
     async def sleep(self, seconds):
         await asyncio.sleep(seconds)
@@ -62,15 +71,15 @@ class Joining:
             try:
                 reply = await self.ask(peer, request)
             except Unavailable as error:
-                self.voter.on_silence(peer.name, str(error))
+                self.voter.on_silence(peer, str(error))
             else:
-                if self.voter.on_answer(peer.name, request, reply):
+                if self.voter.on_answer(peer, request, reply):
                     with suppress(Unavailable):
                         await self._fetch(peer, reply.lineage)
             await asyncio.sleep(ASK_EVERY_S)
 
     async def ask(self, peer, request):
-        other, there, back = self._world.voters[peer.name], asyncio.Future(), asyncio.Future()
+        other, there, back = self._world.at(peer.peer_address), asyncio.Future(), asyncio.Future()
 
         def arrive():
             """Whether or not the asker still waits."""
@@ -88,7 +97,7 @@ class Joining:
         return back.result()
 
     async def _fetch(self, peer, lineage):
-        source = self._world.voters[peer.name]
+        source = self._world.at(peer.peer_address)
         if not source.replica or source.disk.lineage != lineage:
             raise Unavailable("it has gone")
         copy_state(source.folder.state_path, image := self._new_image())

@@ -17,7 +17,7 @@ class Network:
 
     def __init__(self, world, identity):
         self.world, self.identity, self.cluster = world, identity, identity.cluster
-        self.voters = {name: f"{name}:1" for name in world.voters}
+        self.voters = {each.name: each.client_address for each in world.settings.listed}
         self.reaches = None
         """The names of the only voters that it can connect to, if there are such."""
         self.silent_until = 0.0
@@ -26,8 +26,8 @@ class Network:
     def newest_certificate(self):
         return None
 
-    def channel_to(self, voter, _address):
-        return nullcontext(Stream(self, self.world.voters[voter]))
+    def channel_to(self, _voter, address):
+        return nullcontext(Stream(self, self.world.at(address)))
 
 
 class Stream:
@@ -45,7 +45,7 @@ class Stream:
     # The client's end
 
     def stream_stream(self, *_):
-        if self._voter.name in (self._network.reaches or self._world.voters):
+        if self._voter.host in (self._network.reaches or self._world.voters):
             self._carry("calls", self._voter.accept, self)
         else:
             self.break_off()

@@ -160,7 +160,7 @@ class Oracle:
             size = sum(len(row.record.payload) + row.apart_bytes for row in rows)
             assert (usage.quota.keys, usage.quota.record_bytes) == (len(rows), size), "a miscount"
         digests = set()
-        for store in (self.state, *(voter.replica._state for voter in voters)):
+        for store in (self.state, *(voter.replica.disk.state for voter in voters)):
             store.begin_flush()()
             store.end_flush()
             digests.add(audit.digest(store.path))

@@ -16,7 +16,7 @@ from tests.simulator import disks
 from tests.simulator.clients import Program
 from tests.simulator.leases import Lines
 from tests.simulator.voter import Voter
-from tests.simulator.world import World, member
+from tests.simulator.world import World, entry
 from tests.storage.copying import copy_state
 
 TTL_S, LEAST_GRACE_MS, DAY_S = 3.0, 200, 86_400
@@ -46,7 +46,7 @@ class Holders:
 
 
 class RestoredWorld(World):
-    def first_oracle(self, _head):
+    def new_oracle(self, _head):
         return Holders(self)
 
     def on_founded(self, head):
@@ -57,6 +57,7 @@ class RestoredWorld(World):
 class Holder(Program):
     def __init__(self, world, name):
         super().__init__(world, Identity("sim", Role.CLIENT, "x", name), lanes=5)
+        self.network.voters = {host: f"{host}:1" for host in world.voters}
         self.client, self.name, self.fence = fp.Client(self.dispatcher, None, None), name, 0
 
     def begin(self):
@@ -112,8 +113,8 @@ def _onto_new_hosts(world, backup, holders):
     """v2 and v3 are given up for lost, though they may only be out of the operator's reach."""
     old = [world.voters["v2"], world.voters["v3"]]
     for voter in old:
-        voter.own_settings = world.settings
-    world.settings = replace(world.settings, listed=[member(name) for name in ("v1", "v4", "v5")])
+        voter.own_settings["listed"] = world.settings.listed
+    world.settings = replace(world.settings, listed=[entry(name) for name in ("v1", "v4", "v5")])
     new = [world.voters[each.name] for each in world.settings.listed]
     cut = {(one.name, other.name) for one in old for other in new}
     world.blocked |= cut if world.random.random() < 0.7 else set()

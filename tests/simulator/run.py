@@ -8,15 +8,14 @@ from itertools import permutations
 from pathlib import Path
 from random import Random
 
-from fencepost_model import cluster, formats
-from fencepost_proto.admin_pb2 import Capabilities, Membership
+from fencepost_model import formats
 from fencepost_proto.history_pb2 import Profile
 from fencepost_service.core.identities import Identities
 from fencepost_service.core.settings import Settings
 from tests.simulator import disks, restores
 from tests.simulator.clients import Application, Operator, Rival
 from tests.simulator.loop import simulated_clocks
-from tests.simulator.world import World, member
+from tests.simulator.world import World, entry
 
 STORM_S = 4.0
 RECOVERY_S = 30.0
@@ -26,8 +25,8 @@ ONLY_CRASHES = 2
 """In another only leaders crash, and no waiter is ever away for long enough to lose its place."""
 HELD_BACK = 4
 """In one seed of five the cluster switches to the newest format in the middle of the faults."""
-START_EMPTY = 2
-"""In one seed of three the voters share a file, are founded in a storm, and lose disks."""
+LOSES_DISKS = 2
+"""In one seed of three the voters are founded in a storm, and lose disks."""
 RESTORES = 7
 """In one seed of ten the cluster is restored, and old voters and old disks come back."""
 MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
@@ -43,21 +42,22 @@ def founded(seed, voters, start_empty=False, kind=World):
         retention_ms=random.choice((50, 300)),
         tenant_share=random.choice((70, 100)),
     )
-    supported = Capabilities(formats=range(1, formats.FORMAT + 1), features=formats.FEATURES)
-    members = Membership(members=[member(f"v{number + 1}") for number in range(voters)])
     settings = Settings(
-        profile,
-        supported,
+        name="",
+        profile=profile,
+        supported=formats.supported_without(()),
         log_keep_bytes=random.choice((0, 500)),
         identities=Identities("sim"),
-        listed=members.members if start_empty else (),
+        listed=[entry(f"v{number + 1}") for number in range(voters)],
         flush_s=0.5,
     )
     with (
         simulated_clocks(random),
         tempfile.TemporaryDirectory(dir=MEMORY if MEMORY.is_dir() else None) as folder,
-        closing(kind(seed, Path(folder), settings, cluster.founding_head("sim", members))) as world,
+        closing(kind(seed, Path(folder), settings)) as world,
     ):
+        if not start_empty:
+            disks.finish_founding(world)
         yield world
 
 
@@ -65,13 +65,15 @@ def run(seed):
     if seed % 10 == RESTORES:
         with founded(seed, 3, start_empty=True, kind=restores.RestoredWorld) as world:
             return restores.run(world)
-    start_empty = seed % 3 == START_EMPTY
-    with founded(seed, 5 if seed % 4 == 3 else 3, start_empty) as world:
-        if start_empty:
-            _found_in_a_storm(world)
+    with founded(seed, 5 if seed % 4 == 3 else 3, start_empty=True) as world:
         if seed % 5 == HELD_BACK:
-            world.held_back, world.held_format = "v1", world.random.randrange(1, formats.FORMAT)
-            world.after(world.random.uniform(1, STORM_S), setattr, world, "held_back", None)
+            held_back = [formats.feature_for(world.random.choice((2, 3, 3)))]
+            world.voters["v1"].own_settings["supported"] = formats.supported_without(held_back)
+        if seed % 3 == LOSES_DISKS:
+            _found_in_a_storm(world)
+        disks.finish_founding(world)
+        if seed % 5 == HELD_BACK:
+            world.after(world.random.uniform(1, STORM_S), _upgrade, world.voters["v1"])
         history = world.oracle.state.head.lifecycle
         assert _recovers(world, lambda: history.active.epoch), "V2 never started"
         world.oracle.lines.are_kept = seed % 8 == ONLY_CRASHES
@@ -119,8 +121,13 @@ def attempt(seed):
         return seed, Counter(), traceback.format_exc()
 
 
+def _upgrade(voter):
+    del voter.own_settings["supported"]
+    voter.crash(restart_after=0)
+
+
 def _found_in_a_storm(world):
-    world.is_stormy = True
+    world.is_stormy = world.loses_disks = True
     for _ in range(world.random.randint(1, 8)):
         world.run(0.1)
         world.after(world.random.uniform(0, 0.1), disks.found, world)
@@ -128,12 +135,9 @@ def _found_in_a_storm(world):
     world.run(0.2)
     world.is_stormy = False
     world.run(1.6)  # the longest fault
-    disks.finish_founding(world)
 
 
 def _recovers(world, until):
-    if not world.settings.listed:
-        return world.run(RECOVERY_S, until)
     for _ in range(round(RECOVERY_S)):
         if world.run(1, until):
             return True
@@ -165,7 +169,7 @@ def _strike(world, may_found):
     )
     world.tally["faults"] += 1
     cut = []
-    if world.settings.listed and random.random() < 0.4:
+    if world.loses_disks and random.random() < 0.4:
         disks.strike(world, victim, may_found)
         return
     if kind == "crash":
@@ -176,10 +180,10 @@ def _strike(world, may_found):
     elif kind == "pause":
         victim.pause(seconds)
     elif kind == "isolation":
-        cut = [link for link in links if victim.name in link]
+        cut = [link for link in links if victim.host in link]
     elif kind == "one-way":
         side = random.randrange(2)
-        cut = [link for link in links if link[side] == victim.name]
+        cut = [link for link in links if link[side] == victim.host]
     elif kind == "split":
         cut = [link for link in links if random.random() < 0.4]
     for link in links if kind == "reset" else cut:
@@ -190,14 +194,12 @@ def _strike(world, may_found):
 
 
 def _members(world):
-    return [world.voters[member.name] for member in world.oracle.state.head.membership.members]
+    return [world.host_of(member.id) for member in world.oracle.state.head.membership.members]
 
 
 def _have_converged(world):
     head = world.oracle.state.head
-    if world.settings.listed and not disks.are_all_members(world):
+    if not disks.are_all_members(world) or not all(each.voting for each in head.membership.members):
         return False
-    return all(member.voting for member in head.membership.members) and all(
-        voter.replica and voter.replica.head.index == head.index and voter.replica.may_install
-        for voter in _members(world)
-    )
+    replicas = [voter.replica for voter in _members(world)]
+    return all(r and r.head.index == head.index and not r.disk.is_flushing for r in replicas)

@@ -92,7 +92,7 @@ class Scene:
         follower, install = self.follower, self.follower._install
 
         def install_when_free(image):
-            if follower.replica.may_install:
+            if not follower.replica.disk.is_flushing:
                 install(image)
             else:
                 follower._later(0.01, install_when_free, image)

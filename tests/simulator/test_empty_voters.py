@@ -10,11 +10,11 @@ from fencepost_service.core import founding
 from fencepost_service.core.empty import EmptyVoter
 from fencepost_service.core.membership import MemberChanges
 from tests.simulator import disks
-from tests.simulator.run import START_EMPTY, founded
+from tests.simulator.run import LOSES_DISKS, founded
 from tests.simulator.test_simulator import acquire, assert_fails
 from tests.simulator.voter import Voter
 
-SEEDS = range(START_EMPTY, 300, 3)
+SEEDS = range(LOSES_DISKS, 300, 3)
 
 
 @contextmanager
@@ -63,7 +63,7 @@ def test_each_disk_can_be_lost_in_turn_and_an_old_one_is_refused():
         for voter in world.voters.values():
             lost = lose_disk(voter)
             assert world.run(5, lambda: all_vote(world))
-        assert world.leader().replica._state.sessions.get("t/k")
+        assert world.leader().replica.disk.state.sessions.get("t/k")
         voter.swap_disk(lost, restart_after=0)
         assert world.run(2, lambda: lost.is_refused)
 
@@ -80,7 +80,7 @@ def test_a_majority_of_empty_voters_waits_and_says_how_to_go_on():
         assert "v1 and v2 have lost" in advice and "backup FILE --voter v3" in advice
         first.swap_disk(lost, restart_after=0)
         assert world.run(10, lambda: all_vote(world))
-        assert world.leader().replica._state.sessions.get("t/k")
+        assert world.leader().replica.disk.state.sessions.get("t/k")
 
 
 def a_wrong_disk_can_be_put_right_while_another_voter_is_down():

@@ -20,8 +20,8 @@ from fencepost_proto import transitions_pb2 as pb
 from fencepost_proto.admin_pb2 import LeaderChoice, MemberChange
 from fencepost_proto.sessions_pb2 import KeepAliveRequest, Key
 from fencepost_service.core import turns
+from fencepost_service.core.following import Following
 from fencepost_service.core.reads import Reads
-from fencepost_service.core.replica import Replica
 from fencepost_service.core.watches import Watches
 from fencepost_storage.log import Log
 from fencepost_storage.receipts import ReceiptTable
@@ -94,7 +94,7 @@ async def test_a_seed_replays_exactly_in_another_process():
 def a_woken_leader_answers(method, make_request):
     with founded(seed=1, voters=3) as world:
         guard, frozen = acquire(world, ttl_ms=60_000), world.leader()
-        world.blocked.update((other, frozen.id) for other in world.voters)
+        world.blocked.update((other, frozen.host) for other in world.voters)
         frozen.pause(3)
         assert world.run(2.5, lambda: world.leader() is not frozen)
         asker = Asker()
@@ -227,7 +227,7 @@ def a_watch_outlives_its_followers(trouble):
 
 
 def cut_off(world, voter):
-    world.blocked.update((other, voter.id) for other in world.voters)
+    world.blocked.update((other, voter.host) for other in world.voters)
 
 
 def freeze(_world, voter):
@@ -245,7 +245,7 @@ def test_a_watch_moves_on_from_a_follower_in_trouble(trouble):
 
 @pytest.mark.parametrize("trouble", [cut_off, stop_applying])
 def test_a_watch_is_stuck_at_a_follower_that_does_not_say_that_it_is_stale(trouble, monkeypatch):
-    monkeypatch.setattr(Replica, "_keeps_up_with_leader", lambda *_: True)
+    monkeypatch.setattr(Following, "keeps_up", lambda *_: True)
     assert not a_watch_outlives_its_followers(trouble)
 
 
@@ -296,7 +296,7 @@ def test_a_leader_whose_disk_hangs_gives_up_the_lead():
     with founded(seed=1, voters=3) as world:
         acquire(world, ttl_ms=1000)
         stuck = world.leader()
-        stuck.replica.begin_sync = lambda: None
+        stuck.replica.disk.begin_sync = lambda: None
         assert world.run(10, lambda: world.leader() not in (stuck, None))
 
 
@@ -305,7 +305,7 @@ def test_a_new_leader_does_not_take_a_dead_voter_for_a_live_one():
         acquire(world, ttl_ms=1000)
         (dead := world.leader()).crash(restart_after=None)
         assert world.run(10, world.leader)
-        (other,) = set(world.voters) - {dead.id, world.leader().id}
+        (other,) = {each.id for each in world.voters.values()} - {dead.id, world.leader().id}
         asker = Asker(Role.ADMIN)
         for _ in range(15):
             asker.ask(world.leader(), methods.CHANGE_MEMBERS, MemberChange(remove=other))

@@ -1,19 +1,18 @@
 """One simulated voter: what `fencepost_service.runtime` does with sockets and threads."""
 
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from random import Random
 
-from fencepost_model.identity import Identity, Role, name_of
+from fencepost_model.identity import Identity, Role
 from fencepost_proto.lanes_pb2 import SUBSCRIBE
 from fencepost_proto.peer_pb2 import Frame
 from fencepost_service.core.handshake import RefusedByCluster
 from fencepost_service.core.replica import Replica
 from fencepost_storage.database import StateDamaged
 from fencepost_storage.folder import Folder
-from fencepost_storage.log import Log, LogHeader
+from fencepost_storage.log import Log
 from tests.simulator.empty import Joining
 from tests.storage.copying import copy_state
 
@@ -23,7 +22,7 @@ _serials = count()
 
 @dataclass
 class Disk:
-    name: str
+    host: str
     path: Path
     id: str = ""
     """Of the member whose data it has, if any."""
@@ -33,20 +32,19 @@ class Disk:
 
 
 class Voter:
-    """A name and a host. Without a `head` it starts empty."""
+    """A name on a host. It starts empty."""
 
-    def __init__(self, world, name, head=None):
-        self.world, self.name = world, name
+    def __init__(self, world, name, host=None):
+        self.world, self.name, self.host = world, name, host or name
         self.identity = Identity("sim", Role.VOTER, "", name)
         self.disk = self.new_disk()
-        if head:
-            self.disk.id = name
-            with closing(Folder(self.disk.path)) as folder:
-                folder.found(LogHeader(cluster=head.cluster, id=name), head)
         self.rate = world.clock_rate()
         self.wall_clock_error_s = 0.0
-        self.own_settings = None
-        """If its file is not the one that the others have."""
+        self.own_settings = {}
+        """Where its file differs from the others'."""
+        self.successor = None
+        """The address of a voter that an operator has started to take its place."""
+        self.is_retired = False
         self.replica = self.joining = None
         self.life = 0
         self.paused_until = 0.0
@@ -64,18 +62,18 @@ class Voter:
 
     @property
     def settings(self):
-        return self.own_settings or self.world.settings
+        return replace(self.world.settings, name=self.name, **self.own_settings)
 
     def clock_us(self):
         return self.world.clock_us() + round(self.wall_clock_error_s * 1e6)
 
     def new_disk(self):
-        (path := self.world.folder / f"{self.name}-{next(_serials)}").mkdir()
-        self.world.disks.append(disk := Disk(self.name, path))
+        (path := self.world.folder / f"{self.host}-{next(_serials)}").mkdir()
+        self.world.disks.append(disk := Disk(self.host, path))
         return disk
 
     def start(self):
-        if self.replica or self.joining or self.disk.is_refused:
+        if self.replica or self.joining or self.disk.is_refused or self.is_retired:
             return
         world = self.world
         folder = Folder(self.disk.path)
@@ -83,8 +81,7 @@ class Voter:
             self.joining = Joining(self, folder)
             return
         log = Log(folder.log_path)
-        if world.settings.listed:
-            self._claim(folder, log)
+        self._claim(folder, log)
         try:
             self.replica = Replica(folder, log, self.settings, Random(world.random.random()))
         except StateDamaged:
@@ -95,7 +92,9 @@ class Voter:
         self.disk.lost_state = self.is_fetching = False
         self.offset = world.random.uniform(0, 1e6)
         self.checked = self.applied = self.replica.head.index
-        self._links = {}  # by peer, the life in which it accepted our handshake
+        self._links = {}  # by peer: its host, and the life in which it accepted our handshake
+        self.dialled_by = {}  # by peer: its address
+        self._file = self.settings
         self._tick()
 
     def crash(self, restart_after):
@@ -139,7 +138,7 @@ class Voter:
 
     def receive(self, peer, to, message):
         if to == self.id:
-            self._run(self.life, self._receive, (peer, message))
+            self._run(self.life, lambda: self.replica.receive(peer, message), ())
 
     def submit(self, caller, tag, method, data):
         self._run(self.life, lambda: self.replica.submit(caller, tag, method, data), ())
@@ -154,7 +153,7 @@ class Voter:
     def drop(self, lane):
         self.lanes.pop(lane, None)
         if self.replica:
-            self.replica.forget(lane)
+            self.replica.watches.forget(lane)
 
     def read(self, lane, calls):
         self._run(self.life, self._read, (lane, calls), is_news=bool(calls.tags))
@@ -166,11 +165,6 @@ class Voter:
                 self.world.tally["subscriptions at followers"] += 1
         if not calls.tags:
             lane.notify(self.notice)
-
-    def _receive(self, peer, message):
-        for voter in (peer, self.id):
-            self.replica.on_linked(voter, self.world.supported_by(voter))
-        self.replica.receive(peer, message)
 
     def _later(self, delay, action, *arguments):
         self.world.after(delay, self._run, self.life, action, arguments)
@@ -187,8 +181,7 @@ class Voter:
 
     def _tick(self):
         self._later(TICK_S, self._tick)
-        if self.world.settings.listed:
-            self._keep_linked()
+        self._keep_linked()
 
     def _nothing(self):
         """A step follows every action."""
@@ -201,10 +194,11 @@ class Voter:
         folder.forget_enlistment()
 
     def _keep_linked(self):
-        members = [member.id for member in self.replica.members.members]
+        members = self._file.with_listed_addresses(self.replica.members).members
+        addresses = self.dialled_by | {member.id: member.peer_address for member in members}
         try:
-            for peer in sorted({*members, *self._links} - {self.id}):
-                self._shake_hands(peer)
+            for peer in sorted(addresses.keys() - {self.id, *self.replica.head.membership.removed}):
+                self._shake_hands(peer, self.world.at(addresses[peer]))
         except RefusedByCluster:
             self._stop_as_refused()
 
@@ -213,21 +207,25 @@ class Voter:
         self.disk.is_refused = True
         self.world.tally["refused voters"] += 1
 
-    def _shake_hands(self, peer):
-        other, ours = self.world.voters[name_of(peer)], self.replica.handshakes
-        if not other.replica or other.paused_until or not self.world.connects(self, other):
+    def _shake_hands(self, peer, other):
+        ours, is_in_reach = self.replica.handshakes, self.world.connects(self, other)
+        if is_in_reach and other.joining:
+            other.joining.on_dialled(ours.hello(peer), self.identity)
+        if not other.replica or other.paused_until or not is_in_reach:
             ours.on_silence(peer)
-        elif not self._is_linked(peer):
-            theirs = other.replica.handshakes
-            refusal = theirs.check_caller(ours.hello(peer), self.identity)
+        elif not self._linked_to(peer):
+            theirs, hello = other.replica.handshakes, ours.hello(peer)
+            if not (refusal := theirs.check_caller(hello, self.identity)):
+                theirs.supported[self.id] = hello.supported
+                other.dialled_by[self.id] = hello.peer_address
             ours.on_answer(peer, answer := Frame(hello=theirs.hello(self.id), refusal=refusal))
             if not (refusal or ours.check_dialled(answer.hello, peer)):
-                self._links[peer] = other.life
+                self._links[peer] = other, other.life
 
-    def _is_linked(self, peer):
-        other = self.world.voters[name_of(peer)]
-        is_open = self._links.setdefault(peer, None) == other.life and other.replica
-        return is_open and self.id not in other.replica.head.membership.removed
+    def _linked_to(self, peer):
+        other, life = self._links.get(peer, (None, None))
+        is_open = other and other.life == life and other.replica
+        return other if is_open and self.id not in other.replica.head.membership.removed else None
 
     def _step(self):
         world, replica = self.world, self.replica
@@ -241,18 +239,18 @@ class Voter:
         world.oracle.observe(self)
         # Sorted, because the engine goes through its peers in the order of their hashes.
         for peer, message in sorted(replica.take_messages(), key=lambda sent: sent[0]):
-            if not world.settings.listed or self._is_linked(peer):
-                world.send(self.id, peer, message)
+            if other := self._linked_to(peer):
+                world.send(self, other, message)
         if (notice := replica.notice()) is not self.notice:
             self.notice = notice
             for lane in self.lanes:
                 lane.notify(notice)
-        if sync := replica.begin_sync():
-            self._later(world.delay(), self._finish, sync.write, replica.end_sync, 0.002)
-        if flush := replica.begin_flush(now):
-            self._later(world.delay(), self._finish, flush.write, replica.end_flush, 0.02)
+        if sync := replica.disk.begin_sync():
+            self._later(world.delay(), self._finish, sync.write, replica.disk.end_sync, 0.002)
+        if flush := replica.disk.begin_flush(now):
+            self._later(world.delay(), self._finish, flush.write, replica.disk.end_flush, 0.02)
         if replica.wants_snapshot and not self.is_fetching:
-            self._fetch(world.voters.get(name_of(replica.leader)))
+            self._fetch(world.host_of(replica.leader))
 
     def _finish(self, write, end, crash_chance):
         write()
@@ -262,8 +260,7 @@ class Voter:
             end()
 
     def _fetch(self, source):
-        is_leader = source and source.id == self.replica.leader and source.replica
-        if is_leader and (source.name, self.name) not in self.world.blocked:
+        if source and source.replica and (source.host, self.host) not in self.world.blocked:
             self.is_fetching = True
             image = self.folder.image_path(f"incoming-{next(_serials)}")
             copy_state(source.folder.state_path, image)
@@ -271,7 +268,7 @@ class Voter:
 
     def _install(self, image):
         world, replica = self.world, self.replica
-        if not replica.may_install:
+        if replica.disk.is_flushing:
             self._later(0.01, self._install, image)
             return
         self.is_fetching = False
@@ -290,7 +287,7 @@ class Voter:
         image = folder.image_path("repair")
         for source in self.world.voters.values():
             is_ours = source.replica and source.disk.lineage == self.disk.lineage
-            if is_ours and source.replica.saved_index >= log.first_index:
+            if is_ours and source.replica.disk.state.durable_index >= log.first_index:
                 copy_state(source.folder.state_path, image)
                 folder.install(image)
                 self.world.tally["repairs"] += 1

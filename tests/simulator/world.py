@@ -6,42 +6,48 @@ from contextlib import ExitStack
 from itertools import count
 from random import Random
 
-from fencepost_model.identity import name_of
-from fencepost_proto.admin_pb2 import Capabilities, Member
+from fencepost_model import cluster
+from fencepost_proto.admin_pb2 import Member, Membership
 from tests.simulator.oracle import Oracle
 from tests.simulator.voter import Voter
 
 
 class World:
-    def __init__(self, seed, folder, settings, head):
+    def __init__(self, seed, folder, settings):
         self.random = Random(seed)
-        self.folder, self.settings, self.founding_head = folder, settings, head
+        self.folder, self.settings = folder, settings
+        """Each voter reads these when it starts."""
         self.now = 0.0
-        self.is_stormy = False
+        self.is_stormy = self.loses_disks = False
         self.tally = Counter()
         self.blocked = set()  # (source, target)
         self.programs = []
-        self.held_back, self.held_format = None, 1  # a voter, and the newest that it offers
         self.unhandled = []  # what asyncio would have logged
         self._events, self._order = [], count()
         self._link_free_at, self._link_resets = Counter(), Counter()
-        self.oracle = self.first_oracle(head)
+        self.oracle = self.new_oracle(cluster.founding_head("sim", Membership()))
         self.disks = []
         """Those that are lost too."""
-        start = None if settings.listed else head
-        self.voters = {each.name: Voter(self, each.name, start) for each in head.membership.members}
+        self.voters = {each.name: Voter(self, each.name) for each in settings.listed}
+        """By host."""
 
-    def first_oracle(self, head):
+    def new_oracle(self, head):
         return Oracle(self, head)
 
     def on_founded(self, head):
         """Of what was lost before, only the founder's disk may come back: never a majority."""
         assert not self.oracle.leaders, "two clusters were founded"
         self.oracle.close()
-        self.oracle = Oracle(self, head)
+        self.oracle = self.new_oracle(head)
         in_use = [voter.disk for voter in self.voters.values()]
-        self.disks = [disk for disk in self.disks if disk in in_use or disk.name == "v1"]
+        self.disks = [disk for disk in self.disks if disk in in_use or disk.host == "v1"]
         self.tally["foundings"] += 1
+
+    def at(self, address):
+        return self.voters[address.partition(":")[0]]
+
+    def host_of(self, member_id):
+        return next((each for each in self.voters.values() if each.id == member_id), None)
 
     def after(self, delay, action, *arguments):
         heapq.heappush(self._events, (self.now + delay, next(self._order), action, arguments))
@@ -75,23 +81,17 @@ class World:
         return self.random.uniform(0, 0.4 if self.chance(0.02) else 0.005)
 
     def send(self, source, target, message):
-        link = name_of(source), name_of(target)
-        if link not in self.blocked and link[1] in self.voters:
+        link = source.host, target.host
+        if link not in self.blocked:
             self._link_free_at[link] = max(self._link_free_at[link], self.now + self.delay()) + 1e-9
-            wait = self._link_free_at[link] - self.now
-            self.after(wait, self._deliver, link, self._link_resets[link], source, target, message)
+            wait, ids = self._link_free_at[link] - self.now, (source.id, target.id)
+            self.after(wait, self._deliver, link, self._link_resets[link], *ids, message)
 
     def connects(self, one, other):
-        return self.blocked.isdisjoint([(one.name, other.name), (other.name, one.name)])
+        return self.blocked.isdisjoint([(one.host, other.host), (other.host, one.host)])
 
     def reset_link(self, source, target):
         self._link_resets[source, target] += 1
-
-    def supported_by(self, voter):
-        supported = self.settings.supported
-        if name_of(voter) == self.held_back:
-            return Capabilities(formats=range(1, self.held_format + 1), features=supported.features)
-        return supported
 
     def leader(self):
         serving = [v for v in self.voters.values() if v.replica and v.replica.is_serving]
@@ -111,5 +111,6 @@ class World:
             self.voters[link[1]].receive(source, target, message)
 
 
-def member(id_):
-    return Member(id=id_, name=id_, client_address=f"{id_}:1", peer_address=f"{id_}:2", voting=True)
+def entry(name, host=None):
+    """A voter's, in a file."""
+    return Member(name=name, client_address=f"{host or name}:1", peer_address=f"{host or name}:2")

@@ -16,8 +16,6 @@ from fencepost_proto.sessions_pb2 import EventPage, WatchRequest
 
 UNREAD_BYTES, ALL_UNREAD_BYTES = 4 * 1024 * 1024, 64 * 1024 * 1024
 """Of one watch, and of a client's. Past either, a watch is suspended until it has been read."""
-POLL_S = 1.0
-"""How long a leader sits on a poll."""
 _PAGE_OVERHEAD_BYTES = 1024
 
 
@@ -131,13 +129,7 @@ class Subscription:
             self._receive(EventPage(revision=self._after), 0)
 
     async def _ask(self) -> None:
-        dispatcher = self._dispatcher
         request = self._request()
-        if self._has_started and dispatcher.pool.leading and not dispatcher.pool.current_lanes:
-            timeout = dispatcher.timeout + POLL_S  # voters of release 0.1.0 only answer polls
-            page = await dispatcher.ask(WATCH, request, EventPage, timeout, Room.PARKED)
-            self._receive(page, page.ByteSize())
-            return
         # Only the leader can say where "now" is, or that `after` is of some other cluster.
         revision = await self._revisions.read(self._leases)
         if self._after is None:

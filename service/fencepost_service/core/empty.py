@@ -1,7 +1,7 @@
 """A voter whose data folder is empty. It takes no part in Raft, since it may have forgotten votes.
 
-It can only become a member that has never existed, under a random ID. It asks every listed voter,
-again and again, for a place, and starts from the snapshot of one whose members include that ID.
+It can only become a member that has never existed, under a random ID. It asks every voter that it
+knows of, again and again, for a place, and starts from the snapshot of one that has that ID in it.
 A running cluster's leader makes such a place when asked, and `founding.py` makes the first ones.
 """
 
@@ -26,37 +26,42 @@ LEADER_IS_UNLISTED = "leads, and the empty voter's file lacks it; restart that w
 
 class EmptyVoter:
     def __init__(
-        self,
-        name: str,
-        folder: Folder,
-        settings: Settings,
-        random: Random,
-        clock_us: Callable[[], int],
+        self, folder: Folder, settings: Settings, random: Random, clock_us: Callable[[], int]
     ) -> None:
         """`clock_us` reads the wall clock, which only a founding needs."""
-        self.name, self.settings, self.clock_us = name, settings, clock_us
+        self.name, self.settings, self.clock_us = settings.name, settings, clock_us
+        self.peers = {each.peer_address: each for each in settings.listed if each.name != self.name}
+        """By address: those in its file, and any others that have dialled it as a member."""
         self.is_filled = False
         """The folder is a member's now, and this object has no more to say."""
         self._folder, self._random = folder, random
         # Only a founder's ID is kept on the disk: the others may have counted on it already.
         self._enlistment = folder.enlistment()
         self.id = self._enlistment.id or self._new_id()
-        self._answers: dict[str, JoinReply] = {}
+        self._answers: dict[str, JoinReply] = {}  # by address, as are the next
         self._silences: dict[str, str] = {}
-
-    @property
-    def peers(self) -> list[Member]:
-        return [member for member in self.settings.listed if member.name != self.name]
 
     @property
     def ballot(self) -> int:
         return self._enlistment.ballot
 
+    def header(self, lineage: int) -> LogHeader:
+        cluster = self.settings.identities.cluster
+        return LogHeader(cluster=cluster, lineage=lineage, id=self.id, name=self.name)
+
     def hello(self, lineage: int = 0) -> Hello:
-        return handshake.hello(self._header(lineage), self.settings, to="")
+        return handshake.hello(self.header(lineage), self.settings, to="")
 
     def request(self, ballot: int = 0) -> JoinRequest:
-        return JoinRequest(hello=self.hello(), listed=self.settings.listed, ballot=ballot)
+        listed = [self.settings.own_entry, *self.peers.values()]
+        return JoinRequest(hello=self.hello(), listed=listed, ballot=ballot)
+
+    def on_dialled(self, theirs: Hello, caller: Identity) -> None:
+        """By a running voter, which its file may be too old to list."""
+        if not handshake.impostor(theirs, caller, self.settings):
+            peer = Member(name=name_of(theirs.id), peer_address=theirs.peer_address)
+            if not any(reply.name == peer.name for reply in self._answers.values()):
+                self.peers.setdefault(peer.peer_address, peer)
 
     def answer(self, request: JoinRequest, caller: Identity) -> JoinReply:
         """To another empty voter."""
@@ -68,6 +73,7 @@ class EmptyVoter:
             reply.id = self.id
         reply.ballot, reply.clock_us = self.ballot, self.clock_us()
         reply.supported.CopyFrom(self.settings.supported)
+        reply.member.CopyFrom(self.settings.own_entry)
         return reply
 
     def enlist(self, ballot: int) -> None:
@@ -76,22 +82,22 @@ class EmptyVoter:
         self._enlistment = Enlistment(ballot=ballot, id=self.id)
         self._folder.save_enlistment(self._enlistment)
 
-    def on_answer(self, peer: str, request: JoinRequest, reply: JoinReply) -> bool:
+    def on_answer(self, peer: Member, request: JoinRequest, reply: JoinReply) -> bool:
         """True if that peer's snapshot is worth fetching."""
-        if reply.name != peer:
+        if reply.name != peer.name:
             self.on_silence(peer, f"{reply.name} answers at its address")
             return False
-        self._answers[peer] = reply
-        self._silences.pop(peer, None)
+        self._answers[peer.peer_address] = reply
+        self._silences.pop(peer.peer_address, None)
         if request.hello.id != self.id:
             return False
         if reply.id_is_spent:
             self.id = self._new_id()
         return reply.has_place and not reply.id_is_spent
 
-    def on_silence(self, peer: str, why: str) -> None:
-        self._answers.pop(peer, None)
-        self._silences[peer] = why
+    def on_silence(self, peer: Member, why: str) -> None:
+        self._answers.pop(peer.peer_address, None)
+        self._silences[peer.peer_address] = f"{peer.name} does not answer ({why})"
 
     def fill(self, image: Path) -> bool:
         """Become a member, if the state in this checked image has a place for our ID."""
@@ -99,20 +105,21 @@ class EmptyVoter:
         if self.is_filled or self.id not in [member.id for member in head.membership.members]:
             return False
         self.settings.check_fits(head)
-        self._folder.fill(self._header(head.lineage), image)
+        self._folder.fill(self.header(head.lineage), image)
         self.is_filled = True
         return True
 
     def waits_for(self) -> str:
         """In words for an operator, to follow "it waits for"."""
-        founded = {name: reply for name, reply in self._answers.items() if reply.is_founded}
-        empty = sorted({self.name, *self._answers} - founded.keys())
-        obstacles = [f"{name} does not answer ({why})" for name, why in self._silences.items()]
-        obstacles += [
+        answers = {reply.name: reply for reply in self._answers.values()}
+        founded = {name: reply for name, reply in answers.items() if reply.is_founded}
+        empty = sorted({self.name, *answers} - founded.keys())
+        obstacles = [
             f"{name} says: {reply.problem}"
-            for name, reply in self._answers.items()
+            for name, reply in answers.items()
             if reply.problem not in ("", NO_LEADER)
         ]
+        obstacles += self._silences.values()
         if not founded and not obstacles:
             return "`fencepost found`"
         if not founded:
@@ -132,16 +139,12 @@ class EmptyVoter:
     def _objection(self, request: JoinRequest, caller: Identity) -> str:
         if reason := handshake.impostor(request.hello, caller, self.settings):
             return reason
-        name, names = name_of(request.hello.id), {member.name for member in self.settings.listed}
+        name, names = name_of(request.hello.id), {member.name for member in self.request().listed}
         if {member.name for member in request.listed} != names:
             return f"{name}'s file lists other members than {self.name}'s"
         if differences := lifecycle.differences(self.settings.profile, request.hello.profile):
             return f"{name}'s [history] differs from {self.name}'s: {differences}"
         return ""
-
-    def _header(self, lineage: int) -> LogHeader:
-        cluster = self.settings.identities.cluster
-        return LogHeader(cluster=cluster, lineage=lineage, id=self.id, name=self.name)
 
     def _new_id(self) -> str:
         return f"{self.name}#{self._random.randbytes(8).hex()}"

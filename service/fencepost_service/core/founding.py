@@ -6,7 +6,9 @@ others find their places in it, and fetch it. An attempt that is cut off sooner 
 which the next one replaces. So two attempts have no member in common, and never both a majority.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Sequence
+from enum import Enum, auto
+from operator import attrgetter
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -17,9 +19,18 @@ from fencepost_proto.peer_pb2 import Hello, JoinReply, JoinRequest
 from fencepost_proto.state_pb2 import Head
 from fencepost_service.core.clocks import Clocks
 from fencepost_service.core.empty import EmptyVoter
+from fencepost_service.core.membership import note_as_former
 from fencepost_storage import backups, images, state
 
 Result = TypeVar("Result")
+Ask = Callable[[Member, JoinRequest], Awaitable[JoinReply]]
+
+
+class Presence(Enum):
+    RUNNING = auto()
+    REPLACED = auto()
+    """It cannot start again with its old data."""
+    UNKNOWN = auto()
 
 
 class Surroundings(Protocol):
@@ -27,6 +38,9 @@ class Surroundings(Protocol):
 
     async def ask(self, peer: Member, request: JoinRequest) -> JoinReply:
         """Raises Unavailable, with the reason, if the voter does not answer."""
+
+    async def look_for(self, old: Member) -> Presence:
+        """For a voter of the cluster that a restore replaces."""
 
     async def sleep(self, seconds: float) -> None: ...
     async def run(self, job: Callable[[], Result]) -> Result:
@@ -47,13 +61,17 @@ def check_size(voters: int) -> None:
         raise InvalidRequest(f"a cluster is founded with 1, 3 or 5 voters, not {voters}")
 
 
-def not_known_to_be_stopped(voters: Collection[Member]) -> InvalidRequest:
-    where = ", ".join(f"{voter.name} at {voter.peer_address}" for voter in voters)
-    flags = " ".join(f"--gone {voter.name}" for voter in voters)
-    return InvalidRequest(
-        f"the backup's cluster had {where}, which may still run or start again, and would grant"
-        f" the same keys; nothing was replaced. Once they cannot come back, add: {flags}"
-    )
+async def look_by_asking(founder: EmptyVoter, ask: Ask, old: Member) -> Presence:
+    settings = founder.settings
+    if any((old.name, old.peer_address) == (e.name, e.peer_address) for e in settings.listed):
+        return Presence.REPLACED  # by one that has just said that it is empty
+    try:  # with no ID, so that it is given no place
+        reply = await ask(old, JoinRequest(hello=Hello(cluster=settings.identities.cluster)))
+    except Unavailable:
+        return Presence.UNKNOWN
+    if reply.is_founded:
+        return Presence.RUNNING
+    return Presence.REPLACED if reply.name == old.name else Presence.UNKNOWN
 
 
 class Founding:
@@ -72,23 +90,34 @@ class Founding:
     async def check_all_empty(self) -> int:
         """Returns the highest ballot that any voter has enlisted in."""
         replies = await self._ask_all(ballot=0)
-        check_size(len(self._founder.settings.listed))
+        if not self._order.from_backup:
+            check_size(len(self._founder.settings.listed))
         return max([self._founder.ballot, *(reply.ballot for reply in replies)])
 
-    async def complete(self, image: Path) -> Head:
-        """Fills the founder's folder. `image` holds the backup, checked, if the order has one."""
+    async def complete(self, image: Path, salvaged: Sequence[Head] = ()) -> Head:
+        """Fills the founder's folder. `image` holds the backup, checked, if the order has one.
+
+        `salvaged` is what else is known of the cluster that is being replaced.
+        """
         founder, order, clocks = self._founder, self._order, self._clocks
         if not order.from_backup:
             state.create(image, cluster.founding_head(self._cluster, Membership()))
         founder.settings.check_fits(before := images.head_of(image))
-        highest_ballot = await self.check_all_empty()
-        await self._check_old_voters(before)
+        highest_ballot, known = await self.check_all_empty(), [before, *salvaged]
+        # A backup of another cluster is copied, and takes nobody's place.
+        ours = [each.membership for each in known if each.cluster == self._cluster]
+        removed = {id_ for each in ours for id_ in each.removed}
+        members = [member for each in ours for member in each.members]
+        await self._check_replaced([member for member in members if member.id not in removed])
 
         latest_us = founder.clock_us() + clocks.most_ahead_us
-        ballot = max(backups.next_lineage(latest_us, before.revision), highest_ballot + 1)
-        founder.enlist(ballot)
-        head = self._first_head(ballot, founder.id, await self._ask_all(ballot))
-        head.revoked[:] = sorted({*before.revoked, *order.revoked})
+        highest_revision = max(each.revision for each in known)
+        lineage = max(backups.next_lineage(latest_us, highest_revision), highest_ballot)
+        head = await self._enlist_all(lineage)
+        head.membership.removed[:] = sorted(removed)
+        for member in (*members, *(former for each in ours for former in each.former)):
+            note_as_former(member, head.membership)
+        head.revoked[:] = sorted(set(order.revoked).union(*(each.revoked for each in known)))
         grace_us = min(order.grace_ms, limits.TTL_MS) * 1000
         head = await self._world.run(
             lambda: images.rewrite_for_restore(image, head, grace_us, order.grace_covers_leases)
@@ -99,56 +128,51 @@ class Founding:
             raise Unavailable("another attempt got in the way")
         return head
 
-    def _first_head(self, ballot: int, own_id: str, replies: list[JoinReply]) -> Head:
-        """Its members, and whatever they all support."""
-        settings = self._founder.settings
-        ids = {self._founder.name: own_id}
-        for reply in replies:
-            if not reply.id:
-                raise Unavailable(f"{reply.name} has enlisted in a later founding")
-            ids[reply.name] = reply.id
-        membership = Membership(members=settings.listed)
+    async def _enlist_all(self, lineage: int) -> Head:
+        """Gives a new cluster's members, and what they all support. No two share a lineage."""
+        founder, ballot = self._founder, lineage + 1
+        founder.enlist(ballot)
+        own = JoinReply(name=founder.name, id=founder.id, supported=founder.settings.supported)
+        replies = {reply.name: reply for reply in (own, *await self._ask_all(ballot))}
+        membership = Membership(members=sorted(founder.settings.listed, key=attrgetter("name")))
         for member in membership.members:
-            member.id, member.voting = ids[member.name], True
-        format_, features = formats.in_common(
-            [settings.supported, *(reply.supported for reply in replies)]
-        )
+            if not replies[member.name].id:
+                raise Unavailable(f"{member.name} has enlisted in a later founding")
+            member.MergeFrom(replies[member.name].member)
+            member.id, member.voting = replies[member.name].id, True
+        format_, features = formats.in_common([reply.supported for reply in replies.values()])
         return Head(
             cluster=self._cluster,
-            lineage=ballot,
+            lineage=lineage,
             membership=membership,
             format=format_,
             features=features,
         )
 
-    async def _check_old_voters(self, backup: Head) -> None:
-        """A backup of another cluster is copied, and takes nobody's place."""
-        if backup.cluster != self._cluster:
-            return
-        emptied = {(each.name, each.peer_address) for each in self._founder.settings.listed}
-        has_data = JoinRequest(hello=Hello(cluster=self._cluster))  # it asks for no place
-        silent = []
-        for old in backup.membership.members:
-            if (old.name, old.peer_address) in emptied:
-                continue
-            try:
-                reply = await self._world.ask(old, has_data)
-            except Unavailable:
-                reply = JoinReply()
-            if reply.is_founded:
+    async def _check_replaced(self, old_voters: list[Member]) -> None:
+        unknown = {}
+        places = {(each.name, each.peer_address, each.client_address): each for each in old_voters}
+        for old in places.values():
+            presence = await self._world.look_for(old)
+            if presence is Presence.RUNNING:
                 raise InvalidRequest(
-                    f"{reply.name} is running at {old.peer_address}; stop it first, and every"
-                    " other voter of the old cluster; nothing was replaced"
+                    f"{old.name} is running at {old.peer_address}; stop it first, and every other"
+                    " voter; nothing was replaced"
                 )
-            if reply.name != old.name and old.name not in self._order.gone:
-                silent.append(old)
-        if silent:
-            raise not_known_to_be_stopped(silent)
+            if presence is Presence.UNKNOWN and old.name not in self._order.gone:
+                unknown[old.name] = old.peer_address
+        if unknown:
+            where = ", ".join(f"{name} at {address}" for name, address in unknown.items())
+            flags = " ".join(f"--gone {name}" for name in unknown)
+            raise InvalidRequest(
+                f"the cluster had {where}, which may still run or start again, and would grant the"
+                f" same keys; nothing was replaced. Once they cannot come back, add: {flags}"
+            )
 
     async def _ask_all(self, ballot: int) -> list[JoinReply]:
         founder = self._founder
         replies, silences = [], []
-        for peer in founder.peers:
+        for peer in (each for each in founder.settings.listed if each.name != founder.name):
             asked_us = founder.clock_us()
             try:
                 reply = await self._world.ask(peer, founder.request(ballot))

@@ -14,6 +14,7 @@ from fencepost_proto.state_pb2 import Head
 from fencepost_service.core.settings import Settings
 from fencepost_storage.log import Log, LogHeader
 
+HOW_TO_REJOIN = "to have it join as a new member, empty its data folder"
 FIRST_CONTACT_S = 1.0
 """The longest that a voter that has just started waits to hear from its peers before it leads."""
 
@@ -26,7 +27,7 @@ def hello(header: LogHeader, settings: Settings, to: str) -> Hello:
     return Hello(
         id=header.id,
         to=to,
-        peer_address=settings.peer_address,
+        peer_address=settings.own_entry.peer_address,
         lineage=header.lineage,
         profile=settings.profile,
         supported=settings.supported,
@@ -40,7 +41,7 @@ def impostor(theirs: Hello, caller: Identity, settings: Settings) -> str:
     """Why the caller is not the voter of this cluster that it claims to be. Empty if it is."""
     if not settings.identities.may_be_voter(caller, name_of(theirs.id)):
         return "the voter's ID does not match its certificate"
-    if theirs.cluster not in ("", caller.cluster):
+    if theirs.cluster != caller.cluster:
         return f"{name_of(theirs.id)} is of the cluster {theirs.cluster}, not {caller.cluster}"
     return ""
 
@@ -49,6 +50,8 @@ class Handshakes:
     def __init__(self, log: Log, raft: Raft, settings: Settings, head: Callable[[], Head]) -> None:
         self._log, self._raft, self._settings, self._head = log, raft, settings, head
         self._answers: dict[str, Frame] = {}  # each peer's latest, to our hello
+        self.supported = {raft.me: settings.supported}
+        """By this voter, and each that is linked to it."""
         self._untried = set(raft.members.voters) - {raft.me}
         self._waits_until: float | None = None
 
@@ -62,7 +65,7 @@ class Handshakes:
             if log.synced_changes == log.changes:
                 raise RefusedByCluster(
                     f"{log.header.name}'s data folder is from before a restore, and the restored"
-                    f" cluster has served since; {self._settings.how_to_replace(log.header.name)}"
+                    f" cluster has served since; {HOW_TO_REJOIN}"
                 )
             return False
         if self._waits_until is None:
@@ -104,7 +107,7 @@ class Handshakes:
     def on_answer(self, peer: str, answer: Frame) -> None:
         """Raises RefusedByCluster once the refusals are enough."""
         self._untried.discard(peer)
-        if answer.hello.cluster not in ("", self._log.header.cluster):
+        if answer.hello.cluster != self._log.header.cluster:
             return
         if self._note_lineage(answer.hello):
             return
@@ -113,8 +116,8 @@ class Handshakes:
             self._is_proof(answer) or self._leave_no_quorum() or self._most_have_another_profile()
         ):
             reason = f"refused by {name_of(peer)}: {answer.refusal.reason}"
-            if self._settings.listed and answer.refusal == _removal(self._log.header.name):
-                reason += "; to have it join as a new member, empty its data folder"
+            if answer.refusal == _removal(self._log.header.name):
+                reason += f"; {HOW_TO_REJOIN}"
             raise RefusedByCluster(reason)
 
     def on_silence(self, peer: str) -> None:
@@ -146,14 +149,13 @@ class Handshakes:
         if theirs.lineage != header.lineage:
             is_older = theirs.lineage < header.lineage
             reason = f"{name if is_older else header.name}'s data folder is from before a restore"
-            advice = "empty it" if self._settings.listed else "give it its restored folder"
-            return Refusal(reason=f"{reason}; {advice}", final=is_older)
+            return Refusal(reason=f"{reason}; {HOW_TO_REJOIN}", final=is_older)
         if theirs.to not in ("", header.id):
             return Refusal(reason=f"{theirs.to!r} has been replaced at this address")
         incarnation = theirs.incarnations.get(theirs.id)
         if header.incarnations.get(theirs.id, incarnation) != incarnation:
             reason = f"{name} has run before, with another copy of its data folder"
-            return Refusal(reason=f"{reason}; {self._settings.how_to_replace(name)}", final=True)
+            return Refusal(reason=f"{reason}; {HOW_TO_REJOIN}", final=True)
         if differences := lifecycle.differences(self._settings.profile, theirs.profile):
             reason = f"{name}'s [history] profile differs from {header.name}'s: {differences}"
             return Refusal(reason=reason, final=bool(head.lifecycle.active.epoch))

@@ -64,8 +64,6 @@ class Leadership:
 
     def admit_empty_voter(self, request: JoinRequest, now: float) -> str:
         """Returns what stands in the way, if anything does."""
-        if not self._settings.listed:
-            return "its file is not a shared one, so only `fencepost member` adds members"
         name = name_of(request.hello.id)
         new = next((member for member in request.listed if member.name == name), Member())
         new.id = request.hello.id

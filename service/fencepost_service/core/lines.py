@@ -16,7 +16,6 @@ class Waiter:
     ticket: int
     caller: Hashable = None
     owner: str = ""
-    """Empty for a caller of `AwaitTurn`."""
     call: Call | None = None
     """None between an answer and its next call."""
     promised: str = ""

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Container
+from contextlib import suppress
 
 from fencepost_consensus.leader import Leader
 from fencepost_consensus.raft import Raft
 from fencepost_model.errors import Failure, fail
+from fencepost_model.identity import name_of
 from fencepost_model.limits import VOTERS
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.admin_pb2 import (
@@ -36,18 +38,13 @@ class MemberChanges:
             raise _not_yet()
         membership = self._copy()
         by_id = {member.id: member for member in membership.members}
-        if change.HasField("add") and change.add.id not in by_id:
-            if problem := objection_to(change.add, membership):
+        new = change.add if change.HasField("add") else change.replace
+        if new.id and new.id not in by_id:
+            if problem := objection_to(new, membership, is_replacement=change.HasField("replace")):
                 raise fail(errors.INVALID_REQUEST, problem)
-            membership.members.add().CopyFrom(change.add)
-            membership.members[-1].voting = False
+            _add_learner(new, membership)
         elif change.remove in by_id:
-            self._check_quorum_without(change.remove, now)
-            if change.remove == self._raft.me:
-                self.move(LeaderChoice(), now)
-                raise _not_yet()
-            membership.members.remove(by_id[change.remove])
-            membership.removed.append(change.remove)
+            self._remove(by_id[change.remove], membership, now)
         else:
             return MembershipReply(membership=membership)
         self._raft.propose_members(membership)
@@ -61,19 +58,16 @@ class MemberChanges:
         if not self._raft.may_change_members or self.successor:
             raise _not_yet()
         membership = self._copy()
-        old = next((member for member in membership.members if member.name == new.name), None)
-        if old and old.id == new.id:
+        namesakes = _named(new.name, membership)
+        if any(member.id == new.id for member in namesakes):
             return
-        if old:
-            if old.id in self._leader.reachable():
+        if namesakes:  # the last is the successor, if the first is being replaced
+            if namesakes[-1].id in self._leader.reachable():
                 raise fail(errors.INVALID_REQUEST, f"another {new.name} answers the leader")
-            self._check_quorum_without(old.id, now)
-            membership.members.remove(old)
-            membership.removed.append(old.id)
+            self._remove(namesakes[-1], membership, now)
         if problem := _clash(new, membership):
             raise fail(errors.INVALID_REQUEST, problem)
-        membership.members.add().CopyFrom(new)
-        membership.members[-1].voting = False
+        _add_learner(new, membership)
         self._raft.propose_members(membership)
 
     def move(self, choice: LeaderChoice, now: float) -> LeaderChoice:
@@ -99,6 +93,8 @@ class MemberChanges:
         """`idle_at_index` is the end of the log, if no write is in flight."""
         if not self.successor:
             self._promote_learner(advertised)
+            if len(set(map(name_of, voters := self._raft.members.voters))) < len(voters):
+                self._remove_replaced(now)
         elif now >= self._handover_until:
             self.successor = ""
         elif self._leader.match_index(self.successor) == idle_at_index:
@@ -117,6 +113,24 @@ class MemberChanges:
                 for member in membership.members:
                     member.voting |= member.id == learner
                 raft.propose_members(membership)
+
+    def _remove_replaced(self, now: float) -> None:
+        """Only once its successor votes, so that there are never fewer voters than before."""
+        voting = [member for member in self._raft.members.current.members if member.voting]
+        newest = {member.name: member.id for member in voting}
+        for member in voting:
+            if member.id != newest[member.name]:
+                with suppress(Failure):  # it goes on at the next turn
+                    self.change(MemberChange(remove=member.id), now)
+
+    def _remove(self, leaving: Member, membership: Membership, now: float) -> None:
+        self._check_quorum_without(leaving.id, now)
+        if leaving.id == self._raft.me:
+            self.move(LeaderChoice(), now)
+            raise _not_yet()
+        membership.members.remove(leaving)
+        membership.removed.append(leaving.id)
+        note_as_former(leaving, membership)
 
     def _check_quorum_without(self, leaving: str, now: float) -> None:
         """By a fresh round of heartbeats: a voter heard a moment ago may just have died."""
@@ -140,8 +154,10 @@ class MemberChanges:
         return membership
 
 
-def objection_to(new: Member, membership: Membership) -> str:
+def objection_to(new: Member, membership: Membership, is_replacement: bool) -> str:
     """To a member that an admin adds."""
+    if _named(new.name, membership) and not is_replacement:
+        return f"{new.name} is a member already; see `fencepost member replace`"
     if problem := _clash(new, membership):
         return problem
     for member in membership.members:
@@ -152,8 +168,6 @@ def objection_to(new: Member, membership: Membership) -> str:
 
 def _clash(new: Member, membership: Membership) -> str:
     for member in membership.members:
-        if member.name == new.name:
-            return f"{new.name} is a member already; see `fencepost member replace`"
         if {member.client_address, member.peer_address} & {new.client_address, new.peer_address}:
             return f"{member.name} has that address already"
     if new.id in membership.removed:
@@ -161,6 +175,21 @@ def _clash(new: Member, membership: Membership) -> str:
     if len(membership.members) >= VOTERS:
         return f"a cluster has at most {VOTERS} voters"
     return ""
+
+
+def _named(name: str, membership: Membership) -> list[Member]:
+    return [member for member in membership.members if member.name == name]
+
+
+def note_as_former(member: Member, membership: Membership) -> None:
+    place = Member(name=member.name, peer_address=member.peer_address)
+    if place not in membership.former:
+        membership.former.append(place)
+
+
+def _add_learner(new: Member, membership: Membership) -> None:
+    membership.members.append(new)
+    membership.members[-1].voting = False
 
 
 def _not_yet() -> Failure:

@@ -74,8 +74,6 @@ class Reads:
         context.tenant = caller.identity.tenant
         if caller.is_backlogged:
             caller.reply(tag, OVERLOADED)
-        elif method == methods.AWAIT_TURN:
-            self.turns.await_turn(call)
         elif method == methods.TAKE_TURN:
             self.turns.take(call)
             return 1 + int(request.slots)

@@ -9,7 +9,6 @@ from fencepost_proto.admin_pb2 import Member, Revocation
 from fencepost_proto.lanes_pb2 import REVOKE
 from fencepost_proto.state_pb2 import Batch
 from fencepost_service.core.identities import compile_pattern, is_pattern
-from fencepost_storage.log import Log
 
 
 class Revocations:
@@ -17,10 +16,22 @@ class Revocations:
         self.on_change: Callable[[], None] = lambda: None
         """Runs before anything later than a revocation can be served."""
         self._listed, self._members = listed, members
+        self._suspects: list[str] = []
         self.update(())
 
+    def suspect(self, unapplied: Iterable[bytes]) -> None:
+        """The state is saved lazily, and without a quorum these log entries are never replayed."""
+        self._suspects = [name for entry in unapplied for name in revoked_in(entry)]
+
+    def drop_suspects(self) -> None:
+        """Once the state is current, any that it lacks never committed."""
+        if self._suspects:
+            self._suspects = []
+            self.update(self._stored)
+
     def update(self, stored: Iterable[str]) -> None:
-        self._exact = {*self._listed, *stored}
+        self._stored = list(stored)
+        self._exact = {*self._listed, *self._stored, *self._suspects}
         lowered = {name.lower() for name in self._exact}
         patterns = [compile_pattern(name) for name in lowered if is_pattern(name)]
 
@@ -43,11 +54,9 @@ class Revocations:
         return any(self._matches(name.lower()) for name in (identity.name, *names))
 
 
-def revoked_in(log: Log, after: int) -> Iterator[str]:
-    """The names in the entries after an index, whether or not those are committed."""
-    for index in range(after + 1, log.last_index + 1):
-        if (body := log.body(index))[:1] == COMMANDS:
-            batch = Batch.FromString(body[1:])
-            for at, method in enumerate(batch.methods):
-                if method == REVOKE:
-                    yield Revocation.FromString(batch.requests[at]).name
+def revoked_in(entry: bytes) -> Iterator[str]:
+    if entry[:1] == COMMANDS:
+        batch = Batch.FromString(entry[1:])
+        for at, method in enumerate(batch.methods):
+            if method == REVOKE:
+                yield Revocation.FromString(batch.requests[at]).name

@@ -1,7 +1,7 @@
 """What the core takes from a voter's file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from fencepost_model import formats, lifecycle
 from fencepost_model.errors import InvalidRequest
@@ -13,35 +13,32 @@ from fencepost_service.core.identities import Identities
 
 @dataclass(frozen=True)
 class Settings:
+    name: str
     profile: Profile
     supported: Capabilities
     log_keep_bytes: int
-    peer_address: str = ""
-    identities: Identities = field(default_factory=Identities)
-    listed: Sequence[Member] = ()
-    """The voters in a shared file, without IDs. Their addresses win over the recorded ones."""
+    identities: Identities
+    listed: Sequence[Member]
+    """The voters in its file, itself among them. Their addresses win over the recorded ones."""
     flush_s: float = 4.0
     pinned_log_bytes: int = 256 * 1024 * 1024
     """The most log that a leader keeps for followers, unless its state is very large."""
     slowed_bytes_per_s: float = 24 * 1024 * 1024
     """What writers are held to when a follower has just fallen far behind. It falls from there."""
 
+    @property
+    def own_entry(self) -> Member:
+        return next(entry for entry in self.listed if entry.name == self.name)
+
     def with_listed_addresses(self, membership: Membership) -> Membership:
-        listed = {member.name: member for member in self.listed}
+        listed = {entry.name: entry for entry in self.listed}
         copy = Membership(members=membership.members, removed=membership.removed)
         for member in copy.members:
-            if found := listed.get(member.name):
-                member.client_address, member.peer_address = (
-                    found.client_address,
-                    found.peer_address,
-                )
+            entry = listed.get(member.name)
+            if entry and not _is_about_another(entry, member, membership):
+                member.client_address = entry.client_address or member.client_address
+                member.peer_address = entry.peer_address
         return copy
-
-    def how_to_replace(self, name: str) -> str:
-        """For a voter that may have forgotten what it promised."""
-        if self.listed:
-            return f"empty {name}'s data folder, and it joins as a new member"
-        return f"run `fencepost member replace {name}`"
 
     def check_format(self, format_: int) -> None:
         formats.require_format(format_, "the state")
@@ -67,3 +64,10 @@ class Settings:
                 f"[history] differs from the cluster's founding profile: {differences};"
                 " put it back, and use `fencepost history resize` to change it"
             )
+
+
+def _is_about_another(entry: Member, member: Member, membership: Membership) -> bool:
+    """Whether an entry with a member's name was written for its predecessor, or its successor."""
+    everyone = (*membership.former, *membership.members)
+    used = {each.peer_address for each in everyone if each.name == member.name}
+    return entry.id in membership.removed or entry.peer_address in used - {member.peer_address}

@@ -8,14 +8,14 @@ it shows again to each later leader.
 import heapq
 import math
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from itertools import count
 
 from fencepost_model import keepers, leases, reads
 from fencepost_model.events import block_path
 from fencepost_model.store import Change, Context, key_of
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.sessions_pb2 import Event, Key, Record, Turn, TurnRequest
+from fencepost_proto.sessions_pb2 import Event, Record, Turn, TurnRequest
 from fencepost_proto.transitions_pb2 import Guard
 from fencepost_service.core.calls import OVERLOADED, Call
 from fencepost_service.core.lines import Line, Lines, Waiter
@@ -29,8 +29,6 @@ RETURN_S = 1.0
 """How long a place is kept after an answer, and how long a new leader waits for tickets."""
 TURN_S = 0.9
 """How long one waiter has a free key to itself. With RETURN_S, the most that it delays the rest."""
-PLAIN_TURN_S = 0.25
-"""Both of those for `AwaitTurn`, which has no ticket."""
 RECHECK_S = 0.25
 """For keys that an obligation or a restore's grace holds: no event tells of their end."""
 RECENT_REVISIONS = 2048
@@ -49,8 +47,6 @@ class Turns:
         self._places = Places(MOST_WAITERS)
         self._lines = Lines()
         self._promises: dict[str, Waiter] = {}
-        self._between_polls: dict[tuple[Line | None, Hashable], deque[Waiter]] = {}
-        """Callers of `AwaitTurn` that were turned away, and may call again."""
         self._to_offer: deque[str] = deque()
         self._to_recheck: dict[str, float] = {}
         self._wanted_children: dict[str, dict[str, None]] = {}
@@ -83,7 +79,7 @@ class Turns:
         request, ticket = call.request, call.request.ticket
         line = self._lines.find(path := _path_of(call), request.slots)
         waiter = line.waiters.get(ticket) if line else None
-        if ticket > self._last_ticket or (waiter and not waiter.owner):  # we never gave it out
+        if ticket > self._last_ticket:  # we never gave it out
             waiter, ticket = None, 0
         if request.leave:
             if waiter:
@@ -101,18 +97,11 @@ class Turns:
             else:
                 self._turn_away(waiter)
 
-    def await_turn(self, call: Call) -> None:
-        """A call of `AwaitTurn`. It gets the place that its caller's last one left, if any."""
-        line = self._lines.find(path := _path_of(call), 0)
-        returning = self._between_polls.get((line, call.caller.queue))
-        if waiter := returning[0] if returning else self._join(call, path, 0, 0):
-            self._park(waiter, call, POLL_S)
-
     def on_release_in_log(self, call: Call) -> None:
         """The next waiter's Acquire can follow it in the log, with no wait for its commit."""
         guard, context = Guard.FromString(call.data), self._context(call.caller.identity.tenant)
         path, head = context.path(guard.key), self._state.head
-        if any(self._lines.wanting(path)) and head.format > 1 and not head.blocking_obligations:
+        if any(self._lines.wanting(path)) and not head.blocking_obligations:
             session = self._state.sessions.get(path)
             is_held = session and leases.is_held_by(context, session, guard.owner, guard.fence)
             if session and is_held and not keepers.has_others(context, session, guard.keeper):
@@ -125,8 +114,6 @@ class Turns:
             if kind == Event.LEASE_GRANTED and path in self._promises:
                 self._on_granted(self._promises.pop(path), Record.FromString(details).owner)
             elif kind == Event.LEASE_ENDED:
-                if path in self._promises and self._state.head.format == 1:  # which has no grants
-                    self._remove(self._promises[path])
                 if not self._is_open:
                     self._recently_freed.add(path)
                 self._to_offer.append(path)
@@ -169,7 +156,6 @@ class Turns:
     def _park(self, waiter: Waiter, call: Call, poll_s: float) -> None:
         if waiter.call:  # on a lane that its caller has left
             waiter.call.reply(OVERLOADED)
-        self._forget_poll(waiter)
         waiter.call, waiter.caller = call, call.caller.queue
         self._set_timer(waiter, poll_s)
         if waiter.promised:
@@ -179,7 +165,7 @@ class Turns:
 
     def _on_granted(self, waiter: Waiter, owner: str) -> None:
         waiter.promised = ""
-        if waiter.owner in ("", owner):
+        if waiter.owner == owner:
             self._remove(waiter)
         else:  # a plain Acquire came first, so it stays at the front
             self._find_key_for(waiter)
@@ -201,7 +187,7 @@ class Turns:
         waiter = min(firsts, key=lambda each: each.ticket, default=None)
         if waiter is None or path in self._promises or self._is_held_back(waiter.line, path):
             return
-        if not is_free and (obstacle := self._obstacle(waiter.line.tenant, path)):
+        if not is_free and (obstacle := reads.obstacle(self._context(waiter.line.tenant), path)):
             session = self._state.sessions.get(path)
             if not obstacle.fence:
                 self._to_recheck.setdefault(path, self._now + RECHECK_S)
@@ -213,19 +199,14 @@ class Turns:
             self._grant(waiter)
 
     def _grant(self, waiter: Waiter) -> None:
-        turn = Turn(granted=True)
-        if waiter.owner:
-            turn.ticket, turn.key = waiter.ticket, key_of(waiter.promised)
-        self._answer(waiter, turn, TURN_S if waiter.owner else PLAIN_TURN_S)
+        turn = Turn(granted=True, ticket=waiter.ticket, key=key_of(waiter.promised))
+        self._answer(waiter, turn, TURN_S)
 
     def _turn_away(self, waiter: Waiter) -> None:
-        line = waiter.line
-        turn = Turn(obstacle=self._obstacle(line.tenant, next(line.paths())) or _OTHERS_FIRST)
-        if waiter.owner:
-            turn.ticket = waiter.ticket
-        else:
-            self._between_polls.setdefault((line, waiter.caller), deque()).append(waiter)
-        self._answer(waiter, turn, RETURN_S if waiter.owner else PLAIN_TURN_S)
+        obstacle = reads.obstacle(self._context(waiter.line.tenant), next(waiter.line.paths()))
+        self._answer(
+            waiter, Turn(obstacle=obstacle or _OTHERS_FIRST, ticket=waiter.ticket), RETURN_S
+        )
 
     def _answer(self, waiter: Waiter, turn: Turn, kept_s: float) -> None:
         assert waiter.call
@@ -241,7 +222,7 @@ class Turns:
         if waiter.call:
             self._turn_away(waiter)
             return
-        if waiter.promised and waiter.owner:
+        if waiter.promised:
             # Its process may have gone. Its other waiters must call again, all at once, or each
             # would hold up the line for a turn of its own.
             for other in waiter.line.waiters.values():
@@ -252,24 +233,12 @@ class Turns:
     def _remove(self, waiter: Waiter) -> None:
         if waiter.call:
             waiter.call.reply(Turn(ticket=waiter.ticket).SerializeToString())
-        self._forget_poll(waiter)
         waiter.call, waiter.until = None, -1.0
         self._lines.leave(waiter)
         self._places.give_back(waiter.line.tenant)
         if waiter.promised:
             del self._promises[waiter.promised]
             self._to_offer.append(waiter.promised)
-
-    def _forget_poll(self, waiter: Waiter) -> None:
-        returning = self._between_polls.get(key := (waiter.line, waiter.caller))
-        if returning and waiter in returning:
-            returning.remove(waiter)
-            if not returning:
-                del self._between_polls[key]
-
-    def _obstacle(self, tenant: str, path: str) -> errors.Error | None:
-        turn = reads.try_turn(self._context(tenant), Key(key=key_of(path)))
-        return None if turn.granted else turn.obstacle
 
     def _context(self, tenant: str) -> Context:
         return Context(self._state, self._state.head.now_us, tenant)

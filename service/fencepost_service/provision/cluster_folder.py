@@ -1,20 +1,25 @@
 """The folder that `fencepost init` makes: the authority, and a file and a folder per identity."""
 
+import fcntl
 import os
+import stat
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import tomlkit
 from cryptography import x509
 
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import TENANT_ROLES, Identity, Role, check_label
 from fencepost_service import authority, config
 from fencepost_service.authority import KeyPair
-from fencepost_service.config import SharedFile, TlsFiles, VoterConfig
+from fencepost_service.config import OwnFile, SharedFile, TlsFiles, VoterConfig
 from fencepost_service.provision import trial_handshake
 
 AUTHORITY = "ca"
@@ -23,6 +28,8 @@ SHARED = "voters"
 """The name of the file that all voters share, if they do. Their own files then count no more."""
 REVOCATIONS = "revoked.txt"
 """One name a line. A restore reads it, since the voters' data may be elsewhere, or lost."""
+REMOVED = ".removed"
+"""The suffix of a voter's file once it has left the cluster."""
 LINEAGE = "lineage.txt"
 """That of the last restore here, which the next must pass even if that one's clock was fast."""
 
@@ -51,17 +58,16 @@ class ClusterFolder:
     def file_of(self, name: str) -> Path:
         return self.path / f"{name}.toml"
 
-    def removed_file_of(self, name: str) -> Path:
-        """Where a voter's file goes when it leaves the cluster."""
-        return self.path / f"{name}.removed"
+    def removed_voters(self) -> list[str]:
+        return [file.stem for file in self.path.glob(f"*{REMOVED}")]
 
     @property
     def is_shared(self) -> bool:
         file = self.file_of(SHARED)
         return file.exists() and not (self.path / SHARED).exists()  # a client may have that name
 
-    def serve_arguments(self, name: str) -> tuple[Path, str]:
-        return self.file_of(SHARED if self.is_shared else name), f"--name={name}"
+    def voter_file(self, name: str) -> Path:
+        return self.file_of(SHARED if self.is_shared else name)
 
     def has_authority(self) -> bool:
         return (self.path / AUTHORITY).is_dir()
@@ -87,16 +93,12 @@ class ClusterFolder:
         replace_file(self.path / LINEAGE, b"%d\n" % lineage)
 
     def voters(self) -> list[VoterConfig]:
-        if self.is_shared and isinstance(file := config.read(self.file_of(SHARED)), SharedFile):
-            return [file.config_of(name) for name in file.members]
-        files = [
-            self.file_of(name)
-            for name, (identity, _) in self.identities().items()
-            if identity.role is Role.VOTER
-        ]
-        if not any(file.exists() for file in files):
+        names = [name for name, (who, _) in self.identities().items() if who.role is Role.VOTER]
+        files = [config.read(path) for path in {*map(self.voter_file, names)} if path.exists()]
+        if not files:
             raise InvalidRequest(f"{self.path} has no voter's .toml file; put copies of them back")
-        return [config.load(file) for file in files if file.exists()]
+        voters = [file.config_of(name) for file in files for name in file.names]
+        return sorted(voters, key=attrgetter("name"))
 
     def issue_caller(self, name: str, role: str, tenant: str, life: timedelta) -> Path:
         """Issuing the same identity again renews it."""
@@ -111,15 +113,28 @@ class ClusterFolder:
             raise InvalidRequest(f"the name {name!r} is taken in {self.path}; choose another")
         self.issue(identity, (), life)
         if not self.file_of(name).exists():
-            self.write_caller(name, {v.name: v.clients.advertise for v in self.voters()})
+            self.write_caller(
+                name, {v.name: v.settings.own_entry.client_address for v in self.voters()}
+            )
         return self.file_of(name)
 
     def write_caller(self, name: str, voters: Mapping[str, str]) -> None:
         settings = {"cluster": self.cluster, "voters": voters, "tls": tls_files(name)}
         replace_file(self.file_of(name), msgspec.toml.encode(settings))
 
-    def write_voter(self, voter: VoterConfig) -> None:
-        replace_file(self.file_of(voter.name), msgspec.toml.encode(voter))
+    def write_voter(self, file: OwnFile) -> None:
+        replace_file(self.file_of(file.id), msgspec.toml.encode(file))
+
+    @contextmanager
+    def editing(self, name: str) -> Iterator[dict[str, Any]]:
+        """A file's settings, to change with its comments and layout kept."""
+        path = self.file_of(name).resolve()
+        with ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)  # so that two changes at once both count
+            config.read(path)  # which names what is wrong with it
+            yield (settings := tomlkit.parse(path.read_bytes().decode("utf-8-sig")))
+            replace_file(path, settings.as_string().encode(), stat.S_IMODE(path.stat().st_mode))
 
     def write_shared(self, file: SharedFile) -> None:
         if (self.path / SHARED).exists():

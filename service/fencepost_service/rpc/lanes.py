@@ -161,7 +161,7 @@ class Lanes:
             await asyncio.wait([lane.ended, *halves], return_when=asyncio.FIRST_COMPLETED)
         finally:
             self.open.remove(lane)
-            self._replica.forget(lane)
+            self._replica.watches.forget(lane)
             lane.end(grpc.StatusCode.UNAVAILABLE, "the lane has ended")
             for half in halves:
                 half.cancel()

@@ -9,8 +9,8 @@ import grpc
 
 from fencepost_model.identity import Role, name_of
 from fencepost_proto.peer_pb2 import Frame, Message
-from fencepost_service.config import VoterConfig
 from fencepost_service.core.replica import Replica
+from fencepost_service.core.settings import Settings
 from fencepost_service.rpc.tls import Principal, RpcContext, Tls
 
 logger = logging.getLogger(__name__)
@@ -44,13 +44,13 @@ class _Link:
 class Links:
     def __init__(
         self,
-        config: VoterConfig,
+        settings: Settings,
         tls: Tls,
         replica: Replica,
         tasks: asyncio.TaskGroup,
         deliver: Callable[[str, Frame], None],
     ) -> None:
-        self._config, self._tls, self._replica = config, tls, replica
+        self._settings, self._tls, self._replica = settings, tls, replica
         self._tasks, self._deliver = tasks, deliver
         self._links: dict[str, tuple[_Link, asyncio.Task[None]]] = {}
         self._heard_at: dict[str, str] = {}  # addresses of voters that the log does not name yet
@@ -69,7 +69,7 @@ class Links:
     def review(self) -> None:
         """Keep a warm link to every member, and none to or from a voter that has lost its place."""
         replica = self._replica
-        members = replica.members.members
+        members = self._settings.with_listed_addresses(replica.members).members
         peers = {each.id: each.peer_address for each in members if each.id != replica.id}
         for peer in peers:
             self._link(peer).wake.set()
@@ -100,23 +100,23 @@ class Links:
         reader = asyncio.create_task(self._read(peer, frames))
         self._inbound[peer] = mine = principal, reader
         self._heard_at[peer] = first.hello.peer_address
-        self._replica.on_linked(peer, first.hello.supported)
+        self._handshakes.supported[peer] = first.hello.supported
         try:
             await asyncio.wait([reader])
         finally:
             reader.cancel()
             if self._inbound.get(peer) is mine:
                 del self._inbound[peer]
-                self._replica.on_unlinked(peer)
+                del self._handshakes.supported[peer]
 
     async def _read(self, peer: str, frames: AsyncIterator[Frame]) -> None:
         async for frame in frames:
             self._deliver(peer, frame)
 
     def address_of(self, peer: str) -> str:
-        members = self._replica.members.members
-        recorded = {member.id: member.peer_address for member in members}
-        return self._config.route_to(peer) or (self._heard_at | recorded).get(peer, "")
+        members = self._settings.with_listed_addresses(self._replica.members).members
+        known = self._heard_at | {member.id: member.peer_address for member in members}
+        return known.get(peer, "")
 
     def _link(self, peer: str) -> _Link:
         if peer not in self._links:

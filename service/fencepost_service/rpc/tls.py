@@ -13,10 +13,10 @@ import grpc
 from cryptography import x509
 
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.identity import Identity, Role, server_name, split_address
+from fencepost_model.identity import Identity, Role, server_name
 from fencepost_model.limits import CERTIFICATE_NAME_BYTES
 from fencepost_service import authority
-from fencepost_service.config import SharedConfig, VoterConfig, read_file
+from fencepost_service.config import VoterConfig, read_file
 from fencepost_service.core.identities import Identities, own_form
 from fencepost_service.core.revocations import Revocations
 
@@ -63,12 +63,8 @@ class Tls:
         self._paths = [base / files.authority, base / files.certificate, base / files.key]
         self._name = config.name
         self._failed: list[bytes] = []
-        self.identities = Identities()
-        """Without a shared file, the cluster is the one that the first certificate names."""
-        if isinstance(config, SharedConfig):
-            self.identities = Identities(
-                config.cluster, config.rules, config.revoked, _hosts(config)
-            )
+        self.identities = config.settings.identities
+        """If the file names no cluster, it is the one that the first certificate names."""
         self.generation = 0
         """Counts the reloads."""
         self._adopt([read_file(path) for path in self._paths], is_first=True)
@@ -196,11 +192,6 @@ class Tls:
             raise InvalidRequest(f"{where} must be for both uses, serverAuth and clientAuth")
         names = {name.lower() for name in authority.names_of(own)}
         return replace(identities, voter_names=identities.voter_names | names)
-
-
-def _hosts(config: SharedConfig) -> frozenset[str]:
-    addresses = [each for one in config.listed for each in (one.client_address, one.peer_address)]
-    return frozenset(split_address(address)[0].lower() for address in addresses)
 
 
 @lru_cache(4096)

@@ -11,7 +11,7 @@ from fencepost_model.errors import fail
 from fencepost_model.identity import Identity, Role
 from fencepost_model.methods import METHODS, Route
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.lanes_pb2 import AWAIT_TURN, SUBSCRIBE, TAKE_TURN, WATCH, Method
+from fencepost_proto.lanes_pb2 import SUBSCRIBE, TAKE_TURN, WATCH, Method
 from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
 from fencepost_service.core.calls import NOT_LEADER, OUTCOME_UNKNOWN, OVERLOADED
 from fencepost_service.core.replica import Replica
@@ -105,11 +105,9 @@ class Unary:
     async def serve_forwarded(
         self, _follower: Identity, call: Forwarded, context: RpcContext
     ) -> ForwardedReply:
-        identity = Identity.from_uri(call.identity)
-        if call.caller.role in tuple(Role):
-            identity = Identity.from_wire(call.caller)
-        if identity is None:
+        if call.caller.role not in tuple(Role):
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, "the caller is not admitted")
+        identity = Identity.from_wire(call.caller)
         if self._replica.revocations.cover(identity, call.names):
             return ForwardedReply(reply=_DENIED)
         if call.method == SUBSCRIBE:
@@ -138,7 +136,7 @@ class Unary:
         return caller
 
     async def _forward(self, principal: Principal, method: Method, request: bytes) -> bytes:
-        async with self._forwarding[method in (WATCH, AWAIT_TURN, TAKE_TURN)]:
+        async with self._forwarding[method in (WATCH, TAKE_TURN)]:
             channel = self._links.channel(self._replica.leader)
             if channel is None:
                 return NOT_LEADER
@@ -148,7 +146,6 @@ class Unary:
                 ForwardedReply.FromString,
             )
             call = Forwarded(
-                identity=principal.identity.uri,
                 caller=principal.identity.to_wire(),
                 names=principal.names,
                 method=method,

@@ -1,7 +1,7 @@
 """What an empty voter does when an admin runs `fencepost found`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
@@ -19,13 +19,11 @@ from fencepost_storage import backups, database, witness
 from fencepost_storage.database import StorageError
 from fencepost_storage.folder import Folder
 
-Ask = Callable[[Member, JoinRequest], Awaitable[JoinReply]]
-
 
 class Founder:
     """Also the `Surroundings` of its foundings."""
 
-    def __init__(self, voter: EmptyVoter, folder: Folder, ask: Ask) -> None:
+    def __init__(self, voter: EmptyVoter, folder: Folder, ask: founding.Ask) -> None:
         self._voter, self._folder, self._ask = voter, folder, ask
         self._one_at_a_time = asyncio.Lock()
         self._attempts = count()
@@ -59,6 +57,9 @@ class Founder:
 
     async def ask(self, peer: Member, request: JoinRequest) -> JoinReply:
         return await self._ask(peer, request)
+
+    async def look_for(self, old: Member) -> founding.Presence:
+        return await founding.look_by_asking(self._voter, self._ask, old)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -2,27 +2,25 @@
 
 import asyncio
 import logging
-import time
 from contextlib import AsyncExitStack
 from random import SystemRandom
 
 import grpc
 
 from fencepost_model.errors import Unavailable
-from fencepost_model.identity import Identity
 from fencepost_proto.admin_pb2 import Member
 from fencepost_proto.peer_pb2 import JoinReply, JoinRequest
 from fencepost_service.config import VoterConfig
 from fencepost_service.core.empty import EmptyVoter
 from fencepost_service.core.revocations import Revocations
-from fencepost_service.core.settings import Settings
 from fencepost_service.rpc.admission import Admission
 from fencepost_service.rpc.links import PATIENT_HELLO_TIMEOUT_S
-from fencepost_service.rpc.tls import RpcContext, Tls
+from fencepost_service.rpc.tls import Tls
 from fencepost_service.runtime import servers, snapshots
 from fencepost_service.runtime.founder import Founder
 from fencepost_service.runtime.metrics import Metrics
 from fencepost_storage import database
+from fencepost_storage.backups import wall_clock_us
 from fencepost_storage.folder import Folder
 
 logger = logging.getLogger(__name__)
@@ -37,9 +35,10 @@ LAST_REPLY_S = 0.5
 
 
 class Joining:
-    def __init__(self, config: VoterConfig, tls: Tls, folder: Folder, settings: Settings) -> None:
+    def __init__(self, config: VoterConfig, tls: Tls, folder: Folder) -> None:
+        settings = config.settings
         self._config, self._tls, self._folder = config, tls, folder
-        self._voter = EmptyVoter(config.name, folder, settings, SystemRandom(), _clock_us)
+        self._voter = EmptyVoter(folder, settings, SystemRandom(), wall_clock_us)
         self._metrics = Metrics(tls.cluster, config.name)
         revocations = Revocations(settings.identities.revoked, lambda: settings.listed)
         self._admission = Admission(tls, revocations)
@@ -49,27 +48,26 @@ class Joining:
         """Returns once the folder is filled, or `stop` is set."""
         config, tls, voter = self._config, self._tls, self._voter
         founder = Founder(voter, self._folder, self._ask)
-        clients, peers = servers.for_empty_voter(
-            tls, self._admission, voter.waits_for, founder.serve, self._serve_join
-        )
+        clients, peers = servers.for_empty_voter(tls, self._admission, voter, founder.serve)
         self._metrics.publish_empty(voter.waits_for())
         async with AsyncExitStack() as stack:
             if config.metrics:
                 stack.enter_context(self._metrics.served_at(config.metrics))
-            for server, address in ((peers, config.peers.listen), (clients, config.clients.listen)):
+            for server, address in ((peers, config.peers_listen), (clients, config.clients_listen)):
                 await stack.enter_async_context(servers.running(server, address, tls, LAST_REPLY_S))
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    asking = [tasks.create_task(self._keep_asking(peer)) for peer in voter.peers]
-                    await self._review_until_done(stop)
-                    for task in asking:
-                        task.cancel()
+                    await self._ask_until_done(tasks, stop)
             except ExceptionGroup as failures:
                 raise failures.exceptions[0] from None
 
-    async def _review_until_done(self, stop: asyncio.Event) -> None:
+    async def _ask_until_done(self, tasks: asyncio.TaskGroup, stop: asyncio.Event) -> None:
+        asking: dict[str, asyncio.Task[None]] = {}
         before, steady = "", 0
         while not (self._voter.is_filled or stop.is_set()):
+            for address, peer in self._voter.peers.items():
+                if address not in asking:
+                    asking[address] = tasks.create_task(self._keep_asking(peer))
             self._tls.reload()
             self._admission.review()
             waits_for = self._voter.waits_for()
@@ -78,6 +76,8 @@ class Joining:
             if steady == STEADY_REVIEWS:
                 logger.warning("the data folder is empty; waiting for %s", waits_for)
             await asyncio.sleep(REVIEW_S)
+        for task in asking.values():
+            task.cancel()
 
     async def _keep_asking(self, peer: Member) -> None:
         voter = self._voter
@@ -86,10 +86,10 @@ class Joining:
             request = voter.request()
             try:
                 reply = await self._ask(peer, request)
-                if voter.on_answer(peer.name, request, reply):
+                if voter.on_answer(peer, request, reply):
                     await self._fetch(peer, reply.lineage)
             except (Unavailable, snapshots.TransferFailed) as error:
-                voter.on_silence(peer.name, str(error))
+                voter.on_silence(peer, str(error))
             await asyncio.sleep(ASK_EVERY_S)
 
     async def _ask(self, peer: Member, request: JoinRequest) -> JoinReply:
@@ -115,12 +115,3 @@ class Joining:
                     logger.info("joined as %s, from %s's snapshot", voter.id, peer.name)
             finally:
                 database.remove(image)
-
-    async def _serve_join(
-        self, peer: Identity, request: JoinRequest, _context: RpcContext
-    ) -> JoinReply:
-        return self._voter.answer(request, peer)
-
-
-def _clock_us() -> int:
-    return time.time_ns() // 1000

@@ -10,6 +10,7 @@ import signal
 import sys
 import time
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -20,7 +21,7 @@ from fencepost_model.errors import InvalidRequest
 from fencepost_model.formats import TooNew
 from fencepost_model.identity import name_of
 from fencepost_service import config as voter_config
-from fencepost_service.config import SharedConfig, VoterConfig
+from fencepost_service.config import VoterConfig
 from fencepost_service.core import handshake
 from fencepost_service.core.replica import Replica
 from fencepost_service.core.settings import Settings
@@ -58,33 +59,19 @@ def serve(path: Path, name: str | None = None) -> None:
     voter_config.check_tls_files(path, config)
     tls = Tls(path.parent, config)
     data = path.parent / config.data
-    settings = Settings(
-        profile=config.history.profile(),
-        supported=config.supported(),
-        log_keep_bytes=config.log_keep_bytes,
-        peer_address=config.peers.advertise,
-        identities=tls.identities,
-        listed=config.listed if isinstance(config, SharedConfig) else (),
-    )
-    replace = settings.how_to_replace(config.name)
+    config = replace(config, settings=replace(config.settings, identities=tls.identities))
     if mount := mounts.network_file_system(data):
         raise Unusable(
             f"the data folder {data} is on a network file system ({mount}), where SQLite's locks"
             " and write-ahead log do not work; move it to a local disk or a block volume"
         )
-    if settings.listed:
-        data.mkdir(mode=0o700, parents=True, exist_ok=True)
-    elif not (data.is_dir() and any(data.iterdir())):
-        raise Unusable(
-            f"the data folder {data} is missing or empty, and a voter that has forgotten its votes"
-            f" must not start; mount the folder, or {replace}"
-        )
+    data.mkdir(mode=0o700, parents=True, exist_ok=True)
     _prepare_process(config.name)
     try:
         with closing(Folder(data)) as folder, suppress(Stopped):
-            uvloop.run(_run(config, tls, folder, settings))
+            uvloop.run(_run(config, tls, folder))
     except (LogDamaged, Forgotten) as error:
-        raise Unusable(f"{error}; {replace}") from error
+        raise Unusable(f"{error}; {handshake.HOW_TO_REJOIN}") from error
     logger.info("stopped")
 
 
@@ -92,20 +79,20 @@ def _claim(log: Log, config: VoterConfig, tls: Tls) -> None:
     header = log.header
     if header.cluster != tls.cluster:
         raise Unusable("the data folder belongs to another cluster; give the voter its own")
-    if config.id != (header.name if isinstance(config, SharedConfig) else header.id):
-        raise Unusable(f"the data folder is {header.id}'s, not {config.id!r}'s; use its own")
+    if header.name != config.name:
+        raise Unusable(f"the data folder is {header.name}'s, not {config.name}'s; use its own")
     if header.id not in header.incarnations:
         header.incarnations[header.id] = os.urandom(16)
         log.save_header()
         log.sync()
 
 
-async def _run(config: VoterConfig, tls: Tls, folder: Folder, settings: Settings) -> None:
-    stop = asyncio.Event()
+async def _run(config: VoterConfig, tls: Tls, folder: Folder) -> None:
+    stop, settings = asyncio.Event(), config.settings
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
-    if settings.listed and folder.is_empty:
-        await Joining(config, tls, folder, settings).run(stop)
+    if folder.is_empty:
+        await Joining(config, tls, folder).run(stop)
     settings.check_format(folder.format())  # before anything is written
     while not stop.is_set():
         # Opened afresh each time, as after a crash: a sync may have been abandoned halfway.
@@ -117,32 +104,39 @@ async def _run(config: VoterConfig, tls: Tls, folder: Folder, settings: Settings
                     await Voter(config, tls, folder, replica).run(stop)
             except StateDamaged as damage:
                 logger.error("%s; fetching the state from another voter", damage)
-                if not await _repair(config, tls, folder, log, settings, stop):
-                    has_peers = log.header.peer_addresses or config.routes
-                    failure = StorageError if has_peers else Unusable  # a peer may yet come up
+                if not await _repair(tls, folder, log, settings, stop):
+                    # A peer may yet come up.
+                    failure = StorageError if _peers_of(log, settings) else Unusable
                     raise failure(
                         f"{damage}, and no other voter could replace it; start the others and then"
                         " this one, or restore a backup"
                     ) from damage
 
 
+def _peers_of(log: Log, settings: Settings) -> list[tuple[str, str]]:
+    """Names and addresses, from the file and the log alone."""
+    noted = [(name_of(id_), address) for id_, address in log.header.peer_addresses.items()]
+    listed = [(each.name, each.peer_address) for each in settings.listed]
+    return [peer for peer in dict.fromkeys(listed + noted) if peer[0] != settings.name]
+
+
 async def _repair(
-    config: VoterConfig, tls: Tls, folder: Folder, log: Log, settings: Settings, stop: asyncio.Event
+    tls: Tls, folder: Folder, log: Log, settings: Settings, stop: asyncio.Event
 ) -> bool:
     """The log and the vote are whole, so any committed state that meets the log will do."""
     image = folder.image_path("incoming")
     hello = handshake.hello(log.header, settings, to="")
-    peers = dict(log.header.peer_addresses) | config.routes
+    peers = _peers_of(log, settings)
     give_up_at = time.monotonic() + REPAIR_S
     while peers and time.monotonic() < give_up_at and not stop.is_set():
-        for peer, address in peers.items():
+        for peer, address in peers:
             with suppress(snapshots.TransferFailed):
-                async with tls.channel_to(name_of(peer), address) as channel:
+                async with tls.channel_to(peer, address) as channel:
                     await snapshots.fetch(channel, hello, image)
                 if images.head_of(image).index >= log.first_index:
                     folder.install(image)
                     images.discard(folder.replaced_path)
-                    logger.info("repaired the state from %s", name_of(peer))
+                    logger.info("repaired the state from %s", peer)
                     return True
         await asyncio.sleep(_REPAIR_RETRY_S)
     database.remove(image)

@@ -24,6 +24,7 @@ from fencepost_proto import admin_pb2, facts_pb2, peer_pb2, sessions_pb2
 from fencepost_proto.admin_pb2 import FoundReply, FoundRequest, Position, StatusRequest
 from fencepost_proto.lanes_pb2 import Method
 from fencepost_proto.peer_pb2 import JoinReply, JoinRequest
+from fencepost_service.core.empty import EmptyVoter
 from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.admission import MOST_CALLS, Admission
 from fencepost_service.rpc.health import Health
@@ -126,17 +127,24 @@ def for_peers(
 
 
 def for_empty_voter(
-    tls: Tls, admission: Admission, waits_for: Callable[[], str], found: Serve, join: Serve
+    tls: Tls, admission: Admission, voter: EmptyVoter, found: Serve
 ) -> tuple[grpc.aio.Server, grpc.aio.Server]:
     """For its clients and for its peers. Calls that need a cluster are told why there is none."""
 
     async def refuse(code: grpc.StatusCode, _requests: Requests, context: RpcContext) -> None:
         await admission.admit(context, _ANY_ROLE)
-        why = f"it is empty, and waits for {waits_for()}"
+        why = f"it is empty, and waits for {voter.waits_for()}"
         await context.abort(code, why, ((CLUSTER_METADATA, tls.cluster),))
 
     async def refuse_peer(_requests: Requests, context: RpcContext) -> None:
         await context.abort(grpc.StatusCode.UNAVAILABLE, "it is empty")
+
+    async def refuse_link(peer: Identity, first: peer_pb2.Frame, context: RpcContext) -> None:
+        voter.on_dialled(first.hello, peer)
+        await context.abort(grpc.StatusCode.UNAVAILABLE, "it is empty")
+
+    async def join(peer: Identity, request: JoinRequest, _context: RpcContext) -> JoinReply:
+        return voter.answer(request, peer)
 
     unavailable = _many_replies(partial(refuse, grpc.StatusCode.UNAVAILABLE))
     services = {
@@ -151,8 +159,9 @@ def for_empty_voter(
         "Found": _one_reply(_for_roles(admission, _ADMINS, found, FoundRequest)),
     }
     services |= _health_service(admission, Health())
-    peer = dict.fromkeys(("Link", "Snapshot", "Forward"), _many_replies(refuse_peer))
+    peer = dict.fromkeys(("Snapshot", "Forward"), _many_replies(refuse_peer))
     admit = partial(tls.admit, roles={Role.VOTER}, revocations=admission.revocations)
+    peer["Link"] = _many_replies(_for_voters(admit, refuse_link, peer_pb2.Frame))
     peer["Join"] = _one_reply(_for_voters(admit, join, JoinRequest))
     return _server(services, CLIENT_OPTIONS), _server({"fencepost.peer.Peer": peer}, PEER_OPTIONS)
 

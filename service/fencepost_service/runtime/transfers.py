@@ -138,7 +138,7 @@ class Transfers:
 
     async def _install(self, image: Path) -> None:
         replica = self._replica
-        while not replica.may_install:
+        while replica.disk.is_flushing:
             await asyncio.sleep(_POLL_S)
         if replica.install(image):
             self.installed, self.fetching = self.installed + 1, "deleting its old state"
@@ -158,7 +158,7 @@ class Transfers:
     async def _reach(self, position: Position) -> None:
         """Also waits to learn who is revoked, unless there is no leader to learn that from."""
         replica = self._replica
-        while replica.saved_index < position.index:
+        while replica.disk.state.durable_index < position.index:
             await asyncio.sleep(_POLL_S)
         led_at = time.monotonic()
         while not replica.is_current and time.monotonic() < led_at + ALONE_S:

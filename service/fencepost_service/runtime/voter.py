@@ -10,8 +10,10 @@ from typing import NoReturn
 
 from fencepost_proto.peer_pb2 import Frame
 from fencepost_service.config import VoterConfig
+from fencepost_service.core.census import Census
+from fencepost_service.core.disk import Flush
 from fencepost_service.core.membership import HANDOVER_S
-from fencepost_service.core.replica import Flush, Replica
+from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.admission import Admission
 from fencepost_service.rpc.health import Health
 from fencepost_service.rpc.lanes import Lanes
@@ -51,10 +53,11 @@ class Voter:
         self._last_sync_s = 0.0
         self._metrics = Metrics(tls.cluster, config.name)
         self._health = Health()
+        self._census = Census()
         self._admission = Admission(tls, replica.revocations)
         self._full_history = FullHistoryLog()
         self._catch_up_log = CatchUpLog()
-        self._links = Links(config, tls, replica, self._tasks, self._deliver)
+        self._links = Links(config.settings, tls, replica, self._tasks, self._deliver)
         self._lanes = Lanes(tls, replica, self._metrics.calls, self._wake.set)
         self._transfers = Transfers(tls, folder, replica, self._links, self._stop_with)
         self._reporter = Reporter(tls, folder, replica, self._lanes, self._transfers)
@@ -72,9 +75,9 @@ class Voter:
             stack.enter_context(self._disk)
             if config.metrics:
                 stack.enter_context(self._metrics.served_at(config.metrics))
-            for server, endpoint in ((peers, config.peers), (clients, config.clients)):
-                await stack.enter_async_context(servers.running(server, endpoint.listen, self._tls))
-            logger.info("serving clients on %s", config.clients.listen)
+            for server, address in ((peers, config.peers_listen), (clients, config.clients_listen)):
+                await stack.enter_async_context(servers.running(server, address, self._tls))
+            logger.info("serving clients on %s", config.clients_listen)
             try:
                 async with self._tasks as tasks:
                     for job in (self._drive, self._tick, self._review, self._take_census):
@@ -102,7 +105,7 @@ class Voter:
             now = time.monotonic()
             more = replica.advance(now)
             await self._sync_and_send()
-            if flush := replica.begin_flush(now):
+            if flush := replica.disk.begin_flush(now):
                 self._tasks.create_task(self._flush(flush, replica.head.index))
             self._announce()
             if more:
@@ -111,7 +114,7 @@ class Voter:
 
     async def _sync_and_send(self) -> None:
         await self._send()  # a leader's followers start on an entry while it syncs
-        if sync := self._replica.begin_sync():
+        if sync := self._replica.disk.begin_sync():
             if sync.only_appends and self._last_sync_s <= QUICK_SYNC_S:
                 self._end_sync(_timed(sync.write))
                 await self._send()
@@ -131,14 +134,15 @@ class Voter:
     def _end_sync(self, seconds: float) -> None:
         self._last_sync_s = seconds
         self._metrics.log_sync_seconds.observe(seconds)
-        if self._replica.end_sync():
+        self._replica.disk.end_sync()
+        if self._replica.is_sole_voter:  # so no follower's answer will wake it
             self._wake.set()
 
     async def _flush(self, flush: Flush, index: int) -> None:
         await self._on_disk(flush.write)
         if flush.wants_digest:  # before `end_flush` lets the next flush change the file
             await self._transfers.start_digest(self._tasks, index)
-        self._replica.end_flush()
+        self._replica.disk.end_flush()
         self._wake.set()
 
     async def _on_disk(self, job: Callable[[], None]) -> float:
@@ -174,9 +178,9 @@ class Voter:
                 is_ready=is_ready,
                 has_replayed=replica.has_replayed,
                 lanes=len(self._lanes.open),
-                watches=replica.watch_count,
+                watches=replica.watches.count,
                 waiters=replica.waiter_count,
-                counts=replica.census.counts,
+                counts=self._census.counts,
             )
             self._metrics.publish(sample)
             self._health.set(is_ready)
@@ -191,7 +195,7 @@ class Voter:
 
     async def _take_census(self) -> None:
         while True:
-            is_done = self._replica.is_ready and self._replica.count_slice()
+            is_done = self._replica.is_ready and self._census.count_slice(self._replica.disk.state)
             await asyncio.sleep(CENSUS_REST_S if is_done else CENSUS_SLICE_S)
 
     async def _hand_over(self) -> None:

@@ -14,7 +14,7 @@ from fencepost.arguments import Duration, build, path_of, seconds
 from fencepost.config import Config
 from fencepost.status import channel_to, cluster_status
 from fencepost_model.errors import InvalidRequest, Unavailable
-from fencepost_model.limits import LEAST_GRACE_S
+from fencepost_model.limits import LEAST_GRACE_S, TTL_MS
 from fencepost_proto.admin_pb2 import FoundReply, FoundRequest
 
 CHUNK_BYTES = 512 * 1024
@@ -38,15 +38,7 @@ async def found(
     run again.
     """
     settings, deadline = Config(config), clock.now() + seconds(timeout, "timeout")
-    usual_grace_s = 0 if backup is None else LEAST_GRACE_S
-    request = build(
-        FoundRequest,
-        from_backup=backup is not None,
-        grace_ms=round(seconds(usual_grace_s if grace is None else grace, "grace") * 1000),
-        grace_covers_leases=grace is None,
-        revoked=list(revoked),
-        gone=list(gone),
-    )
+    request = order_for(backup is not None, grace, gone, revoked)
     with ExitStack() as stack:
         file = None
         if backup is not None:
@@ -58,6 +50,20 @@ async def found(
                 if clock.now() >= deadline:
                     raise Unavailable(f"{error}; start every voter, and run this again") from None
             await asyncio.sleep(_RETRY_S)
+
+
+def order_for(
+    from_backup: bool, grace: Duration | None, gone: Iterable[str], revoked: Iterable[str] = ()
+) -> FoundRequest:
+    least_s = (LEAST_GRACE_S if from_backup else 0) if grace is None else seconds(grace, "grace")
+    return build(
+        FoundRequest,
+        from_backup=from_backup,
+        grace_ms=round(min(least_s * 1000, TTL_MS)),
+        grace_covers_leases=grace is None,
+        revoked=list(revoked),
+        gone=list(gone),
+    )
 
 
 async def _attempt(config: Config, request: FoundRequest, backup: BinaryIO | None) -> bool:
@@ -97,7 +103,5 @@ async def _ask(
         except grpc.aio.AioRpcError as error:
             if error.code() is grpc.StatusCode.INVALID_ARGUMENT:
                 raise InvalidRequest(error.details()) from None
-            if error.code() is grpc.StatusCode.UNIMPLEMENTED:  # release 0.1.0 is never empty
-                return FoundReply(was_founded=True)
             raise
     return reply

@@ -18,7 +18,7 @@ from fencepost_cli.restore import Gone, Grace
 from fencepost_cli.terminal import ClusterDir, ConfigFile, asynchronous, duration, say
 from fencepost_service.config import HistorySettings
 from fencepost_service.core.founding import check_size
-from fencepost_service.provision import founding
+from fencepost_service.provision import new_cluster, new_voter
 from fencepost_service.provision.cluster_folder import (
     REVOCATIONS,
     SHARED,
@@ -78,29 +78,29 @@ def init(
     if rate is not None:
         if epoch_capacity is not None or not rate > 0:
             raise fp.InvalidRequest("--rate is above 0, and takes the place of --epoch-capacity")
-        history.epoch_capacity = founding.capacity_for(rate, history)
+        history.epoch_capacity = new_cluster.capacity_for(rate, history)
     if voters is not None:
         check_size(voters)
-    where = _split(hosts) or [founding.LOOPBACK] * (voters or VOTERS)
+    where = _split(hosts) or [new_voter.LOOPBACK] * (voters or VOTERS)
     if voters not in (None, len(where)):
         raise fp.InvalidRequest(f"--hosts names {len(where)} hosts for {voters} voters")
     own, life = read_authority(ca_cert, ca_key), life_of(valid_for)
-    made = founding.found(
+    made = new_cluster.make(
         folder, where, _split(client_hosts) or where, base_port, history, own, life, shared
     )
 
     say(f"{'Made the files of' if shared else 'Founded'} a cluster of {len(made)} in {folder}.")
     say(
         f"History: {epochs} epochs of {history.epoch_capacity:,} receipts, each kept {retention}."
-        f" It sustains {founding.sustained_rate(history):,.0f} transitions a second, after a burst"
-        f" of {epochs * history.epoch_capacity:,}."
+        f" It sustains {new_cluster.sustained_rate(history):,.0f} transitions a second, after a"
+        f" burst of {epochs * history.epoch_capacity:,}."
     )
     if shared:
         say(f"Give each voter {SHARED}.toml and its own folder. Keep {folder / 'ca'} off them.")
         say(f"Run `fencepost serve {SHARED}.toml --name NAME` on each, and then `fencepost found`.")
     elif hosts:
         for voter in made:
-            say(founding.placement(folder, voter))
+            say(new_voter.placement(ClusterFolder(folder), voter.settings.own_entry))
         say(f"Give applications client.toml and client/. Keep {folder / 'ca'} off the voters.")
     else:
         say(f"Run it with `fencepost dev {folder}`; connect with {folder / 'client.toml'}.")
@@ -109,7 +109,7 @@ def init(
 @app.command()
 def share(folder: ClusterDir) -> None:
     """Write one file for all the voters of a cluster that `init` made. Their data fits it."""
-    founding.share(cluster := ClusterFolder(folder))
+    new_cluster.share(cluster := ClusterFolder(folder))
     say(f"Restart each voter in turn with `fencepost serve {cluster.file_of(SHARED)} --name NAME`.")
 
 
