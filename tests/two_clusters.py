@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from fencepost import admin
-from fencepost_bench import outside_ca
+from fencepost_testing.harness import outside_ca
 from tests.forking import ForkedCluster
 from tests.support import start_and_found
 

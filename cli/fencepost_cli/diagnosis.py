@@ -71,6 +71,8 @@ def advice_when_full(history: fp.History) -> str:
 
 def _of_voter(voter: Voter, newest: VoterStatus | None) -> str:
     name, reason = voter.name, voter.problem.removeprefix(f"{voter.name}: ")
+    if voter.is_foreign:
+        return f"{voter.problem}."
     if voter.is_empty:
         return f"{name} {reason.removeprefix('it ')}."
     if voter.status is None:

@@ -11,9 +11,9 @@ import pytest
 import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
-from fencepost_bench import native
-from fencepost_bench.proxy import Link
+from fencepost_bench.peers import native
 from fencepost_service.authority import issue, new_authority
+from fencepost_testing.harness.proxy import Link
 from tests import two_clusters
 from tests.forking import run_here
 from tests.key_pairs import read_pair, redated, write_pair

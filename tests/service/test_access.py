@@ -142,7 +142,7 @@ async def test_generated_malformed_frames_crash_nothing(launch):
     leader, term = await cluster.leader(), await cluster.term()
     seeds = [request(mutation=pb.CREATE, payload=b"v"), b"\x0a\x01k", b"\x0a\x02op\x10\x01", b""]
     async with channel_to(cluster.client_file, leader) as channel:
-        may_wait = (lanes.WATCH, lanes.SUBSCRIBE, lanes.AWAIT_TURN)
+        may_wait = (lanes.WATCH, lanes.SUBSCRIBE)
         methods = [m for m in lanes.Method.values() if m not in may_wait]
         calls = [
             (random.choice(methods), mangle(random, random.choice(seeds))) for _ in range(4000)

@@ -133,8 +133,9 @@ async def test_a_majority_of_empty_voters_waits_and_its_advice_brings_the_data_b
 async def test_a_cluster_grows_to_five_by_its_file_and_shrinks_by_a_command(empty):
     await start_and_found(empty)
     config = empty.admin_file
-    for verb, advice in (("add", "under [members]"), ("replace", "empty its data folder")):
-        assert advice in (await cli("member", verb, "voter-4", config=config, status=1)).err
+    port = empty.base_port + 9
+    added = await cli("member", "add", "voter-4", "--port", port, config=config)
+    assert "under [members]" in added.out
     async with checked_load(empty.client_file):
         with empty.editing("voters") as file:
             file["members"] |= {f"voter-{at + 1}": outside_ca.listing(empty, at) for at in (3, 4)}
@@ -157,7 +158,7 @@ async def test_a_state_that_has_lost_its_log_is_not_taken_for_an_empty_folder(em
         file.unlink()
     empty.start("voter-2")
     assert await empty.exit_status("voter-2") == 1
-    assert "empty voter-2's data folder" in empty.log("voter-2")
+    assert "empty its data folder" in empty.log("voter-2")
     assert (empty.data("voter-2") / "state.db").exists()
 
 

@@ -12,7 +12,7 @@ import fencepost as fp
 from fencepost import admin, downloads
 from fencepost_proto.admin_pb2 import Chunk
 from fencepost_service import config
-from fencepost_service.provision import joining
+from fencepost_service.provision import new_voter
 from fencepost_service.provision.cluster_folder import ClusterFolder
 from fencepost_testing.harness import proxy
 from tests.support import status_of, until
@@ -45,7 +45,7 @@ async def slow_to_reach(port):
         server.close()
 
 
-async def test_a_voter_that_is_slow_to_reach_is_linked_to_and_surveyed(found):
+async def test_a_voter_that_is_slow_to_reach_is_linked_to_and_asked(found):
     cluster = found()
     port = cluster.base_port + 3
     async with slow_to_reach(port) as for_clients, slow_to_reach(port + 1) as for_peers:
@@ -63,7 +63,7 @@ async def test_a_voter_that_is_slow_to_reach_is_linked_to_and_surveyed(found):
 )
 def test_an_ipv6_voter_listens_everywhere_only_if_it_is_not_on_loopback(found, host, listen):
     cluster = found("--hosts", host)
-    voter = config.load(cluster.folder / "voter-1.toml")
+    voter = config.read(cluster.folder / "voter-1.toml")
     assert voter.clients.listen == f"{listen}:{cluster.base_port}"
     assert voter.peers.advertise == f"[{host.strip('[]')}]:{cluster.base_port + 1}"
 
@@ -80,7 +80,7 @@ async def test_a_replaced_voter_keeps_the_host_that_clients_know_it_by(launch):
     with cluster.editing("voter-1") as voter:
         voter["clients"]["advertise"] = "127.0.0.12:7400"
     for host, port in (("127.0.0.11", None), (None, 7400)):
-        new = joining.plan(ClusterFolder(cluster.folder), status, "voter-1", host, port).member()
+        new = new_voter.plan(ClusterFolder(cluster.folder), status, "voter-1", host, port)
         assert (new.client_address, new.peer_address) == ("127.0.0.12:7400", "127.0.0.11:7401")
 
 

@@ -99,10 +99,11 @@ async def test_growing_from_three_to_five_and_back(launch):
         await member("add", "voter-4", "--host", "127.0.0.14")
         assert "one change at a time" in (await member("add", "voter-5", status=1)).err
         (cluster.folder / "voter-4.toml").unlink()  # as if the command had been interrupted
-        assert "Admitted" in (await member("add", "voter-4", "--host", "127.0.0.14")).out
-        assert "already" in (await member("add", "voter-4")).out
+        for _ in range(2):
+            await member("add", "voter-4")
         cluster.start("voter-4")
         await cluster.settled()
+        assert "already" in (await member("add", "voter-4")).out
         await member("add", "voter-5", "--host", "127.0.0.15")
         cluster.start("voter-5")
         await assert_equal_states(cluster)
@@ -126,20 +127,6 @@ async def test_growing_from_three_to_five_and_back(launch):
     with cluster.editing("admin") as settings:
         settings["voters"] = {"voter-5": members[4]["client_address"]}
     assert "lose the quorum" in (await member("remove", "voter-4", status=1)).err
-
-
-async def test_a_wiped_voter_is_replaced_while_it_is_down(launch):
-    cluster = await launch(*HOSTS, log_keep_bytes=0)
-    async with checked_load(cluster.client_file):
-        refusal = await cli("member", "replace", "voter-2", config=cluster.admin_file, status=1)
-        assert "is running" in refusal.err
-        cluster.kill("voter-2")
-        shutil.rmtree(cluster.data("voter-2"))
-        for _ in range(2):  # safe to repeat
-            await cli("member", "replace", "voter-2", config=cluster.admin_file)
-        cluster.start("voter-2")
-        await assert_equal_states(cluster)
-        cluster.kill("voter-1")
 
 
 async def test_restoring_one_backup_twice_never_reissues_a_fence(launch, tmp_path):

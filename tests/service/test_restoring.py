@@ -6,19 +6,16 @@ import pty
 import shutil
 import signal
 import subprocess
-import time
 from contextlib import closing
 
 import pytest
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_proto.admin_pb2 import Membership
 from fencepost_proto.state_pb2 import Head
-from fencepost_service import config
 from fencepost_service.provision import presence
-from fencepost_service.provision.cluster_folder import ClusterFolder
-from fencepost_storage import images
+from fencepost_storage import images, log
+from fencepost_storage.backups import wall_clock_us
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import LogHeader
 from fencepost_testing.harness.processes import PROGRAM
@@ -49,22 +46,17 @@ def contents(folder):
 
 def restore_alone(cluster, name, members):
     """Gives one stopped voter a restored folder, as if the others' had not been copied out."""
-    voters = [each for each in ClusterFolder(cluster.folder).voters() if each.name in members]
-    voter, image = config.load(cluster.folder / f"{name}.toml"), cluster.folder / "image"
-    copy_state(cluster.data(name) / "state.db", image)
-    restored = Head(
-        cluster=images.head_of(image).cluster,
-        lineage=time.time_ns() // 1000,
-        membership=Membership(members=[each.member() for each in voters]),
-    )
+    copy_state(cluster.data(name) / "state.db", image := cluster.folder / "image")
+    head = images.head_of(image)
+    voters = [member for member in head.membership.members if member.name in members]
+    restored = Head(cluster=head.cluster, lineage=wall_clock_us(), membership={"members": voters})
     images.rewrite_for_restore(image, restored, 0, covers_leases=False)
+    header = log.read_header(cluster.data(name) / "log.db")
+    header = LogHeader(cluster=head.cluster, lineage=restored.lineage, id=header.id, name=name)
     shutil.rmtree(cluster.data(name))
     cluster.data(name).mkdir()
     with closing(Folder(cluster.data(name))) as folder:
-        header = LogHeader(
-            cluster=restored.cluster, lineage=restored.lineage, id=voter.id, name=name
-        )
-        folder.restore(header, image)
+        folder.fill(header, image)
 
 
 @pytest.fixture(scope="module")
@@ -82,18 +74,17 @@ def stopped():
         yield cluster
 
 
-@pytest.mark.parametrize("witness", ["routes", "backup"])
-async def test_a_hosts_own_folder_is_refused(stopped, tmp_path, witness):
-    shutil.copytree(stopped.folder / "voter-1", tmp_path / "voter-1")
-    settings = (stopped.folder / "voter-1.toml").read_text()
-    if witness == "backup":
-        settings = settings.partition("[routes]")[0]
+@pytest.mark.parametrize("has_data", [True, False])
+async def test_a_folder_that_lacks_some_voters_is_refused(stopped, tmp_path, has_data):
+    for name in ("voter-1", "admin"):
+        shutil.copytree(stopped.folder / name, tmp_path / name)
+        shutil.copy(stopped.folder / f"{name}.toml", tmp_path)
+    if not has_data:
         shutil.rmtree(tmp_path / "voter-1/data")
-    (tmp_path / "voter-1.toml").write_text(settings)
-    with pytest.raises(fp.InvalidRequest, match="lacks the files of voter-2, voter-3"):
+    with pytest.raises(fp.InvalidRequest, match="add: --gone voter-2 --gone voter-3"):
         await fencepost("restore", stopped.backup, tmp_path)
     assert not list(tmp_path.glob("*/data-before-*"))
-    assert (tmp_path / "voter-1/data").exists() == (witness == "routes")
+    assert (tmp_path / "voter-1/data").exists() == has_data
 
 
 async def test_a_lone_voters_folder_is_refused_even_if_nothing_names_others(stopped, found):
@@ -108,7 +99,7 @@ async def test_a_voter_that_has_left_and_a_ca_kept_elsewhere_are_not_missed(stop
     folder = without_data(stopped, tmp_path / "cluster")
     shutil.rmtree(folder / "ca")
     (folder / "voter-3.toml").unlink()
-    with pytest.raises(fp.InvalidRequest, match=r"voter-3; .* NAME\.removed"):
+    with pytest.raises(fp.InvalidRequest, match="add: --gone voter-3"):
         await fencepost("restore", stopped.backup, folder)
     (folder / "voter-3.removed").touch()
     await fencepost("restore", stopped.backup, folder)
@@ -118,7 +109,7 @@ async def test_a_voter_that_has_left_and_a_ca_kept_elsewhere_are_not_missed(stop
 
 async def test_a_terminal_is_asked_first_and_replaced_data_is_set_aside(stopped, tmp_path):
     folder = shutil.copytree(stopped.folder, tmp_path / "cluster")
-    before, log = contents(folder), (folder / "voter-2/data/log.db").read_bytes()
+    before, old_log = contents(folder), (folder / "voter-2/data/log.db").read_bytes()
 
     def on_a_terminal(typed, *flags):
         keyboard, terminal = pty.openpty()
@@ -132,7 +123,7 @@ async def test_a_terminal_is_asked_first_and_replaced_data_is_set_aside(stopped,
     assert contents(folder) == before
     assert on_a_terminal(b"y\n").returncode == on_a_terminal(b"", "--yes").returncode == 0
     first, _second = sorted(folder.glob("voter-2/data-before-*"))
-    assert (first / "log.db").read_bytes() == log
+    assert (first / "log.db").read_bytes() == old_log
 
 
 async def test_a_voter_that_runs_elsewhere_is_noticed(launch, tmp_path, monkeypatch):

@@ -167,7 +167,8 @@ async def test_revoke_adds_to_the_shared_file_or_says_that_it_cannot(empty, tmp_
     await start_and_found(empty)
     for name in (CLIENT, f"{SHOP}/two", CLIENT):
         assert "Added it" in (await cli("cert", "revoke", name, config=empty.admin_file)).out
-    assert empty.shared_file.read_text() == f'revoked = ["{SHOP}/two", "{CLIENT}"]\n{text}'
+    line = f'revoked = ["{CLIENT}", "{SHOP}/two"]\n'
+    assert line in (edited := empty.shared_file.read_text()) and edited.replace(line, "") == text
 
     (elsewhere := tmp_path / "elsewhere").mkdir()
     for name in ("admin.toml", "admin.pem", "admin.key", "ca.pem"):

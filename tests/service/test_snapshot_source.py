@@ -35,7 +35,8 @@ async def test_a_snapshot_comes_from_the_new_leader_without_a_wait_for_the_froze
         installed.append(image.read_bytes())
         replica.wants_snapshot = False
 
-    replica = Mock(leader="frozen", wants_snapshot=True, may_install=True, install=install)
+    replica = Mock(leader="frozen", wants_snapshot=True, install=install)
+    replica.disk.is_flushing = False
     tls = Mock(channel_to=lambda name, _address: nullcontext(peers[name]))
     folder = Mock(image_path=tmp_path.joinpath)
     catching_up = asyncio.create_task(Transfers(tls, folder, replica, Mock(), Mock()).catch_up())

@@ -9,7 +9,7 @@ from fencepost.steps import guard_to_wire
 from fencepost_model import machine
 from fencepost_model.identity import Identity, Role
 from fencepost_proto import lanes_pb2 as methods
-from fencepost_proto.sessions_pb2 import Key, Turn, TurnRequest
+from fencepost_proto.sessions_pb2 import Turn, TurnRequest
 from fencepost_service.core import turns
 from fencepost_service.core.calls import Call
 from tests.model.rules import Rules
@@ -47,10 +47,7 @@ class Leader:
 
     def ask(self, lane, request):
         self.calls += 1
-        if isinstance(request, Key):
-            self.turns.await_turn(Call(lane, self.calls, methods.AWAIT_TURN, b"", request))
-        else:
-            self.turns.take(Call(lane, self.calls, methods.TAKE_TURN, b"", request))
+        self.turns.take(Call(lane, self.calls, methods.TAKE_TURN, b"", request))
 
     def wait_in_line(self, lane, key):
         self.ask(lane, request := TurnRequest(key=key, owner="waiter", patient=True))
@@ -96,24 +93,12 @@ def test_a_waiter_for_a_child_has_its_turn_when_the_parent_ends_and_before_the_c
     assert has_turn(lane) and leader.rules.state.head.ended_parents
 
 
-def test_a_caller_of_await_turn_keeps_its_place_from_poll_to_poll(leader):
-    guard, old, new = leader.acquire("k"), Lane(), Lane()
-    leader.ask(old, Key(key="k"))
-    leader.wait_in_line(new, "k")
-    leader.passes(turns.POLL_S + 0.05)
-    leader.ask(old, Key(key="k"))
-    leader.release(guard)
-    assert has_turn(old) and not has_turn(new)
-
-
 @pytest.mark.parametrize("seed", range(3))
 def test_any_calls_with_any_tickets_get_one_answer_each_and_leave_nothing_behind(leader, seed):
     random, lanes, guards = Random(seed), [Lane(), Lane()], []
     for _ in range(3000):
         lane, key, roll = random.choice(lanes), random.choice(("s", "s0", "s1")), random.random()
-        if roll < 0.2:
-            leader.ask(lane, Key(key=key))
-        elif roll < 0.7:
+        if roll < 0.7:
             ticket = random.choice((0, 1, *[leader.turns._last_ticket + n for n in range(-3, 2)]))
             slots, leave = random.choice((0, 0, 2)), random.random() < 0.2
             leader.ask(
@@ -128,4 +113,4 @@ def test_any_calls_with_any_tickets_get_one_answer_each_and_leave_nothing_behind
     leader.passes(5)
     tags = [tag for lane in lanes for tag, _ in lane.replies]
     assert sorted(tags) == list(range(1, leader.calls + 1))
-    assert not (leader.turns or leader.turns._promises or leader.turns._between_polls)
+    assert not (leader.turns or leader.turns._promises)

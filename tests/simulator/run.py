@@ -58,6 +58,7 @@ def founded(seed, voters, start_empty=False, kind=World):
     ):
         if not start_empty:
             disks.finish_founding(world)
+            assert world.run(5, lambda: all(voter.replica for voter in world.voters.values()))
         yield world
 
 

@@ -12,6 +12,7 @@ from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto import transitions_pb2 as pb
 from fencepost_proto.sessions_pb2 import KeepAliveRequest
 from fencepost_service.core import catch_up
+from tests.simulator import disks
 from tests.simulator.run import founded
 
 PINNED_BYTES = 128 * 1024
@@ -107,20 +108,22 @@ def a_limit_that_does_not_grow_with_the_state(monkeypatch):
 
 @contextmanager
 def scene(snapshot_s=SNAPSHOT_S, away_s=3, slowed_bytes_per_s=PINNED_BYTES / 2):
-    with founded(seed=1, voters=3) as world:
+    with founded(seed=1, voters=3, start_empty=True) as world:
         world.settings = replace(
             world.settings,
             pinned_log_bytes=PINNED_BYTES,
             slowed_bytes_per_s=slowed_bytes_per_s,
             flush_s=0.1,  # so that a snapshot lacks little of the pinned log, as at full size
         )
+        disks.finish_founding(world)
+        assert world.run(5, lambda: all(voter.replica for voter in world.voters.values()))
         yield Scene(world, snapshot_s, away_s)
 
 
 @pytest.mark.parametrize("away_s", [3, catch_up.AWAY_S + 2])
 def test_writers_are_slowed_until_one_slow_snapshot_is_enough_and_renewals_are_not(away_s):
     with scene(away_s=away_s) as it:
-        assert it.world.run(SNAPSHOT_S, lambda: it.status.slowed_for == [it.follower.id])
+        assert it.world.run(SNAPSHOT_S, lambda: it.status.slowed_for == [it.follower.name])
         assert it.world.run(2 * SNAPSHOT_S, it.has_caught_up)
         assert it.world.tally["snapshots"] == 1
         assert max(it.holder.waits) < PAUSE_S < max(it.writer.waits)
@@ -147,6 +150,6 @@ def test_a_follower_that_gets_nowhere_is_given_up_on_and_later_tried_again(monke
     monkeypatch.setattr(catch_up, "RETRY_S", 5)
     monkeypatch.setattr(catch_up, "SLOWEST_SHARE", 0.25)
     with scene(snapshot_s=1000) as it:
-        assert it.world.run(60, lambda: it.status.given_up_on == [it.follower.id])
+        assert it.world.run(60, lambda: it.status.given_up_on == [it.follower.name])
         assert it.writes_freely() and not it.status.slowed_for
         assert it.world.run(5, lambda: it.status.slowed_for)

@@ -13,6 +13,7 @@ from tests.simulator.run import RESTORES
 from tests.simulator.test_simulator import assert_fails
 
 TAKEN = "before `lost`|a kept lease was taken|two holders at once"
+SPLIT = "two clusters granted|a fence went back"
 
 
 async def nothing(*_):
@@ -40,13 +41,13 @@ def test_without_a_rule_of_format_3_a_seed_fails(monkeypatch, owner, name, broke
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "seed", "sign"),
     [
-        (Founding, "_check_old_voters", nothing, 7, "two clusters granted|a fence went back"),
+        (Founding, "_check_old_voters", nothing, 7, SPLIT),
         (
             Handshakes,
             "_note_lineage",
             lambda *_: False,
             7,
-            "two clusters granted|a fence went back",
+            SPLIT,
         ),
         (Clocks, "compare", lambda *_: None, 7, "never served|a fence went back"),
         (Joining, "sleep", nothing, 7, "never served|a fence went back"),

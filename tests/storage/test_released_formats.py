@@ -15,11 +15,12 @@ import pytest
 
 from fencepost_model import formats
 from fencepost_proto import lanes_pb2 as methods
-from fencepost_proto.admin_pb2 import Capabilities
+from fencepost_proto.admin_pb2 import Member
 from fencepost_proto.facts_pb2 import Name, ObligationPage, Progress
 from fencepost_proto.sessions_pb2 import RecordPage
 from fencepost_proto.transitions_pb2 import Outcome
 from fencepost_service.config import HistorySettings
+from fencepost_service.core.identities import Identities
 from fencepost_service.core.replica import Replica
 from fencepost_service.core.settings import Settings
 from fencepost_storage.folder import Folder
@@ -32,13 +33,13 @@ ARCHIVES = sorted((Path(__file__).parent / "released").iterdir())
 @pytest.mark.parametrize("archive", ARCHIVES, ids=lambda archive: archive.name)
 def test_a_released_data_folder_opens_whole(tmp_path, archive):
     shutil.unpack_archive(archive, tmp_path)
-    supported = Capabilities(formats=range(1, formats.FORMAT + 1), features=formats.FEATURES)
     with ExitStack() as stack:
         folder = stack.enter_context(closing(Folder(tmp_path)))
         log = stack.enter_context(closing(Log(folder.log_path)))
-        replica = Replica(
-            folder, log, Settings(HistorySettings().profile(), supported, 0), Random(0)
-        )
+        own, profile = Member(name="voter-1"), HistorySettings().profile()
+        supported = formats.supported_without(())
+        settings = Settings(own.name, profile, supported, 0, Identities(), [own])
+        replica = Replica(folder, log, settings, Random(0))
         stack.enter_context(closing(replica))
         clock = (tick / 100 for tick in range(1000))
 

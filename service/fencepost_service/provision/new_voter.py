@@ -56,14 +56,9 @@ def plan(
     members = status.membership.members
     highest_port = max(split_address(each.client_address)[1] for each in members)
     new = entry(name, host or LOOPBACK, host or LOOPBACK, port or highest_port + PORTS_PER_VOTER)
-    if old := next((member for member in members if member.name == name), None):
-        client_host, old_host = hosts_of(old)
-        host = config.bracketed(host or old_host)
-        # Clients may know the same host by another name.
-        client_host = client_host if host == old_host else host
-        new = entry(name, host, client_host, port or split_address(old.client_address)[1])
-        if host == old_host and not port:
-            new.peer_address = old.peer_address
+    in_files = [each.settings.own_entry for each in files.voters()] if files.has_authority() else []
+    if old := next((each for each in (*in_files, *members) if each.name == name), None):
+        new = _moved(old, host, port)
     others = Membership(members=[member for member in members if member.name != name])
     if problem := objection_to(new, others, is_replacement=False):
         raise InvalidRequest(problem)
@@ -85,7 +80,7 @@ def write_files(files: ClusterFolder, status: VoterStatus, new: Member, data: st
     members = [*status.membership.members, new]
     file = own_file(new, members, HistorySettings.of(status.history.profile))
     before = next((voter for voter in files.voters() if voter.name == new.name), None)
-    has_moved = before and before.settings.own_entry.peer_address != new.peer_address
+    has_moved = before and _addresses(before.settings.own_entry) != _addresses(new)
     if files.is_shared and (has_moved or not before):
         with files.editing(SHARED) as settings:
             settings["members"][new.name] = msgspec.to_builtins(listing(file))
@@ -155,6 +150,21 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _moved(old: Member, host: str | None, port: int | None) -> Member:
+    client_host, old_host = hosts_of(old)
+    new_host = config.bracketed(host or old_host)
+    if new_host != old_host:  # otherwise, clients may know it by another name
+        client_host = new_host
+    new = entry(old.name, new_host, client_host, port or split_address(old.client_address)[1])
+    if not (host or port):
+        new.peer_address = old.peer_address
+    return new
+
+
+def _addresses(voter: Member) -> tuple[str, str]:
+    return voter.client_address, voter.peer_address
 
 
 def _set_routes(files: ClusterFolder, name: str, address: str | None) -> None:

@@ -45,7 +45,7 @@ async def checked_image(
         await images.copy(folder.state_path, image, on_pinned)
         yield image, await _check(audit, image, is_urgent=is_urgent)
     finally:
-        await asyncio.to_thread(images.discard, image)
+        await asyncio.shield(asyncio.to_thread(images.discard, image))
 
 
 @asynccontextmanager
@@ -58,10 +58,10 @@ async def live_image(folder: Folder) -> AsyncIterator[Path]:
             await _check(live_data, copy, image, is_urgent=False)
         finally:
             witness.path_for(copy).unlink(missing_ok=True)
-            await asyncio.to_thread(images.discard, copy)
+            await asyncio.shield(asyncio.to_thread(images.discard, copy))
         yield image
     finally:
-        await asyncio.to_thread(images.discard, image)
+        await asyncio.shield(asyncio.to_thread(images.discard, image))
 
 
 async def send(image: Path, context: RpcContext) -> None:
