@@ -49,7 +49,7 @@ def restore(
         task = bar.add_task("Restoring", total=1 + len(cluster.voters()))
         order = order_for(from_backup=True, grace=grace, gone=gone or ())
         head = restoring.restore(file, cluster, order, partial(bar.advance, task))
-    say(f"Restored {len(cluster.voters())} voters from {file}.")
+    say(f"Restored {', '.join(voter.name for voter in cluster.voters())} from {file}.")
     say(f"Any data that was here is now in {SET_ASIDE}*; delete it once you are sure.")
     say("Warning: records, facts, obligations and V1 receipts from after the backup are lost.")
     say(f"So are later revocations, unless {folder / REVOCATIONS} or a replaced folder has them.")

@@ -11,7 +11,7 @@ import fencepost as fp
 from fencepost import admin
 from fencepost_model.formats import BACKUP_MARK
 from fencepost_testing.harness.processes import PROGRAM
-from tests.support import cli, program
+from tests.support import cli, program, until
 
 
 async def test_a_backup_goes_into_a_fifo_which_stays_one(shared, tmp_path):
@@ -65,6 +65,7 @@ async def test_a_backup_that_is_cut_off_leaves_nothing_behind(shared, client, tm
     async with program(source, shared.admin_file, tmp_path / "backup") as process:
         assert await process.wait() == -signal.SIGKILL
     assert not list(tmp_path.iterdir())
+    await until(lambda: not list(shared.folder.glob("*/data/*.image*")), within=10)
 
 
 async def test_a_negative_number_is_a_value_and_a_mistyped_option_is_not(client, config):

@@ -7,7 +7,6 @@ import textwrap
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from importlib.util import find_spec
 
 import pytest
 
@@ -189,8 +188,6 @@ async def test_a_bulk_call_forgets_the_payloads_that_it_is_done_with(config, cli
     ],
 )
 async def test_a_program_with_green_threads_is_refused_at_once(config, library, patch):
-    if not find_spec(library):
-        pytest.skip(f"{library} is not installed")
     source = f"""
         import sys, fencepost as fp
         {patch}

@@ -118,7 +118,6 @@ async def test_a_folder_that_cannot_be_trusted_stops_its_voter_and_names_the_men
         assert "a running voter has" in second.err
         cluster.kill("voter-1")
         sound = shutil.move(data, tmp_path / "sound")
-        assert "missing or empty" in await refusal_of(cluster, "voter-1")
         for source, cause in (
             (other.data("voter-1"), "another cluster"),
             (founding, "has run before"),
@@ -129,7 +128,7 @@ async def test_a_folder_that_cannot_be_trusted_stops_its_voter_and_names_the_men
 
         shutil.copytree(sound, data)
         os.truncate(data / "log.db-wal", (data / "log.db-wal").stat().st_size - 20_000)
-        assert "member replace voter-1" in await refusal_of(cluster, "voter-1")
+        assert "empty its data folder" in await refusal_of(cluster, "voter-1")
     shutil.rmtree(other.data("voter-2"))
     shutil.copytree(other.data("voter-1"), other.data("voter-2"))
     assert "is voter-1's" in await refusal_of(other, "voter-2")

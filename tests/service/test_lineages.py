@@ -67,6 +67,7 @@ async def test_voters_that_were_given_up_must_be_named_and_never_serve_again(fou
     assert "add: --gone voter-3" in refusal.err
     await cli(*restore, "--gone", "voter-2", "--gone", "voter-3", config=config)
     await cluster.settled()
+    await cluster.verify()  # every voter has now seen the restored cluster commit
 
     cluster.kill(*lost)
     for name in lost:

@@ -217,6 +217,7 @@ async def test_an_old_folder_stops_even_if_the_cluster_has_shrunk_since(launch, 
         await fencepost("restore", backup, cluster.folder)
         cluster.start()
         await cluster.settled()
+        await cluster.verify()  # every voter has now seen the restored cluster commit
 
     for name in cluster.names:  # each knows of three members
         cluster.signal(signal.SIGSTOP, name)

@@ -17,7 +17,10 @@ def request(id_=None, extra=b"", **changes):
 
 
 def as_voter(cluster, name, target, side):
-    own, other = (voter_config.load(cluster.folder / f"{n}.toml") for n in (name, target))
+    own, other = (
+        voter_config.load(cluster.file_of(name)),
+        voter_config.read(cluster.file_of(target)),
+    )
     return Tls(cluster.folder, own).channel_to(target, getattr(other, side).advertise)
 
 
