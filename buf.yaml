@@ -5,8 +5,3 @@ modules:
 breaking:
   use:
     - FILE
-  # The release set neither option, and buf counts setting one as a change. Java's is the name that
-  # it had by default, and Go had no name to keep.
-  except:
-    - FILE_SAME_GO_PACKAGE
-    - FILE_SAME_JAVA_PACKAGE

@@ -4,8 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator, Iterable
-from contextlib import ExitStack
-from typing import BinaryIO
+from pathlib import Path
 
 import grpc
 
@@ -39,17 +38,16 @@ async def found(
     """
     settings, deadline = Config(config), clock.now() + seconds(timeout, "timeout")
     request = order_for(backup is not None, grace, gone, revoked)
-    with ExitStack() as stack:
-        file = None
-        if backup is not None:
-            file = stack.enter_context(path_of(backup, "a backup").open("rb"))
-        while True:
-            try:
-                return await _attempt(settings, request, file)
-            except Unavailable as error:
-                if clock.now() >= deadline:
-                    raise Unavailable(f"{error}; start every voter, and run this again") from None
-            await asyncio.sleep(_RETRY_S)
+    path = None if backup is None else path_of(backup, "a backup")
+    if path:
+        path.open("rb").close()  # gRPC would hide the error of a stream that it is sending
+    while True:
+        try:
+            return await _attempt(settings, request, path)
+        except Unavailable as error:
+            if clock.now() >= deadline:
+                raise Unavailable(f"{error}; start every voter, and run this again") from None
+        await asyncio.sleep(_RETRY_S)
 
 
 def order_for(
@@ -66,7 +64,7 @@ def order_for(
     )
 
 
-async def _attempt(config: Config, request: FoundRequest, backup: BinaryIO | None) -> bool:
+async def _attempt(config: Config, request: FoundRequest, backup: Path | None) -> bool:
     voters = (await cluster_status(config)).voters
     # One with data is asked too, so that a caller who is no admin is always told so.
     first = max(voters, key=lambda voter: (bool(voter.status), voter.is_empty))
@@ -84,15 +82,15 @@ async def _attempt(config: Config, request: FoundRequest, backup: BinaryIO | Non
 
 
 async def _ask(
-    config: Config, name: str, address: str, request: FoundRequest, backup: BinaryIO | None
+    config: Config, name: str, address: str, request: FoundRequest, backup: Path | None
 ) -> FoundReply:
     async def messages() -> AsyncIterator[FoundRequest]:
         request.clock_us = time.time_ns() // 1000
         yield request
-        sent = 0
-        while backup and (data := os.pread(backup.fileno(), CHUNK_BYTES, sent)):
-            sent += len(data)
-            yield FoundRequest(backup=data)
+        if backup:
+            with backup.open("rb") as file:
+                while data := file.read(CHUNK_BYTES):
+                    yield FoundRequest(backup=data)
 
     async with channel_to(config, name, address) as channel:
         call = channel.stream_unary(

@@ -159,28 +159,50 @@ async def test_a_cluster_rolls_forward_and_back_under_load_and_then_switches(rel
         assert not [name for name in cluster.names if "Traceback" in cluster.log(name)]
 
 
-async def test_the_switch_waits_for_a_member_that_is_still_joining(release, found):
-    cluster = found("--voters", 1)
-    hold_back(cluster, "voter-1", HOLD)
-    cluster.start()
-    await cluster.settled()
-    await cli("member", "add", "voter-2", config=cluster.admin_file)
-    assert await cluster.stop("voter-1") == 0
-    hold_back(cluster, "voter-1", [])
-    cluster.start("voter-1")
-    await cluster.leader()
-    assert await switch_waits_for(cluster) == {"voter-2": "unreachable"}
-    release.start(cluster, "voter-2")
-    await assert_equal_states(cluster)
-    assert await switch_waits_for(cluster) == {"voter-2": "older release"}
-    assert await cluster.stop("voter-2") == 0
-    cluster.start("voter-2")
-    await has_switched(cluster)
+@pytest.mark.parametrize("flags", [(), ("--shared",)], ids=["own files", "a shared file"])
+async def test_a_released_cluster_upgrades_under_load_and_heals_each_wiped_disk(release, flags):
+    with release.found(*flags) as cluster:
+        files = {file: file.read_bytes() for file in cluster.folder.glob("*.toml")}
+        release.start(cluster)
+        await run(*release.program, "found", "--config", cluster.admin_file)
+        await cluster.settled()
+        async with release.checked_load(cluster.client_file) as load_goes_on:
+            for name in cluster.names:
+                assert await cluster.stop(name) == 0
+                cluster.start(name)
+                await cluster.settled()
+                await load_goes_on()
+            await has_switched(cluster)
+            for name in cluster.names:
+                cluster.lose_disk(name)
+                cluster.start(name)
+                await cluster.settled()
+                await load_goes_on()
+        await assert_equal_states(cluster)
+        assert files == {file: file.read_bytes() for file in cluster.folder.glob("*.toml")}
+        assert not [name for name in cluster.names if "Traceback" in cluster.log(name)]
 
-    await cli("member", "add", "voter-3", config=cluster.admin_file)
-    cluster.start("voter-3")
-    await has_switched(cluster)
-    await assert_equal_states(cluster)
+
+async def test_the_switch_waits_for_a_member_that_is_still_joining(release):
+    with release.found("--voters", 1) as cluster:
+        release.start(cluster)
+        await cluster.settled()
+        await run(*release.program, "member", "add", "voter-2", "--config", cluster.admin_file)
+        assert await cluster.stop("voter-1") == 0
+        cluster.start("voter-1")
+        await cluster.leader()
+        assert await switch_waits_for(cluster) == {"voter-2": "unreachable"}
+        release.start(cluster, "voter-2")
+        await assert_equal_states(cluster)
+        assert await switch_waits_for(cluster) == {"voter-2": "older release"}
+        assert await cluster.stop("voter-2") == 0
+        cluster.start("voter-2")
+        await has_switched(cluster)
+
+        await cli("member", "add", "voter-3", config=cluster.admin_file)
+        cluster.start("voter-3")
+        await has_switched(cluster)
+        await assert_equal_states(cluster)
 
 
 async def test_this_client_works_with_released_voters(released_cluster, tmp_path):
@@ -310,12 +332,11 @@ async def test_every_released_name_is_still_in_the_module_that_defined_it(releas
 
 
 @pytest.mark.skipif(not shutil.which("buf"), reason="buf is not installed")
-async def test_the_protocol_breaks_nothing_that_was_released(released_source, tmp_path):
-    shutil.copy(ROOT / "buf.yaml", released_source)
-    await run("buf", "breaking", ROOT, "--against", released_source)
-
-    shutil.copy(ROOT / "buf.yaml", tmp_path)
-    errors = shutil.copytree(ROOT / "proto", tmp_path / "proto") / "fencepost_proto/errors.proto"
-    errors.write_text(errors.read_text().replace("uint32 step = 3;", ""))
-    broken = await run("buf", "breaking", tmp_path, "--against", released_source, status=100)
-    assert '"step"' in broken.out
+async def test_the_protocol_breaks_nothing_that_was_released(released_source):
+    """But for what only the first release's clients and voters used."""
+    broken = await run("buf", "breaking", ROOT, "--against", released_source, status=100)
+    assert [line.partition("Previously present ")[2] for line in broken.out.splitlines()] == [
+        'enum value "8" on enum "Method" was deleted.',
+        'field "1" with name "identity" on message "Forwarded" was deleted.',
+        'RPC "AwaitTurn" on service "Sessions" was deleted.',
+    ]

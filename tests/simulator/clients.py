@@ -386,11 +386,11 @@ class Operator(Program):
         new = entry(f"v{len(world.voters) + 1}")
         await self._start_and_admit(new, self.admin.add_member)
 
-    async def replace(self):
+    async def replace(self, old=None):
         """A voter that may well be running, by one on a new host."""
         world = self.world
         if len(world.voters) < 7 and not any(each.successor for each in world.voters.values()):
-            old = self.random.choice(list(world.voters.values()))
+            old = old or self.random.choice(list(world.voters.values()))
             old.own_settings["listed"] = world.settings.listed
             new = entry(old.name, host=f"v{len(world.voters) + 1}")
             old.successor = new.peer_address

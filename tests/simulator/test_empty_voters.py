@@ -10,6 +10,7 @@ from fencepost_service.core import founding
 from fencepost_service.core.empty import EmptyVoter
 from fencepost_service.core.membership import MemberChanges
 from tests.simulator import disks
+from tests.simulator.clients import Operator
 from tests.simulator.run import LOSES_DISKS, founded
 from tests.simulator.test_simulator import acquire, assert_fails
 from tests.simulator.voter import Voter
@@ -81,6 +82,26 @@ def test_a_majority_of_empty_voters_waits_and_says_how_to_go_on():
         first.swap_disk(lost, restart_after=0)
         assert world.run(10, lambda: all_vote(world))
         assert world.leader().replica.disk.state.sessions.get("t/k")
+
+
+@pytest.mark.parametrize("loss_after_ms", range(0, 400, 50))
+def test_a_running_voter_is_replaced_through_the_loss_of_any_other_disk(loss_after_ms):
+    with running() as world:
+        voters = list(world.voters.values())
+        old, unlucky = voters[loss_after_ms % 3], voters[loss_after_ms % 3 - 1]
+        first_disk, operator = unlucky.disk, Operator(world)
+        operator.is_running = False
+        operator.loop.start(operator.replace(old))
+        world.after(loss_after_ms / 1000, lose_disk, unlucky)
+
+        def is_replaced():
+            members = world.oracle.state.head.membership.members
+            voting = {world.host_of(member.id) for member in members if member.voting}
+            assert len({member.name for member in members}) == 3, "removed before its successor"
+            return len(members) == len(voting - {old, None}) == 3
+
+        assert world.run(10, lambda: is_replaced() and unlucky.disk is not first_disk)
+        assert world.run(5, world.leader) and world.leader().replica.disk.state.sessions.get("t/k")
 
 
 def a_wrong_disk_can_be_put_right_while_another_voter_is_down():

@@ -88,7 +88,7 @@ def test_a_seed_is_clean(seed):
 async def test_a_seed_replays_exactly_in_another_process():
     source = "from tests.simulator.run import run; print(run(3).fingerprint)"
     elsewhere = await support.run(sys.executable, "-c", source, cwd=support.ROOT)
-    assert elsewhere.out.strip() == run(3).fingerprint != run(7).fingerprint
+    assert elsewhere.out.strip() == run(3).fingerprint != run(11).fingerprint
 
 
 def a_woken_leader_answers(method, make_request):
