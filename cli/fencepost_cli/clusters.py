@@ -10,7 +10,7 @@ import typer
 import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
-from fencepost.status import ClusterStatus, Voter, cluster_status
+from fencepost.status import ClusterStatus, VoterReport, cluster_status
 from fencepost_cli import diagnosis
 from fencepost_cli.certificates import LIFE_S, ValidFor, life_of
 from fencepost_cli.members import Dir
@@ -163,7 +163,7 @@ async def _all_have_joined(config: Config) -> ClusterStatus:
         await asyncio.sleep(0.2)
 
 
-def _has_joined(voter: Voter) -> bool:
+def _has_joined(voter: VoterReport) -> bool:
     """A new cluster has a leader before it has an epoch, and a restored one the reverse."""
     return bool(voter.status and voter.status.leader and voter.status.history.active_epoch)
 

@@ -5,7 +5,7 @@ from math import ceil
 
 import fencepost as fp
 from fencepost.config import Config
-from fencepost.status import ClusterStatus, Voter, VoterStatus
+from fencepost.status import ClusterStatus, VoterReport, VoterStatus
 
 WARN_AT_QUOTA = 0.8
 
@@ -69,7 +69,7 @@ def advice_when_full(history: fp.History) -> str:
     return f"wait for the oldest epoch's retention to pass, or {add_slots}"
 
 
-def _of_voter(voter: Voter, newest: VoterStatus | None) -> str:
+def _of_voter(voter: VoterReport, newest: VoterStatus | None) -> str:
     name, reason = voter.name, voter.problem.removeprefix(f"{voter.name}: ")
     if voter.is_foreign:
         return f"{voter.problem}."

@@ -10,7 +10,7 @@ import fencepost as fp
 from fencepost import admin
 from fencepost.config import Config
 from fencepost.results import history_from_wire
-from fencepost.status import ClusterStatus, Voter, cluster_status
+from fencepost.status import ClusterStatus, VoterReport, cluster_status
 from fencepost_cli import diagnosis
 from fencepost_cli.display import print_table, progress_bar
 from fencepost_cli.history import describe
@@ -138,7 +138,7 @@ async def verify(config: ConfigFile, timeout: Timeout = 10, as_json: AsJson = Fa
         say(f"All equal at index {result.index}.")
 
 
-def _voter(voter: Voter, newest_index: int) -> dict[str, Any]:
+def _voter(voter: VoterReport, newest_index: int) -> dict[str, Any]:
     entry = {"name": voter.name, "address": voter.address, "reachable": bool(voter.status)}
     if (told := voter.status) is None:
         return entry | {"applied_index": None, "problem": voter.problem, "empty": voter.is_empty}

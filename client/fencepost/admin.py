@@ -14,7 +14,7 @@ from fencepost.bootstrap import found as found
 from fencepost.config import Config
 from fencepost.downloads import Destination, Progress, checked, download
 from fencepost.results import History, Quota, Stats, history_from_wire
-from fencepost.status import ClusterStatus, Voter, channel_to, cluster_status
+from fencepost.status import ClusterStatus, VoterReport, channel_to, cluster_status
 from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
 from fencepost_model.identity import Identity, Role
 from fencepost_proto import admin_pb2 as pb
@@ -220,7 +220,7 @@ class Admin:
     async def _checkpoint(self, digest: bool) -> pb.Position:
         return await self._ask(methods.CHECKPOINT, pb.CheckpointRequest(digest=digest), pb.Position)
 
-    async def _digest(self, voter: Voter, position: pb.Position) -> str | None:
+    async def _digest(self, voter: VoterReport, position: pb.Position) -> str | None:
         if voter.status is None:
             return None
         try:
@@ -236,7 +236,7 @@ class Admin:
         return reply.sha256.hex()
 
 
-def _fitness(voter: Voter, position: pb.Position) -> tuple[int, bool]:
+def _fitness(voter: VoterReport, position: pb.Position) -> tuple[int, bool]:
     """As the source of a backup. An up-to-date follower is best, since no call waits for it."""
     if voter.status is None:
         return -1, False

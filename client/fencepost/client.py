@@ -22,7 +22,7 @@ from fencepost._transport.calls import Room
 from fencepost._transport.dispatch import CLOSING_S, Dispatcher
 from fencepost._transport.execution import Executor
 from fencepost._transport.journal import Journal
-from fencepost._transport.reading import Prefix, Reader
+from fencepost._transport.reading import Prefix, RecordReader
 from fencepost.arguments import (
     Duration,
     build,
@@ -114,7 +114,7 @@ class Client:
         self._executor = Executor(dispatcher, self._renewer)
         self._acquirer = Acquirer(dispatcher, self._renewer, self.prepare)
         self._holders: dict[Held, asyncio.Task[Any] | None] = {}
-        self._reader = Reader(dispatcher, keyring)
+        self._reader = RecordReader(dispatcher, keyring)
 
     async def __aenter__(self) -> Self:
         if self._dispatcher.is_open:

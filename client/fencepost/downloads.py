@@ -12,7 +12,7 @@ from fencepost._process.syncing import append
 from fencepost._process.whole_files import give_name, open_unnamed
 from fencepost.arguments import path_of
 from fencepost.config import Config
-from fencepost.status import Voter, channel_to
+from fencepost.status import VoterReport, channel_to
 from fencepost_model.errors import Unavailable
 from fencepost_model.formats import BACKUP_MARK
 from fencepost_proto import admin_pb2 as pb
@@ -41,7 +41,7 @@ def is_stream(path: Path) -> bool:
 
 async def download(
     config: Config,
-    source: Voter,
+    source: VoterReport,
     position: pb.Position,
     destination: Path | IO[bytes],
     progress: Progress | None,
@@ -63,7 +63,7 @@ async def download(
 
 async def _fetch(
     config: Config,
-    source: Voter,
+    source: VoterReport,
     position: pb.Position,
     progress: Progress | None,
     write: Callable[[bytes], None],

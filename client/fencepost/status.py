@@ -21,7 +21,7 @@ LOOKUP_TIMEOUT_S = 3.0
 
 
 @dataclass(frozen=True)
-class Voter:
+class VoterReport:
     name: str
     address: str
     status: VoterStatus | None
@@ -34,7 +34,7 @@ class Voter:
 
 @dataclass(frozen=True)
 class ClusterStatus:
-    voters: list[Voter]
+    voters: list[VoterReport]
 
     @property
     def newest(self) -> VoterStatus | None:
@@ -77,7 +77,7 @@ class ClusterStatus:
         )
 
     @property
-    def leader(self) -> Voter | None:
+    def leader(self) -> VoterReport | None:
         newest = self.newest
         if newest is None or newest.role != "leader":
             return None
@@ -93,7 +93,7 @@ async def cluster_status(config: Config) -> ClusterStatus:
     asked = await _ask_those_in_file(config)
     known = {voter.name: voter for voter in asked}
 
-    async def locate(member: Member) -> Voter:
+    async def locate(member: Member) -> VoterReport:
         name, address = member.name, member.client_address
         voter = known.get(name)
         if voter and (voter.status or voter.address == address):
@@ -131,7 +131,7 @@ async def channel_to(config: Config, name: str, address: str) -> AsyncIterator[g
         raise Unavailable(f"{name}: {error.details()}") from None
 
 
-async def _ask_those_in_file(config: Config) -> list[Voter]:
+async def _ask_those_in_file(config: Config) -> list[VoterReport]:
     greetings = await asyncio.gather(*(_ask(config, *voter) for voter in config.voters.items()))
     heard = dict(zip(config.voters.values(), greetings, strict=True))
     config.cluster = config.cluster or cluster_with_most(config, heard)
@@ -148,11 +148,11 @@ async def _ask(config: Config, name: str, address: str) -> Greeting:
         return await greet(config, channel, _timeout_for(address))
 
 
-def _voter(config: Config, name: str, address: str, greeting: Greeting) -> Voter:
+def _voter(config: Config, name: str, address: str, greeting: Greeting) -> VoterReport:
     if objection := objection_to(config, greeting.cluster):
-        return Voter(name, address, None, f"{name}: {objection}", is_foreign=True)
+        return VoterReport(name, address, None, f"{name}: {objection}", is_foreign=True)
     problem = greeting.problem and f"{name}: {greeting.problem}"
-    return Voter(name, address, greeting.status, problem, greeting.is_empty)
+    return VoterReport(name, address, greeting.status, problem, greeting.is_empty)
 
 
 def _timeout_for(address: str) -> float:

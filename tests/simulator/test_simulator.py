@@ -9,7 +9,7 @@ import pytest
 import fencepost as fp
 from fencepost._leases import renewer
 from fencepost._transport import subscription
-from fencepost._transport.calls import Call
+from fencepost._transport.calls import PendingCall
 from fencepost._transport.subscription import RevisionReader, Subscription
 from fencepost.mirror import Mirror
 from fencepost_model import leases, quotas, records
@@ -170,7 +170,7 @@ def test_with_leases_that_end_early_a_seed_fails(monkeypatch):
 
 
 def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
-    monkeypatch.setattr(Call, "in_doubt", property(lambda _: False, lambda *_: None))
+    monkeypatch.setattr(PendingCall, "in_doubt", property(lambda _: False, lambda *_: None))
     assert_fails(0, "a ruled-out request ran")
 
 

@@ -11,7 +11,7 @@ from fencepost import request
 from fencepost._leases.lines import Place
 from fencepost._leases.renewer import TTL_TOO_SHORT, Renewer
 from fencepost._process import clock
-from fencepost._transport.calls import Call, Room
+from fencepost._transport.calls import PendingCall, Room
 from fencepost._transport.dispatch import Dispatcher
 from fencepost._transport.execution import Executor
 from fencepost.arguments import Duration, build, seconds, ttl_ms
@@ -124,7 +124,7 @@ class Acquirer:
             voiding.add_done_callback(partial(self._release_if_granted, acquire))
             self._dispatcher.see_through(voiding)
 
-    def _release_if_granted(self, acquire: Request, voiding: Call) -> None:
+    def _release_if_granted(self, acquire: Request, voiding: PendingCall) -> None:
         with suppress(FencepostError):
             outcome = self._dispatcher.answer_to(voiding, pb.Receipt).outcome
             if outcome.fences:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fencepost import request
 from fencepost._process import clock
-from fencepost._transport.calls import Call, Room
+from fencepost._transport.calls import PendingCall, Room
 from fencepost._transport.dispatch import TICK_S, Dispatcher
 from fencepost.arguments import Duration
 from fencepost.holding import Held, Lost
@@ -91,7 +91,7 @@ class Renewer:
             self._renew()
         return held
 
-    def release(self, guard: Guard, timeout: Duration | None = None) -> Call:
+    def release(self, guard: Guard, timeout: Duration | None = None) -> PendingCall:
         """It goes out whatever becomes of the caller."""
         releasing = guard_to_wire(guard)
         releasing.keeper = self.keeper
@@ -151,7 +151,7 @@ class Renewer:
             if not self._by_guard[guard]:
                 del self._by_guard[guard]
 
-    def _on_released(self, guard: Guard, token: int, call: Call) -> None:
+    def _on_released(self, guard: Guard, token: int, call: PendingCall) -> None:
         with suppress(FencepostError):
             self._dispatcher.answer_to(call, Done)
             self._releases.pop(guard, None)  # the lease has ended, so any renewal is refused
@@ -178,7 +178,7 @@ class Renewer:
             call.add_done_callback(partial(self._on_reply, held, now))
             self._in_flight += 1
 
-    def _on_reply(self, held: Held, sent_at: float, call: Call) -> None:
+    def _on_reply(self, held: Held, sent_at: float, call: PendingCall) -> None:
         self._in_flight -= 1
         data = call.result()
         refusal = Done.FromString(data or b"").error.code

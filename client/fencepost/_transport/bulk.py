@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Generic, TypeVar
 
-from fencepost._transport.calls import Call, Room
+from fencepost._transport.calls import PendingCall, Room
 from fencepost._transport.execution import Executor, unknown, waits_for_epoch
 from fencepost.arguments import Duration, each_of
 from fencepost.request import RecentRequests, Request, wire_of
@@ -35,7 +35,7 @@ class Bulk(Generic[Item]):
         self._timeout, self._may_renumber = timeout, may_renumber
         self._results: dict[int, Outcome | FencepostError] = {}
         self._ready: deque[tuple[int, Request]] = deque()
-        self._started: deque[tuple[int, Request, Call]] = deque()
+        self._started: deque[tuple[int, Request, PendingCall]] = deque()
         self._started_bytes = 0
         self._answered = RecentRequests(ANSWERED_BYTES)
         self._turned_away: list[tuple[int, Request, FencepostError]] = []

@@ -20,7 +20,7 @@ class Room(IntEnum):
     """For long polls, which their callers bound."""
 
 
-class Call(asyncio.Future[bytes | None]):
+class PendingCall(asyncio.Future[bytes | None]):
     """Resolves to the reply, or to None if none came in time."""
 
     __slots__ = ("data", "deadline", "in_doubt", "is_out", "method", "room", "was_overloaded")

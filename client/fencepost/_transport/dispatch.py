@@ -13,9 +13,9 @@ from google.protobuf.message import Message
 from fencepost import errors
 from fencepost._process import clock, forks
 from fencepost._process.shutdown import Sentinel
-from fencepost._transport.calls import Call, Room
+from fencepost._transport.calls import PendingCall, Room
 from fencepost._transport.feed import Feed
-from fencepost._transport.lane import Lane
+from fencepost._transport.lane import ClientLane
 from fencepost._transport.pool import Pool
 from fencepost._transport.window import Window
 from fencepost.arguments import Duration, seconds
@@ -58,15 +58,15 @@ class Dispatcher:
         self.is_open = False
         self._config, self._lanes, self._queue = config, lanes, queue
         self._taken = [0] * len(Room)
-        self._urgent: deque[Call] = deque()
-        self._waiting: deque[Call] = deque()
-        self._later: list[Call] = []
-        self._overflow: deque[Call] = deque()  # of the reserved room
+        self._urgent: deque[PendingCall] = deque()
+        self._waiting: deque[PendingCall] = deque()
+        self._later: list[PendingCall] = []
+        self._overflow: deque[PendingCall] = deque()  # of the reserved room
         self._window = Window()
-        self._sent: dict[int, Call] = {}
-        self._answered: deque[tuple[Call, bytes]] = deque()
+        self._sent: dict[int, PendingCall] = {}
+        self._answered: deque[tuple[PendingCall, bytes]] = deque()
         self._last_tag = -1  # of the last call sent that is answered without delay
-        self._sent_on: Lane | None = None
+        self._sent_on: ClientLane | None = None
         self._wanting_room: deque[asyncio.Future[None]] = deque()
         self._outage_limits: dict[asyncio.Timeout, float] = {}
         self._seen_through: set[asyncio.Future[Any]] = set()
@@ -161,12 +161,12 @@ class Dispatcher:
             finally:
                 self._outage_limits.pop(interruption, None)
 
-    def submit(self, method: Method, data: bytes, deadline: float, room: Room) -> Call:
+    def submit(self, method: Method, data: bytes, deadline: float, room: Room) -> PendingCall:
         taken = self._taken
         if room is Room.SHARED and taken[Room.SHARED] + taken[Room.PACED] >= self._queue:
             self._overloads += 1
             raise Overloaded(f"the client's queue of {self._queue} calls is full")
-        call = Call()
+        call = PendingCall()
         call.method, call.data, call.deadline, call.room = method, data, deadline, room
         call.in_doubt = call.is_out = call.was_overloaded = False
         if not self.is_open:
@@ -189,7 +189,7 @@ class Dispatcher:
         """The next frame does not wait for the last one's answer."""
         self._last_tag = -1
 
-    def withdraw(self, call: Call) -> bool:
+    def withdraw(self, call: PendingCall) -> bool:
         """Stops sending it. True if no attempt can have reached a log."""
         call.cancel()
         if not call.is_out:  # give its room back at the next tick, even in an outage
@@ -213,14 +213,16 @@ class Dispatcher:
             raise
         return self.answer_to(call, reply)
 
-    def begin(self, method: Method, request: Message, timeout: Duration | None, room: Room) -> Call:
+    def begin(
+        self, method: Method, request: Message, timeout: Duration | None, room: Room
+    ) -> PendingCall:
         """The first half of `ask`."""
         self.check_caller()
         if check := METHODS[method].check:
             check(request)
         return self.submit(method, request.SerializeToString(), self.deadline(timeout), room)
 
-    def answer_to(self, call: Call, reply: type[Reply]) -> Reply:
+    def answer_to(self, call: PendingCall, reply: type[Reply]) -> Reply:
         """The second half, once the call is done."""
         if (data := call.result()) is None:
             raise self.explain(call, Unavailable)
@@ -229,7 +231,7 @@ class Dispatcher:
             raise error_for(call, answer.error)
         return answer  # type: ignore[no-any-return]
 
-    def explain(self, call: Call, otherwise: type[FencepostError]) -> FencepostError:
+    def explain(self, call: PendingCall, otherwise: type[FencepostError]) -> FencepostError:
         """Why a call got no reply."""
         if not self.is_open:
             return otherwise("the client is closed")
@@ -241,7 +243,7 @@ class Dispatcher:
         why = "the leader did not answer" if self.pool.leading else self.pool.why_no_leader
         return otherwise(f"no answer before the deadline: {why}")
 
-    def next_frame(self, lane: Lane) -> Calls | None:
+    def next_frame(self, lane: ClientLane) -> Calls | None:
         if (frame := self.feed.next_frame(lane)) is not None:
             return frame
         if lane is not self.pool.leading or self._should_gather():
@@ -265,7 +267,7 @@ class Dispatcher:
         self._reuses += len(tags)
         return Calls(tags=tags, methods=methods, requests=requests) if tags else None
 
-    def on_replies(self, lane: Lane, frame: Replies) -> None:
+    def on_replies(self, lane: ClientLane, frame: Replies) -> None:
         is_delivering = bool(self._answered)
         for tag, data in zip(frame.tags, frame.replies, strict=True):
             call = self._sent.pop(tag, None)
@@ -285,13 +287,13 @@ class Dispatcher:
         if self._waiting or self._urgent:
             lane.wake()
 
-    def on_leader(self, lane: Lane) -> None:
+    def on_leader(self, lane: ClientLane) -> None:
         if lane is not self._sent_on:
             self._recall()
         self._sent_on = lane
         self._retry()
 
-    def on_closed(self, lane: Lane) -> None:
+    def on_closed(self, lane: ClientLane) -> None:
         self.feed.on_closed(lane)
         if lane is self._sent_on:
             self._recall()
@@ -402,7 +404,7 @@ class Dispatcher:
             waiting[0].was_overloaded = True
             self._finish(waiting.popleft(), None)
 
-    def _finish(self, call: Call, data: bytes | None) -> None:
+    def _finish(self, call: PendingCall, data: bytes | None) -> None:
         self._taken[call.room] -= 1
         self._window.leave(call)
         if not call.done():
@@ -435,7 +437,7 @@ class Dispatcher:
                 interruption.reschedule(0)
 
 
-def error_for(call: Call, error: codes.Error) -> FencepostError:
+def error_for(call: PendingCall, error: codes.Error) -> FencepostError:
     """We check each call as a voter does. One that calls it invalid is of an older release."""
     if error.code == codes.INVALID_REQUEST:
         method = METHODS[call.method]

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from fencepost import request
 from fencepost._process import clock
-from fencepost._transport.calls import Call, Room
+from fencepost._transport.calls import PendingCall, Room
 from fencepost._transport.dispatch import TICK_S, Dispatcher, error_for
 from fencepost._transport.journal import Journal
 from fencepost.errors import OutcomeUnknown
@@ -142,7 +142,7 @@ class Executor:
     def follow_up(self, prepared: Request, error: FencepostError) -> Request:
         return request.renumber(prepared, self.epoch) if error.never_ran else prepared
 
-    def start(self, prepared: Request, deadline: float, room: Room) -> Call:
+    def start(self, prepared: Request, deadline: float, room: Room) -> PendingCall:
         """Follow it with `conclude` or `abandon`."""
         wire = request.wire_of(prepared)
         steps, data = prepared.steps, wire.data
@@ -160,7 +160,7 @@ class Executor:
             self._releases.before_release(step, prepared)
         return call
 
-    def conclude(self, prepared: Request, call: Call, data: bytes | None) -> pb.Outcome:
+    def conclude(self, prepared: Request, call: PendingCall, data: bytes | None) -> pb.Outcome:
         if data is None:
             error = self.dispatcher.explain(call, NotTransmitted)
         else:
@@ -186,7 +186,7 @@ class Executor:
             raise unknown(prepared, error)
         raise error
 
-    def abandon(self, prepared: Request, call: Call | None) -> None:
+    def abandon(self, prepared: Request, call: PendingCall | None) -> None:
         """Its caller was cancelled. If it was never sent, no later start may send it either."""
         wire = request.wire_of(prepared)
         if call is not None and self.dispatcher.withdraw(call):
@@ -222,7 +222,7 @@ class Executor:
         except NotTransmitted as error:
             raise unknown(prepared, error) from None
 
-    def _learn_from(self, call: Call, reply: codes.Error) -> FencepostError:
+    def _learn_from(self, call: PendingCall, reply: codes.Error) -> FencepostError:
         pool = self.dispatcher.pool
         pool.active_epoch = max(pool.active_epoch, reply.active_epoch)
         if reply.code == codes.EPOCH_NOT_ACTIVE and not reply.active_epoch:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from secrets import choice
 from typing import Protocol
 
-from fencepost._transport.lane import Lane
+from fencepost._transport.lane import ClientLane
 from fencepost._transport.pool import Pool
 from fencepost_model.limits import FRAME_CALLS
 from fencepost_proto.lanes_pb2 import SUBSCRIBE, UNSUBSCRIBE, WATCH_PROGRESS, Calls, Method
@@ -29,7 +29,7 @@ class Subscriber(Protocol):
 
 class Feed:
     def __init__(self, pool: Pool, tags: Iterator[int]) -> None:
-        self.lane: Lane | None = None
+        self.lane: ClientLane | None = None
         self.progress = 0
         """The subscriptions that follow on this lane have had every event up to this revision."""
         self.unread_bytes = 0
@@ -90,7 +90,7 @@ class Feed:
         elif self._hurries or self._ticks_since_progress >= PROGRESS_TICKS:
             self._ask_for_progress()
 
-    def next_frame(self, lane: Lane) -> Calls | None:
+    def next_frame(self, lane: ClientLane) -> Calls | None:
         if not self._unsent or lane is not self.lane:
             return None
         calls = [self._unsent.popleft() for _ in range(min(len(self._unsent), FRAME_CALLS))]
@@ -106,7 +106,7 @@ class Feed:
             for subscriber in list(self._wanting_progress.values()):
                 subscriber.on_progress()
 
-    def on_closed(self, lane: Lane) -> None:
+    def on_closed(self, lane: ClientLane) -> None:
         if lane is self.lane:
             self._leave()
 

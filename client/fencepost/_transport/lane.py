@@ -20,14 +20,14 @@ SLOWEST_BYTES_PER_TICK = 3000
 _LARGEST_FRAME_BYTES = FRAME_BYTES + REQUEST_BYTES
 
 
-class Lane:
+class ClientLane:
     def __init__(
         self,
         voter: str,
         address: str,
         certificate: x509.Certificate,
-        next_frame: Callable[["Lane"], Calls | None],
-        on_frame: Callable[["Lane", Replies], None],
+        next_frame: Callable[["ClientLane"], Calls | None],
+        on_frame: Callable[["ClientLane", Replies], None],
     ) -> None:
         self.voter, self.address, self.certificate = voter, address, certificate
         self.task = asyncio.current_task()

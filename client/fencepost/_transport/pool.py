@@ -11,7 +11,7 @@ from typing import Protocol
 import grpc
 
 from fencepost._process import clock
-from fencepost._transport.lane import Lane
+from fencepost._transport.lane import ClientLane
 from fencepost.config import Config
 from fencepost.config.greeting import is_denial_ours, objection_to
 from fencepost_model.errors import PermissionDenied, Unavailable
@@ -31,10 +31,10 @@ RELOAD_S = 0.5
 
 
 class Traffic(Protocol):
-    def next_frame(self, lane: Lane) -> Calls | None: ...
-    def on_replies(self, lane: Lane, frame: Replies) -> None: ...
-    def on_leader(self, lane: Lane) -> None: ...
-    def on_closed(self, lane: Lane) -> None: ...
+    def next_frame(self, lane: ClientLane) -> Calls | None: ...
+    def on_replies(self, lane: ClientLane, frame: Replies) -> None: ...
+    def on_leader(self, lane: ClientLane) -> None: ...
+    def on_closed(self, lane: ClientLane) -> None: ...
     def unanswered_bytes(self) -> int: ...
 
 
@@ -44,7 +44,7 @@ class _Unfit(Exception):
 
 class Pool:
     def __init__(self, config: Config, size: int, traffic: Traffic) -> None:
-        self.leading: Lane | None = None
+        self.leading: ClientLane | None = None
         self.active_epoch = 0
         self.format = FORMAT
         """The cluster's, as its last leader said. 0 from voters of release 0.2.0."""
@@ -58,8 +58,8 @@ class Pool:
         """Says that our certificate has expired, while no next one is on the disk."""
         self._config, self._size, self._traffic = config, size, traffic
         self._identity = config.identity
-        self._lanes: list[Lane] = []
-        self._trusted: dict[Lane, Notice] = {}
+        self._lanes: list[ClientLane] = []
+        self._trusted: dict[ClientLane, Notice] = {}
         self._newest: Notice | None = None
         self._has_newest_leader = False
         self._tasks: dict[asyncio.Task[None], None] = {}  # as a set, but in order
@@ -82,11 +82,11 @@ class Pool:
         return self._identity
 
     @property
-    def open_lanes(self) -> list[Lane]:
+    def open_lanes(self) -> list[ClientLane]:
         return [lane for lane in self._lanes if lane.notice]
 
     @property
-    def current_lanes(self) -> list[Lane]:
+    def current_lanes(self) -> list[ClientLane]:
         """Those whose voters would serve a subscription that is up to date."""
         return [lane for lane, notice in self._trusted.items() if notice.is_current]
 
@@ -117,7 +117,7 @@ class Pool:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def tick(self, has_calls: bool, watching: Lane | None) -> None:
+    def tick(self, has_calls: bool, watching: ClientLane | None) -> None:
         awaited = ([self.leading] if self.leading else self.open_lanes) if has_calls else []
         if watching and watching not in awaited:
             awaited.append(watching)
@@ -129,7 +129,7 @@ class Pool:
             self._reload_at = clock.now() + RELOAD_S
             self._move_to_newest_certificate()
 
-    def _start(self, predecessor: Lane | None = None) -> None:
+    def _start(self, predecessor: ClientLane | None = None) -> None:
         self._tasks[task := asyncio.create_task(self._run_lanes(predecessor))] = None
         task.add_done_callback(self._tasks.pop)
 
@@ -151,7 +151,7 @@ class Pool:
             self._search_at = now + SEARCH_S
             max(self.open_lanes, key=lambda lane: self._lanes_at(lane.voter)).close()
 
-    async def _run_lanes(self, predecessor: Lane | None) -> None:
+    async def _run_lanes(self, predecessor: ClientLane | None) -> None:
         """A predecessor serves until its successor is open, as the voter may refuse that."""
         # A cancelled task keeps its traceback, whose frames would keep the connection open.
         with suppress(asyncio.CancelledError):
@@ -168,11 +168,11 @@ class Pool:
             if not lane.notice and not self._is_fresh(self._least_used()):
                 await asyncio.sleep(REOPEN_S)
 
-    async def _run_lane(self, voter: str, predecessor: Lane | None = None) -> Lane:
+    async def _run_lane(self, voter: str, predecessor: ClientLane | None = None) -> ClientLane:
         """Returns the lane once it has ended."""
         address = predecessor.address if predecessor else self._address(voter)
         certificate, setup_s = self._config.newest_certificate(), self._setup_s
-        lane = Lane(voter, address, certificate, self._traffic.next_frame, self._on_frame)
+        lane = ClientLane(voter, address, certificate, self._traffic.next_frame, self._on_frame)
         lane.replaces = predecessor.task if predecessor else None
         self._lanes.append(lane)
         try:
@@ -197,13 +197,13 @@ class Pool:
             self._choose_leading()
         return lane
 
-    def _note_denial(self, lane: Lane, why: str) -> None:
+    def _note_denial(self, lane: ClientLane, why: str) -> None:
         self._refusals[lane.address] = f"{lane.voter}: {why}"
         self._denied_at.add(lane.address)
         if is_denial_ours(self._config, len(self._denied_at)) and not self.open_lanes:
             self.denial = why
 
-    def _on_frame(self, lane: Lane, frame: Replies) -> None:
+    def _on_frame(self, lane: ClientLane, frame: Replies) -> None:
         if lane.notice is None:
             self._admit(lane, frame)
         elif lane.notice.lineage < self._lineage:
@@ -216,7 +216,7 @@ class Pool:
         if frame.tags or len(self.open_lanes) >= self._size:
             self._leave_older_lineages()
 
-    def _admit(self, lane: Lane, first: Replies) -> None:
+    def _admit(self, lane: ClientLane, first: Replies) -> None:
         if objection := objection_to(self._config, first.caller.cluster):
             raise _Unfit(objection)
         if first.notice.lineage < self._lineage:
@@ -265,7 +265,7 @@ class Pool:
             if best:
                 self._traffic.on_leader(best)
 
-    def _trusted_notices(self) -> dict[Lane, Notice]:
+    def _trusted_notices(self) -> dict[ClientLane, Notice]:
         """All but those of voters that were restored apart from another that we hear.
 
         A cluster that counts that other among its voters has outvoted it, and is still trusted.

@@ -22,7 +22,7 @@ _OF_RECORDS = (pb.Event.PUT, pb.Event.DELETE, pb.Event.EXPIRE)
 _make_record, _make_event = maker_of(Record), maker_of(Event)
 
 
-class Reader:
+class RecordReader:
     def __init__(self, dispatcher: Dispatcher, keyring: Keyring | None) -> None:
         self.dispatcher, self._keyring = dispatcher, keyring
         self._revisions = RevisionReader(dispatcher)
@@ -64,7 +64,7 @@ class Reader:
 class Prefix:
     """What a mirror follows."""
 
-    def __init__(self, reader: Reader, prefix: str) -> None:
+    def __init__(self, reader: RecordReader, prefix: str) -> None:
         self._reader, self._prefix = reader, prefix
         self._subscription = reader.subscription(prefix, None, leases=False)
 

@@ -5,7 +5,7 @@ from collections import deque
 
 from fencepost import errors
 from fencepost._process.shared_task import SharedTask
-from fencepost._transport.calls import Call, Room
+from fencepost._transport.calls import PendingCall, Room
 from fencepost._transport.dispatch import TICK_S, Dispatcher
 from fencepost.arguments import build, optional
 from fencepost_model.errors import InvalidRequest, WatchGap
@@ -24,7 +24,7 @@ class RevisionReader:
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
-        self._calls: dict[bool, Call] = {}
+        self._calls: dict[bool, PendingCall] = {}
 
     async def read(self, leases: bool) -> int:
         """It is linearizable. With `leases`, it raises Unsupported before format 2."""

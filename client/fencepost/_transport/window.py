@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
-from fencepost._transport.calls import Call
+from fencepost._transport.calls import PendingCall
 
 WINDOW_BYTES = 4 * 1024 * 1024
 """Enough to fill the entries that a leader has in flight, and half of what it queues for a lane."""
@@ -18,14 +18,14 @@ class Window:
     """
 
     def __init__(self) -> None:
-        self.waiting: deque[Call] = deque()
+        self.waiting: deque[PendingCall] = deque()
         self.answer_ticks = 0
         """How long the last write to leave was in it."""
-        self._entered_at: dict[Call, int] = {}
+        self._entered_at: dict[PendingCall, int] = {}
         self._entered_bytes = self._refused_bytes = 0
         self._ticks = 0
 
-    def enter(self, call: Call) -> bool:
+    def enter(self, call: PendingCall) -> bool:
         """False if it must wait for `admit`."""
         if self.waiting or self._entered_bytes + self._refused_bytes >= WINDOW_BYTES:
             self.waiting.append(call)
@@ -33,13 +33,13 @@ class Window:
         self._add(call)
         return True
 
-    def admit(self) -> Iterator[Call]:
+    def admit(self) -> Iterator[PendingCall]:
         """Lets in the waiting writes that now have room, in their order."""
         while self.waiting and self._entered_bytes + self._refused_bytes < WINDOW_BYTES:
             self._add(call := self.waiting.popleft())
             yield call
 
-    def leave(self, call: Call) -> bool:
+    def leave(self, call: PendingCall) -> bool:
         """False if it was not in the window."""
         entered_at = self._entered_at.pop(call, None)
         if entered_at is None:
@@ -48,7 +48,7 @@ class Window:
         self.answer_ticks = self._ticks - entered_at
         return True
 
-    def take_back(self, refused: Call) -> bool:
+    def take_back(self, refused: PendingCall) -> bool:
         """Makes it the next to be admitted. False if it was not in the window."""
         if not self.leave(refused):
             return False
@@ -60,6 +60,6 @@ class Window:
         self._ticks += 1
         self._refused_bytes = max(0, self._refused_bytes - REOPENED_BYTES_PER_TICK)
 
-    def _add(self, call: Call) -> None:
+    def _add(self, call: PendingCall) -> None:
         self._entered_at[call] = self._ticks
         self._entered_bytes += len(call.data)

@@ -36,7 +36,7 @@ class _TlsFiles(msgspec.Struct, forbid_unknown_fields=True):
     check_host: bool = False
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _ClientFile(msgspec.Struct, forbid_unknown_fields=True):
     voters: dict[str, str]
     tls: _TlsFiles
     cluster: str | None = None
@@ -47,7 +47,7 @@ class Config:
         green_threads.refuse_if_patched()  # here, since every way to a voter starts with a file
         path = path_of(path, "config").absolute()
         try:
-            file = msgspec.toml.decode(read_file(path).decode("utf-8-sig"), type=_File)
+            file = msgspec.toml.decode(read_file(path).decode("utf-8-sig"), type=_ClientFile)
         except UnicodeDecodeError:
             raise InvalidRequest(f"{path} is not UTF-8; save it as UTF-8") from None
         except msgspec.DecodeError as error:
