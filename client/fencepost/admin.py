@@ -237,7 +237,7 @@ class Admin:
 
 
 def _fitness(voter: VoterReport, position: pb.Position) -> tuple[int, bool]:
-    """As the source of a backup. An up-to-date follower is best, since no call waits for it."""
+    """Ranks a backup's source. An up-to-date follower is best, since no call waits for it."""
     if voter.status is None:
         return -1, False
     return min(voter.status.applied_index, position.index), voter.status.role != "leader"

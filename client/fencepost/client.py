@@ -17,9 +17,10 @@ from typing import Any, Self
 from fencepost import facts, request, results
 from fencepost._leases.acquirer import Acquirer
 from fencepost._leases.renewer import Renewer
+from fencepost._process.shutdown import CLOSING_S
 from fencepost._transport.bulk import Bulk
 from fencepost._transport.calls import Room
-from fencepost._transport.dispatch import CLOSING_S, Dispatcher
+from fencepost._transport.dispatch import Dispatcher
 from fencepost._transport.execution import Executor
 from fencepost._transport.journal import Journal
 from fencepost._transport.reading import Prefix, RecordReader
@@ -118,7 +119,7 @@ class Client:
 
     async def __aenter__(self) -> Self:
         if self._dispatcher.is_open:
-            self._dispatcher.check_caller()
+            self._dispatcher.home.check_caller()
             return self
         try:
             await self._dispatcher.open()
@@ -139,9 +140,9 @@ class Client:
 
     async def close(self) -> None:
         """Disconnect. Releases that have begun get a moment to finish; other leases run out."""
-        if self._dispatcher.is_inherited:
+        if self._dispatcher.home.is_inherited:
             return  # the lanes and the journal are the parent process's
-        self._dispatcher.check_caller()
+        self._dispatcher.home.check_caller()
         try:
             await self._let_cancelled_holders_leave()
         finally:
@@ -290,7 +291,8 @@ class Client:
         TimeoutError, and the watch goes on.
         """
         limit = None if timeout is None else seconds(timeout, "timeout")
-        return Watch(self._reader.subscription(prefix, after, leases), self._reader.event, limit)
+        subscription = self._reader.subscription(prefix, after, leases=leases)
+        return Watch(subscription, self._reader.event, limit)
 
     @asynccontextmanager
     async def mirror(self, prefix: str = "") -> AsyncIterator[Mirror]:

@@ -81,6 +81,7 @@ async def test_lanes_stay_if_the_next_certificate_will_not_do(shared, config, is
         pool, before = client._dispatcher.pool, client.stats().setups
         problem = pool.why_no_leader
         write_pair(folder, following)
-        await until(lambda: pool.why_no_leader != problem)
+        while pool.why_no_leader == problem:  # only a client that is in use reads the files
+            assert (await client.get("k")).payload == b"ours"
         assert (await asyncio.wait_for(client.get("k"), 5)).payload == b"ours"
         assert client.stats().setups == before

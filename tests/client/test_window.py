@@ -8,7 +8,7 @@ import fencepost as fp
 from fencepost._process import clock
 from fencepost._transport import window
 from fencepost._transport.calls import Room
-from fencepost._transport.dispatch import TICK_S, Dispatcher
+from fencepost._transport.dispatch import Dispatcher
 from fencepost_proto.lanes_pb2 import EXECUTE, GET_RECORD, KEEP_ALIVE, Replies
 from fencepost_service.core.calls import OVERLOADED
 
@@ -22,8 +22,9 @@ class Leader:
         self.now, self.unanswered = 0.0, []
         config = SimpleNamespace(identity=None)
         self.dispatcher = Dispatcher(config, lanes=1, queue=4096, timeout=10)
-        self.dispatcher.pool = SimpleNamespace(leading=self, denial="", tick=lambda *_: None)
-        self.dispatcher.is_open, self.dispatcher._keep_running = True, lambda: None
+        self.dispatcher.is_open, self.dispatcher.pool.leading = True, self
+        self.dispatcher.pool.tick = self.dispatcher.pool.keep_open = lambda **_: None
+        self.dispatcher.keep_ticking = self.dispatcher.shutdown.post_sentinel = lambda: None
 
     def wake(self):
         pass
@@ -44,9 +45,8 @@ class Leader:
 
     def tick(self, times=1):
         for _ in range(times):
-            self.now += TICK_S
+            self.now += clock.TICK_S
             self.dispatcher._tick()
-            self.dispatcher._ticker.cancel()
 
 
 @pytest.fixture

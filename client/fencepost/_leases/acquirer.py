@@ -55,11 +55,11 @@ class Acquirer:
         wait: Duration | None,
         publish: bytes | None,
     ) -> Held:
-        """Of the key, or with `slots` of one of the keys that it is the prefix of.
+        """Waits for the key's lease. With `slots`, it takes the first free key of that many.
 
-        Most of the lease's TTL is still to come.
+        Most of the lease's TTL is still to come when it returns.
         """
-        self._dispatcher.check_caller()
+        self._dispatcher.home.check_caller()
         give_up_at = math.inf if wait is None else clock.now() + seconds(wait, "wait")
         asking = build(TurnRequest, key=key, slots=slots, owner=acquire.owner, patient=True)
         step = Step(key, acquire, None if publish is None else Put(publish, ephemeral=True))
@@ -78,11 +78,11 @@ class Acquirer:
         dispatcher, key = self._dispatcher, None
         patience_ends = max(give_up_at, clock.now() + LEAST_PATIENCE_S)
         try:
-            async with dispatcher.no_outage_after(patience_ends):
+            async with dispatcher.deadlines.no_outage_after(patience_ends):
                 while True:
                     key = await place.await_turn(give_up_at)
-                    await dispatcher.wait_for_room()
-                    dispatcher.hurry()  # the last holder's release may be ours, and unanswered
+                    await dispatcher.rooms.wait_for_paced()
+                    dispatcher.frames.hurry()  # the last release may be ours, and unanswered
                     sent_at, prepared = clock.lease_now(), self._prepare(replace(step, key=key))
                     try:
                         guard = await self._acquire(prepared, patience_ends)
@@ -101,11 +101,13 @@ class Acquirer:
             raise
 
     async def _acquire(self, prepared: Request, give_up_at: float) -> Guard:
-        """Its doubts are not the caller's, who could only take them for doubts about a write."""
+        """Runs the request, and settles any doubt, which a caller would take for one of a write."""
         executor, usual = self._executor, self._dispatcher.deadline(None)
         deadline, history_deadline = max(give_up_at, usual), min(give_up_at, usual)
         try:
-            outcome = await executor.execute(prepared, deadline, Room.PACED, True, history_deadline)
+            outcome = await executor.execute(
+                prepared, deadline, Room.PACED, may_renumber=True, history_deadline=history_deadline
+            )
         except asyncio.CancelledError:  # `execute` has just listed it, perhaps under a new ID
             self._undo(executor.cancelled.pop())
             raise
@@ -117,12 +119,12 @@ class Acquirer:
         return outcome_from_wire(prepared, outcome).guard
 
     def _undo(self, acquire: Request) -> None:
-        """Nobody is left to use the lease, so it must not keep others out for a whole TTL."""
+        """Voids it, or releases what it won, so that it does not keep others out for a TTL."""
         if request.wire_of(acquire).doubts:
             query = pb.Request.FromString(request.wire_of(acquire).data)
             voiding = self._dispatcher.begin(VOID, query, None, Room.RESERVED)
             voiding.add_done_callback(partial(self._release_if_granted, acquire))
-            self._dispatcher.see_through(voiding)
+            self._dispatcher.shutdown.see_through(voiding)
 
     def _release_if_granted(self, acquire: Request, voiding: PendingCall) -> None:
         with suppress(FencepostError):

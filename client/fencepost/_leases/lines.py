@@ -44,16 +44,16 @@ class Place:
         return await self._last_try()
 
     def leave(self) -> None:
-        """So that those behind need not wait to find that we have gone."""
+        """Gives up the place, so that those behind need not wait to find that we have gone."""
         if self._request.ticket:
             self._request.leave = True
             with suppress(FencepostError):
                 leaving = self._dispatcher.begin(TAKE_TURN, self._request, POLL_S, Room.PARKED)
-                self._dispatcher.see_through(leaving)
+                self._dispatcher.shutdown.see_through(leaving)
             self._request.ticket, self._request.leave = 0, False
 
     async def _last_try(self) -> str:
-        """As a newcomer, which is told at once who is in the way."""
+        """Asks as a newcomer, which is told at once who is in the way."""
         self.leave()
         try:
             turn = await self._ask()

@@ -1,6 +1,5 @@
 """Keeping leases alive in the background, and giving them back."""
 
-import asyncio
 import heapq
 import math
 from contextlib import suppress
@@ -10,8 +9,9 @@ from typing import NamedTuple
 
 from fencepost import request
 from fencepost._process import clock
+from fencepost._process.alarm import Alarm
 from fencepost._transport.calls import PendingCall, Room
-from fencepost._transport.dispatch import TICK_S, Dispatcher
+from fencepost._transport.dispatch import Dispatcher
 from fencepost.arguments import Duration
 from fencepost.holding import Held, Lost
 from fencepost.request import Request
@@ -32,6 +32,11 @@ TRUSTED_SHARE = 0.98
 """Of a TTL, counted from when its request was first sent. Clocks may run 1% apart."""
 RENEW_AT_SHARE = 1 / 3
 RENEWALS_IN_FLIGHT = 1024
+SHORTEST_SLEEP_S = clock.TICK_S / 2
+"""Renewals that fall due this close together share a frame."""
+LONGEST_SLEEP_S = 0.25
+"""A timer stands still while the machine is suspended, and a lease does not. So this is how late
+a renewal, or the waking of those who wait for `lost`, can be once the machine runs again."""
 TTL_TOO_SHORT = "the cluster takes longer to answer than this TTL allows"
 
 
@@ -42,7 +47,7 @@ class _Kept(NamedTuple):
 
 
 class Renewer:
-    """One timer for all of a client's leases. Renewals that fall due together share a frame."""
+    """Keeps all of a client's leases, with one timer for the renewal that is due next."""
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
@@ -53,7 +58,7 @@ class Renewer:
         self._due: list[tuple[float, int, Held]] = []
         self._order = count()
         self._in_flight = 0
-        self._timer: asyncio.TimerHandle | None = None
+        self._alarm = Alarm(self._renew)
         self._releases: dict[Guard, set[bytes | int]] = {}
         """Each guard's releases that may yet run, by request ID or by a plain call's number."""
 
@@ -86,20 +91,18 @@ class Renewer:
         self._kept[held] = _Kept(renewal, ttl, parent)
         if parent:
             self._by_guard.setdefault(parent, {})[held] = None
-        heapq.heappush(self._due, (sent_at + ttl * RENEW_AT_SHARE, next(self._order), held))
-        if self._timer is None:
-            self._renew()
+        self._plan_renewal(held, sent_at + ttl * RENEW_AT_SHARE)
         return held
 
     def release(self, guard: Guard, timeout: Duration | None = None) -> PendingCall:
-        """It goes out whatever becomes of the caller."""
+        """Sends a release, which goes out whatever becomes of the caller."""
         releasing = guard_to_wire(guard)
         releasing.keeper = self.keeper
         call = self._dispatcher.begin(RELEASE, releasing, timeout, Room.RESERVED)
         self._drop(guard)
         self._releases.setdefault(guard, set()).add(token := next(self._order))
         call.add_done_callback(partial(self._on_released, guard, token))
-        self._dispatcher.see_through(call)
+        self._dispatcher.shutdown.see_through(call)
         return call
 
     def before_release(self, step: Step, request: Request) -> None:
@@ -115,6 +118,7 @@ class Renewer:
                 self._settle_release(guard, request.id)
 
     def close(self) -> None:
+        self._alarm.cancel()
         for guard in list(self._by_guard):
             self._drop(guard)
 
@@ -162,10 +166,17 @@ class Renewer:
         if others := self._releases.pop(guard, set()) - {token}:
             self._releases[guard] = others
 
+    def _plan_renewal(self, held: Held, due: float) -> None:
+        heapq.heappush(self._due, (due, next(self._order), held))
+        self._set_alarm()
+
+    def _set_alarm(self) -> None:
+        if self._kept and self._due:
+            due_in = self._due[0][0] - clock.lease_now()
+            self._alarm.ring_within(min(max(due_in, SHORTEST_SLEEP_S), LONGEST_SLEEP_S))
+
     def _renew(self) -> None:
-        """On a timer and not in a task, so that it outlives the cancelling of all tasks."""
-        loop, now, dispatcher = asyncio.get_running_loop(), clock.lease_now(), self._dispatcher
-        self._timer = loop.call_later(TICK_S / 2, self._renew) if self._kept else None
+        now, dispatcher = clock.lease_now(), self._dispatcher
         while self._due and self._due[0][0] <= now and self._in_flight < RENEWALS_IN_FLIGHT:
             held = heapq.heappop(self._due)[2]
             if held.lost.is_set():
@@ -177,6 +188,7 @@ class Renewer:
             call = dispatcher.submit(KEEP_ALIVE, renewal.SerializeToString(), deadline, Room.KEPT)
             call.add_done_callback(partial(self._on_reply, held, now))
             self._in_flight += 1
+        self._set_alarm()
 
     def _on_reply(self, held: Held, sent_at: float, call: PendingCall) -> None:
         self._in_flight -= 1
@@ -189,4 +201,4 @@ class Renewer:
             return
         ttl = self._kept[held].ttl
         held.lost._postpone(sent_at + ttl * TRUSTED_SHARE)
-        heapq.heappush(self._due, (sent_at + ttl * RENEW_AT_SHARE, next(self._order), held))
+        self._plan_renewal(held, sent_at + ttl * RENEW_AT_SHARE)

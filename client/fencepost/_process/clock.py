@@ -1,6 +1,11 @@
-"""The two clocks that a client reads. Neither is the wall clock."""
+"""The two clocks that a client reads, and how often. Neither is the wall clock."""
 
 import time
+
+TICK_S = 0.025
+"""One timer serves every deadline: a timer per call could double the client's cost."""
+POLL_S = 0.005
+"""How often a client that is connecting or closing looks whether it has finished."""
 
 now = time.monotonic
 """For deadlines."""

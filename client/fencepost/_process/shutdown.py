@@ -1,37 +1,59 @@
-"""Noticing that a program has cancelled all its tasks, as `asyncio.run` does on its way out."""
+"""Finishing what a client has begun, when it is closed or its program cancels every task."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-_NAME = "fencepost shutdown"
+from fencepost._process import clock
+
+CLOSING_S = 3.0
+"""How long closing waits for releases that have begun. It covers a failover."""
+_SENTINEL = "fencepost shutdown"
 
 
-class Sentinel:
-    """A task that only waits to be cancelled.
+class Shutdown:
+    """Its sentinel is a task that only waits to be cancelled, as by `asyncio.run` on its way out.
 
-    Whoever cancels every task goes on to wait for them, so this one can keep the event loop
-    running while the client finishes what it has begun.
+    Whoever cancels every task goes on to wait for them, so the sentinel can keep the event loop
+    running while the client finishes.
     """
 
-    def __init__(self, wind_down: Callable[[list[asyncio.Task[Any]]], Awaitable[None]]) -> None:
-        """`wind_down` is given the other tasks that were cancelled."""
-        self._wind_down = wind_down
-        self._task: asyncio.Task[None] | None = None
-        self._stopped = asyncio.Event()
+    def __init__(self, patience_s: float, end_lanes: Callable[[], Awaitable[None]]) -> None:
+        """`patience_s` is how long the program's cancelled tasks may take to clean up."""
+        self._patience_s, self._end_lanes = patience_s, end_lanes
+        self._work: set[asyncio.Future[Any]] = set()
+        self._sentinel: asyncio.Task[None] | None = None
+        self._dismissed = asyncio.Event()
 
-    def start(self) -> None:
-        if self._task is None or self._task.done():
-            self._stopped = asyncio.Event()
-            self._task = asyncio.create_task(self._wait(), name=_NAME)
+    def see_through(self, work: asyncio.Future[Any]) -> None:
+        """Neither closing nor the end of the program cuts the work short, within reason."""
+        if work not in self._work:
+            self._work.add(work)
+            work.add_done_callback(self._work.remove)
 
-    def stop(self) -> None:
-        self._stopped.set()
+    async def let_work_finish(self) -> None:
+        await self._wait_until(lambda: not self._work, CLOSING_S)
 
-    async def _wait(self) -> None:
+    def post_sentinel(self) -> None:
+        if self._sentinel is None or self._sentinel.done():
+            self._dismissed = asyncio.Event()
+            self._sentinel = asyncio.create_task(self._stand_guard(), name=_SENTINEL)
+
+    def dismiss_sentinel(self) -> None:
+        self._dismissed.set()
+
+    async def _stand_guard(self) -> None:
         try:
-            await self._stopped.wait()
+            await self._dismissed.wait()
         except asyncio.CancelledError:
-            others = [task for task in asyncio.all_tasks() if task.get_name() != _NAME]
-            await self._wind_down([task for task in others if task.cancelling()])
+            others = [task for task in asyncio.all_tasks() if task.get_name() != _SENTINEL]
+            cancelled = [task for task in others if task.cancelling()]
+            await self._wait_until(lambda: all(task.done() for task in cancelled), self._patience_s)
+            await self.let_work_finish()
+            await self._end_lanes()
             raise
+
+    async def _wait_until(self, holds: Callable[[], bool], most_s: float) -> None:
+        deadline = clock.now() + most_s
+        while not (holds() or self._dismissed.is_set()) and clock.now() < deadline:
+            await asyncio.sleep(clock.POLL_S)

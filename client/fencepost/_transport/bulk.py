@@ -27,9 +27,10 @@ class Bulk(Generic[Item]):
         executor: Executor,
         prepare: Callable[[Item], Request],
         timeout: Duration | None,
+        *,
         may_renumber: bool,
     ) -> None:
-        executor.dispatcher.check_caller()
+        executor.dispatcher.home.check_caller()
         executor.dispatcher.deadline(timeout)  # a bad one is refused before anything is sent
         self._executor, self._prepare = executor, prepare
         self._timeout, self._may_renumber = timeout, may_renumber
@@ -90,7 +91,7 @@ class Bulk(Generic[Item]):
             self._results.update({at: unknown(prepared, error) for at, prepared in self._ready})
             self._ready.clear()
         while self._ready:
-            await dispatcher.wait_for_room()
+            await dispatcher.rooms.wait_for_paced()
             position, prepared = self._ready.popleft()
             call = executor.start(prepared, dispatcher.deadline(self._timeout), Room.PACED)
             self._started.append((position, prepared, call))
@@ -132,6 +133,6 @@ class Bulk(Generic[Item]):
 
 
 def _bare(error: FencepostError) -> FencepostError:
-    """Without its traceback, whose frames would keep the request's payloads in memory."""
+    """Drops its traceback, whose frames would keep the request's payloads in memory."""
     error.__context__ = None
     return error.with_traceback(None)

@@ -7,7 +7,7 @@ from typing import Protocol
 from fencepost import request
 from fencepost._process import clock
 from fencepost._transport.calls import PendingCall, Room
-from fencepost._transport.dispatch import TICK_S, Dispatcher, error_for
+from fencepost._transport.dispatch import Dispatcher, error_for
 from fencepost._transport.journal import Journal
 from fencepost.errors import OutcomeUnknown
 from fencepost.request import RecentRequests, Request, Wire
@@ -47,7 +47,7 @@ class Releases(Protocol):
 
 
 class Executor:
-    def __init__(self, dispatcher: Dispatcher, releases: Releases, keeps: bool = False) -> None:
+    def __init__(self, dispatcher: Dispatcher, releases: Releases, *, keeps: bool = False) -> None:
         """With `keeps`, the client goes on to keep each lease that these requests acquire."""
         self.dispatcher = dispatcher
         self.journal: Journal | None = None
@@ -65,6 +65,7 @@ class Executor:
         prepared: Request,
         deadline: float,
         room: Room,
+        *,
         may_renumber: bool = False,
         history_deadline: float = math.inf,
     ) -> pb.Outcome:
@@ -72,7 +73,7 @@ class Executor:
 
         Waiting for room in history ends at `history_deadline`, if that comes first.
         """
-        self.dispatcher.check_caller()
+        self.dispatcher.home.check_caller()
         self.running += 1
         try:
             while True:
@@ -102,7 +103,7 @@ class Executor:
                     request.wire_of(prepared).doubts += 1
 
     async def record(self, requests: list[Request]) -> None:
-        """After a failure the journal may hold them all the same, so their outcome is unknown."""
+        """Writes them in the journal. If that fails it may still hold them, so each is in doubt."""
         if not (self.journal and self.dispatcher.is_open):
             return
         wires = [request.wire_of(prepared) for prepared in requests]
@@ -133,7 +134,7 @@ class Executor:
             if self.dispatcher.pool.active_epoch > refused:
                 return True
             await asyncio.sleep(pause)
-            pause = min(2 * pause, TICK_S * 4)
+            pause = min(2 * pause, clock.TICK_S * 4)
         if isinstance(error, HistoryFull):
             error.time_left = max(0.0, error.time_left - (clock.now() - began))
             error.args = (f"history is full; {lifecycle.advice_when_full(error.time_left)}",)
@@ -143,7 +144,7 @@ class Executor:
         return request.renumber(prepared, self.epoch) if error.never_ran else prepared
 
     def start(self, prepared: Request, deadline: float, room: Room) -> PendingCall:
-        """Follow it with `conclude` or `abandon`."""
+        """Submits one attempt. Follow it with `conclude` or `abandon`."""
         wire = request.wire_of(prepared)
         steps, data = prepared.steps, wire.data
         giving_up = [step for step in steps if step.release or type(step.lease) is Transfer]
@@ -187,17 +188,17 @@ class Executor:
         raise error
 
     def abandon(self, prepared: Request, call: PendingCall | None) -> None:
-        """Its caller was cancelled. If it was never sent, no later start may send it either."""
+        """Withdraws a cancelled caller's request. If it never went, no later start may send it."""
         wire = request.wire_of(prepared)
         if call is not None and self.dispatcher.withdraw(call):
             wire.doubts -= 1
         if not wire.doubts:
             self.settled(prepared)
             if self.journal:
-                self.dispatcher.see_through(self.journal.flush_soon())
+                self.dispatcher.shutdown.see_through(self.journal.flush_soon())
 
     def settled(self, prepared: Request) -> None:
-        """The request has run, or is not going to."""
+        """Forgets a request that has run, or is not going to."""
         self._releases.after_release(prepared)
         if self.journal:
             self.journal.remove(prepared)
@@ -208,7 +209,7 @@ class Executor:
             if self.journal:
                 await self._record_one(prepared)
             if room is Room.PACED:
-                await self.dispatcher.wait_for_room()
+                await self.dispatcher.rooms.wait_for_paced()
             call = self.start(prepared, deadline, room)
             data = await call
         except asyncio.CancelledError:

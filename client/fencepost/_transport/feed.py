@@ -1,7 +1,7 @@
 """The one lane that carries all of a client's subscriptions, and when to move to another."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from secrets import choice
 from typing import Protocol
@@ -28,7 +28,7 @@ class Subscriber(Protocol):
 
 
 class Feed:
-    def __init__(self, pool: Pool, tags: Iterator[int]) -> None:
+    def __init__(self, pool: Pool, tags: Iterator[int], keep_ticking: Callable[[], None]) -> None:
         self.lane: ClientLane | None = None
         self.progress = 0
         """The subscriptions that follow on this lane have had every event up to this revision."""
@@ -36,7 +36,7 @@ class Feed:
         """Of all the pages that subscribers hold. They keep the count."""
         self.abandoned: deque[Subscriber] = deque()
         """Any thread may add to these, which are then closed."""
-        self._pool, self._tags = pool, tags
+        self._pool, self._tags, self._keep_ticking = pool, tags, keep_ticking
         self._subscribers: dict[int, Subscriber] = {}  # by tag, as are the next
         self._wanting_progress: dict[int, Subscriber] = {}
         self._unsent: deque[tuple[int, Method, bytes]] = deque()
@@ -47,6 +47,11 @@ class Feed:
     def is_stale(self) -> bool:
         return self._stale_ticks > 0
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether it needs ticks. Unread pages count, as their watch may yet be abandoned."""
+        return self.lane is not None or self.unread_bytes > 0
+
     def subscribe(self, subscriber: Subscriber, request: bytes) -> int | None:
         """Returns its tag, or None if no voter would serve it just now."""
         self._close_abandoned()
@@ -56,6 +61,7 @@ class Feed:
                 return None
             leader = self._pool.leading and self._pool.leading.voter
             self.lane = choice([lane for lane in current if lane.voter != leader] or current)
+            self._keep_ticking()
         self._subscribers[tag := next(self._tags)] = subscriber
         if subscriber.wants_progress:
             self._wanting_progress[tag] = subscriber
@@ -90,8 +96,8 @@ class Feed:
         elif self._hurries or self._ticks_since_progress >= PROGRESS_TICKS:
             self._ask_for_progress()
 
-    def next_frame(self, lane: ClientLane) -> Calls | None:
-        if not self._unsent or lane is not self.lane:
+    def next_frame(self) -> Calls | None:
+        if not self._unsent:
             return None
         calls = [self._unsent.popleft() for _ in range(min(len(self._unsent), FRAME_CALLS))]
         tags, methods, requests = zip(*calls, strict=True)

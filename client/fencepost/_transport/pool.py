@@ -13,7 +13,7 @@ import grpc
 from fencepost._process import clock
 from fencepost._transport.lane import ClientLane
 from fencepost.config import Config
-from fencepost.config.greeting import is_denial_ours, objection_to
+from fencepost.config.greeting import find_cluster, is_denial_ours, objection_to
 from fencepost_model.errors import PermissionDenied, Unavailable
 from fencepost_model.formats import FORMAT
 from fencepost_model.identity import Identity
@@ -27,7 +27,7 @@ SEARCH_S = 0.5
 SETUP_S = (2.0, 6.0, 12.0)
 """The time for a lane to open: longer after each that ran out, as a name lookup may be slow."""
 RELOAD_S = 0.5
-"""How often the certificate's file is read, to see whether it has been renewed."""
+"""How often a client that is in use reads its certificate's file, to see if it was renewed."""
 
 
 class Traffic(Protocol):
@@ -36,6 +36,7 @@ class Traffic(Protocol):
     def on_leader(self, lane: ClientLane) -> None: ...
     def on_closed(self, lane: ClientLane) -> None: ...
     def unanswered_bytes(self) -> int: ...
+    def keep_ticking(self) -> None: ...
 
 
 class _Unfit(Exception):
@@ -49,6 +50,8 @@ class Pool:
         self.format = FORMAT
         """The cluster's, as its last leader said. 0 from voters of release 0.2.0."""
         self.setups = 0
+        self.is_searching = True
+        """No lane is at the leader of the newest term that we have heard of."""
         self._problem = "no voter has answered"
         self.is_disputed = False
         """Some voter that we hear was restored apart from another."""
@@ -61,7 +64,6 @@ class Pool:
         self._lanes: list[ClientLane] = []
         self._trusted: dict[ClientLane, Notice] = {}
         self._newest: Notice | None = None
-        self._has_newest_leader = False
         self._tasks: dict[asyncio.Task[None], None] = {}  # as a set, but in order
         self._learned: dict[str, str] = {}
         self._failures: dict[str, tuple[int, float]] = {}
@@ -102,9 +104,25 @@ class Pool:
         return "; ".join(dict.fromkeys([*self._refusals.values(), self._problem]))
 
     @property
-    def is_misdirected(self) -> bool:
+    def _is_misdirected(self) -> bool:
         """Something that cannot be used answers at each of the file's addresses."""
         return not self._trusted and self._refusals.keys() >= set(self._config.voters.values())
+
+    async def open(self, timeout: float) -> None:
+        """Returns once every lane is open, and one of them is at the leader."""
+        deadline = clock.now() + timeout
+        if self._config.cluster is None:
+            await find_cluster(self._config, timeout)
+        self.keep_open()
+        while not (self.leading and len(self.open_lanes) >= self._size):
+            if refusal := self.denial or self.lapse:
+                raise PermissionDenied(refusal)
+            if self.is_split or self._is_misdirected:
+                raise Unavailable(self.why_no_leader)
+            if clock.now() >= deadline:
+                why = self.why_no_leader + ("" if self.setups else self._config.suspicion)
+                raise Unavailable(f"no quorum within {timeout:g} s: {why}")
+            await asyncio.sleep(clock.POLL_S)
 
     def keep_open(self) -> None:
         """Starts a task for each lane, and again for any that the program has cancelled."""
@@ -117,13 +135,13 @@ class Pool:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def tick(self, has_calls: bool, watching: ClientLane | None) -> None:
+    def tick(self, *, has_calls: bool, watching: ClientLane | None) -> None:
         awaited = ([self.leading] if self.leading else self.open_lanes) if has_calls else []
         if watching and watching not in awaited:
             awaited.append(watching)
         for lane in awaited:
             lane.expect_word(self._traffic.unanswered_bytes)
-        if not self._has_newest_leader:
+        if self.is_searching:
             self._search()
         if clock.now() >= self._reload_at:
             self._reload_at = clock.now() + RELOAD_S
@@ -252,7 +270,9 @@ class Pool:
                 best, term = lane, trusted[lane].term
         if newest := self._newest:
             self._learned = {name: newest.voters[name] for name in sorted(newest.voters) if name}
-        self._has_newest_leader = newest is not None and term >= newest.term
+        self.is_searching = newest is None or term < newest.term
+        if self.is_searching:
+            self._traffic.keep_ticking()
         self.is_disputed = len(trusted) < len(self.open_lanes)
         if best is None and trusted:
             self._problem = "no voter that can be reached has a majority behind it"

@@ -32,7 +32,7 @@ class RecordReader:
         page = await self.dispatcher.ask(methods.LIST_RECORDS, query, pb.RecordPage)
         return Page(page.records, page.resume_after or None, page.revision)
 
-    def subscription(self, prefix: str, after: int | None, leases: bool) -> Subscription:
+    def subscription(self, prefix: str, after: int | None, *, leases: bool) -> Subscription:
         return Subscription(self.dispatcher, self._revisions, prefix, after, leases)
 
     def record(self, wire: pb.Record, key: str | None = None) -> Record:

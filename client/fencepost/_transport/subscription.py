@@ -4,9 +4,10 @@ import asyncio
 from collections import deque
 
 from fencepost import errors
+from fencepost._process import clock
 from fencepost._process.shared_task import SharedTask
 from fencepost._transport.calls import PendingCall, Room
-from fencepost._transport.dispatch import TICK_S, Dispatcher
+from fencepost._transport.dispatch import Dispatcher
 from fencepost.arguments import build, optional
 from fencepost_model.errors import InvalidRequest, WatchGap
 from fencepost_model.validation import check_prefix
@@ -27,9 +28,9 @@ class RevisionReader:
         self._calls: dict[bool, PendingCall] = {}
 
     async def read(self, leases: bool) -> int:
-        """It is linearizable. With `leases`, it raises Unsupported before format 2."""
+        """Reads it at the leader. With `leases`, it raises Unsupported before format 2."""
         dispatcher, call = self._dispatcher, self._calls.get(leases)
-        earliest = dispatcher.deadline(None) - TICK_S
+        earliest = dispatcher.deadline(None) - clock.TICK_S
         if call is None or call.done() or call.is_out or call.deadline < earliest:
             call = dispatcher.begin(WATCH, WatchRequest(leases=leases), None, Room.PARKED)
             self._calls[leases] = call
@@ -78,8 +79,8 @@ class Subscription:
         return page
 
     async def wait(self) -> None:
-        """Until there may be a page. Raises what is in the way; the next wait tries again."""
-        self._dispatcher.check_caller()
+        """Waits until there may be a page. Raises what is in the way; the next wait tries again."""
+        self._dispatcher.home.check_caller()
         if self._refusal is not None:
             refusal, self._refusal = self._refusal, None
             raise errors.from_wire(refusal)
@@ -97,7 +98,7 @@ class Subscription:
         self._count(-self._unread_bytes)
 
     def abandon(self) -> None:
-        """As `close`, from any thread, soon."""
+        """Has it closed soon. Any thread may call this."""
         self._feed.abandoned.append(self)
 
     def suspend(self) -> None:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 
+from fencepost._process import clock
 from fencepost._transport.calls import PendingCall
 
 WINDOW_BYTES = 4 * 1024 * 1024
@@ -19,14 +20,18 @@ class Window:
 
     def __init__(self) -> None:
         self.waiting: deque[PendingCall] = deque()
-        self.answer_ticks = 0
+        self._answer_ticks = 0
         """How long the last write to leave was in it."""
         self._entered_at: dict[PendingCall, int] = {}
         self._entered_bytes = self._refused_bytes = 0
         self._ticks = 0
 
+    @property
+    def is_reopening(self) -> bool:
+        return self._refused_bytes > 0
+
     def enter(self, call: PendingCall) -> bool:
-        """False if it must wait for `admit`."""
+        """Lets a write in. False if it must wait for `admit`."""
         if self.waiting or self._entered_bytes + self._refused_bytes >= WINDOW_BYTES:
             self.waiting.append(call)
             return False
@@ -40,12 +45,12 @@ class Window:
             yield call
 
     def leave(self, call: PendingCall) -> bool:
-        """False if it was not in the window."""
+        """Gives back a write's bytes. False if it was not in the window."""
         entered_at = self._entered_at.pop(call, None)
         if entered_at is None:
             return False
         self._entered_bytes -= len(call.data)
-        self.answer_ticks = self._ticks - entered_at
+        self._answer_ticks = self._ticks - entered_at
         return True
 
     def take_back(self, refused: PendingCall) -> bool:
@@ -55,6 +60,16 @@ class Window:
         self._refused_bytes += len(refused.data)
         self.waiting.appendleft(refused)
         return True
+
+    def shed(self) -> Iterator[PendingCall]:
+        """Turns away the writes that have waited until an answer might come too late.
+
+        If they were sent, a queue that is longer than the timeout would leave every one in doubt.
+        """
+        margin_s = 2 * self._answer_ticks * clock.TICK_S
+        while self.waiting and self.waiting[0].deadline < clock.now() + margin_s:
+            self.waiting[0].was_overloaded = True
+            yield self.waiting.popleft()
 
     def tick(self) -> None:
         self._ticks += 1

@@ -20,7 +20,6 @@ from fencepost_proto.lanes_pb2 import Calls, Replies
 FIRST_PATIENCE_S = 2.0
 """For an address to answer. It doubles each time that it runs out, as a lookup may be slow."""
 ASK_AGAIN_S = 0.1
-_POLL_S = 0.005
 _ADVICE = """put `cluster = "NAME"` at the top of the client's file"""
 
 
@@ -119,7 +118,7 @@ async def find_cluster(config: Config, timeout: float) -> None:
             answered = [task.result() for task in asking if task.done()]
             if len(answered) == len(asking) or clock.now() >= deadline:
                 raise Unavailable(_why_undecided(config, heard, timeout))
-            await asyncio.sleep(_POLL_S)
+            await asyncio.sleep(clock.POLL_S)
         config.cluster = cluster
     finally:
         for task in asking:
