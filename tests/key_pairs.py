@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from fencepost_service.authority import KeyPair
+from fencepost_files.pem import KeyPair
 
 
 def read_pair(folder):
-    return KeyPair.from_pem((folder / "cert.pem").read_bytes(), (folder / "key.pem").read_bytes())
+    return KeyPair.read(folder / "cert.pem", folder / "key.pem")
 
 
 def write_pair(folder, pair):

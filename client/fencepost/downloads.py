@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-from fencepost._process.syncing import append
 from fencepost._process.whole_files import give_name, open_unnamed
 from fencepost.arguments import path_of
 from fencepost.config import Config
 from fencepost.status import VoterReport, channel_to
+from fencepost_files.syncing import append
 from fencepost_model.errors import Unavailable
 from fencepost_model.formats import BACKUP_MARK
 from fencepost_proto import admin_pb2 as pb

@@ -2,15 +2,15 @@
 
 import ipaddress
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from fencepost_files.pem import Key, KeyPair, alternative_names, is_in_date
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import Identity, Role, server_name, warning_time
 
@@ -20,43 +20,6 @@ _CLOCK_SLACK, _SLACK_SHARE = timedelta(hours=1), 0.1
 """A certificate starts this early, or by this share of its life: a short one must not look old."""
 _AUTHORITY_NOTICE, _AUTHORITY_NOTICE_SHARE = timedelta(days=30), 0.1
 """Less than a leaf's share, since SPIRE uses a CA until a sixth of its life is left."""
-
-Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
-
-
-@dataclass(frozen=True)
-class KeyPair:
-    chain: list[x509.Certificate]
-    """The certificate itself, then any issuers."""
-    key: Key
-
-    @classmethod
-    def from_pem(cls, certificate: bytes, key: bytes) -> "KeyPair":
-        try:
-            chain = x509.load_pem_x509_certificates(certificate)
-            private = serialization.load_pem_private_key(key, password=None)
-        except (ValueError, TypeError):
-            raise InvalidRequest("the certificate or its key is not unencrypted PEM") from None
-        except UnsupportedAlgorithm:
-            private = None
-        if not isinstance(private, Key) or (
-            isinstance(private, ec.EllipticCurvePrivateKey)
-            and not isinstance(private.curve, ec.SECP256R1 | ec.SECP384R1)
-        ):
-            raise InvalidRequest("gRPC takes P-256, P-384 and RSA keys only")
-        if private.public_key() != chain[0].public_key():
-            raise InvalidRequest("the key does not belong to the certificate")
-        return cls(chain, private)
-
-    def certificate_pem(self) -> bytes:
-        return as_pem(self.chain)
-
-    def key_pem(self) -> bytes:
-        return self.key.private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
-        )
 
 
 def new_authority(cluster: str) -> KeyPair:
@@ -90,16 +53,10 @@ def issue(issuer: KeyPair, identity: Identity, hosts: Sequence[str], life: timed
     return KeyPair([builder.sign(issuer.key, hashes.SHA256())], key)
 
 
-def identity_of(certificate: x509.Certificate) -> Identity | None:
-    """If it is in fencepost's own form."""
-    uris = _alternative_names(certificate, x509.UniformResourceIdentifier)
-    return Identity.from_uri(uris[0]) if len(uris) == 1 else None
-
-
 def names_of(certificate: x509.Certificate) -> list[str]:
     """Its URIs, and then its DNS names in lower case."""
-    hosts = [host.lower() for host in _alternative_names(certificate, x509.DNSName)]
-    return _alternative_names(certificate, x509.UniformResourceIdentifier) + hosts
+    hosts = [host.lower() for host in alternative_names(certificate, x509.DNSName)]
+    return alternative_names(certificate, x509.UniformResourceIdentifier) + hosts
 
 
 def serves_and_calls(certificate: x509.Certificate) -> bool:
@@ -112,7 +69,7 @@ def serves_and_calls(certificate: x509.Certificate) -> bool:
 
 
 def hosts_of(certificate: x509.Certificate) -> list[str]:
-    return _alternative_names(certificate, x509.DNSName, x509.IPAddress)
+    return alternative_names(certificate, x509.DNSName, x509.IPAddress)
 
 
 def issuer_among(
@@ -146,7 +103,7 @@ def path_to_trust(
 
 def is_current(certificate: x509.Certificate, others: Sequence[x509.Certificate]) -> bool:
     """It is in date, and none of the others is a renewal of it that is in date too."""
-    return _is_in_date(certificate) and not any(
+    return is_in_date(certificate) and not any(
         (other.subject, other.issuer) == (certificate.subject, certificate.issuer)
         and other.public_key() == certificate.public_key()
         and _standing(other) > _standing(certificate)
@@ -165,10 +122,6 @@ def renewal_time(path: Sequence[x509.Certificate]) -> int:
     return min(times)
 
 
-def as_pem(certificates: Sequence[x509.Certificate]) -> bytes:
-    return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in certificates)
-
-
 def is_authority(certificate: x509.Certificate) -> bool:
     return any(
         isinstance(extension.value, x509.BasicConstraints) and extension.value.ca
@@ -184,12 +137,8 @@ def constrains_names(issuer: KeyPair) -> bool:
     )
 
 
-def _is_in_date(certificate: x509.Certificate) -> bool:
-    return certificate.not_valid_before_utc <= datetime.now(UTC) <= certificate.not_valid_after_utc
-
-
 def _standing(certificate: x509.Certificate) -> tuple[bool, datetime]:
-    return _is_in_date(certificate), certificate.not_valid_after_utc
+    return is_in_date(certificate), certificate.not_valid_after_utc
 
 
 def _check_in_date(issuer: KeyPair) -> None:
@@ -211,16 +160,6 @@ def _key_identifier_of(issuer: KeyPair) -> x509.AuthorityKeyIdentifier:
     except x509.ExtensionNotFound:
         return x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.key.public_key())
     return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(stated.value)
-
-
-def _alternative_names(certificate: x509.Certificate, *kinds: type[x509.GeneralName]) -> list[str]:
-    return [
-        str(name.value)
-        for extension in certificate.extensions
-        if isinstance(extension.value, x509.SubjectAlternativeName)
-        for name in extension.value
-        if isinstance(name, kinds)
-    ]
 
 
 def _builder(

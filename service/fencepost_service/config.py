@@ -3,18 +3,17 @@
 import ipaddress
 import re
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from fencepost_files.settings import TlsFiles, blaming, settings_in
 from fencepost_model import formats
 from fencepost_model.durations import parse_duration
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import check_address, check_label, name_of, split_address
-from fencepost_model.limits import CERTIFICATE_NAME_BYTES, CONFIG_FILE_BYTES, VOTERS
+from fencepost_model.limits import CERTIFICATE_NAME_BYTES, VOTERS
 from fencepost_model.validation import check_profile
 from fencepost_proto.admin_pb2 import Member
 from fencepost_proto.history_pb2 import Profile
@@ -32,12 +31,6 @@ class Endpoint(_Section):
     listen: str
     advertise: str
     """What others dial."""
-
-
-class TlsFiles(_Section):
-    authority: str
-    certificate: str
-    key: str
 
 
 class HistorySettings(_Section):
@@ -140,7 +133,7 @@ class OwnFile(_File, kw_only=True):
             **{f"routes.{member}": address for member, address in self.routes.items()},
         }
         for setting, address in addresses.items():
-            with _blaming(setting):
+            with blaming(setting):
                 check_address(address)
         listed = {
             name_of(id_): Member(id=id_, name=name_of(id_), peer_address=address)
@@ -182,7 +175,7 @@ class SharedFile(_File, kw_only=True, omit_defaults=True):
     def config_of(self, name: str) -> VoterConfig:
         self._check()
         own, host = self.members[name], bracketed(self.listen_host.strip() or _every_interface())
-        with _blaming("listen_host"):
+        with blaming("listen_host"):
             check_address(f"{host}:1")
         files = {key: _named(path, name) for key, path in msgspec.structs.asdict(self.tls).items()}
         listed = [
@@ -207,7 +200,7 @@ class SharedFile(_File, kw_only=True, omit_defaults=True):
         for name, voter in self.members.items():
             check_label("voter's name", name)
             for side, address in (("clients", voter.clients), ("peers", voter.peers)):
-                with _blaming(setting := f"members.{name}.{side}"):
+                with blaming(setting := f"members.{name}.{side}"):
                     check_address(address)
                     if used_by.setdefault(address.lower(), setting) != setting:
                         raise InvalidRequest(f"{used_by[address.lower()]} has that address too")
@@ -220,7 +213,7 @@ class SharedFile(_File, kw_only=True, omit_defaults=True):
     def _rules(self) -> list[Rule]:
         rules = []
         for number, rule in enumerate(self.identities, start=1):
-            with _blaming(f"rule {number} of [[identities]]"):
+            with blaming(f"rule {number} of [[identities]]"):
                 rules.append(Rule.parse(rule.match, rule.role, rule.tenant))
         return rules
 
@@ -239,9 +232,7 @@ def load(path: Path, name: str | None = None) -> VoterConfig:
 
 
 def read(path: Path) -> OwnFile | SharedFile:
-    data = read_file(path)
-    try:
-        settings = msgspec.toml.decode(data.decode("utf-8-sig"))
+    with settings_in(path, "voter") as settings:
         file: OwnFile | SharedFile
         if "members" in settings or "cluster" in settings:
             file = msgspec.convert(settings, SharedFile)
@@ -250,10 +241,6 @@ def read(path: Path) -> OwnFile | SharedFile:
         if not 1 <= len(file.names) <= VOTERS:
             raise InvalidRequest(f"[members] lists 1 to {VOTERS} voters")
         file.config_of(file.names[0])
-    except UnicodeDecodeError:
-        raise InvalidRequest(f"{path} is not UTF-8; save it as UTF-8") from None
-    except (msgspec.DecodeError, InvalidRequest) as error:
-        raise InvalidRequest(f"{path} is not a valid voter's file: {error}") from None
     return file
 
 
@@ -280,34 +267,3 @@ def _named(path: str, name: str) -> str:
 
 def _port(address: str) -> int:
     return split_address(address)[1]
-
-
-def check_tls_files(path: Path, config: VoterConfig) -> None:
-    """Names the setting of any that cannot be read. `path` is the voter's file."""
-    for setting, name in msgspec.structs.asdict(config.tls).items():
-        with _blaming(f"tls.{setting} in {path}"):
-            if not name:
-                raise InvalidRequest("it is empty; name a PEM file")
-            read_file(path.parent / name)
-
-
-def read_file(path: Path) -> bytes:
-    """Settings or PEM. A huge file, given by mistake, is not read to its end."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(CONFIG_FILE_BYTES + 1)
-    except OSError as error:
-        raise InvalidRequest(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > CONFIG_FILE_BYTES:
-        raise InvalidRequest(
-            f"{path} has more than {CONFIG_FILE_BYTES:,} bytes, the most for settings or PEM"
-        )
-    return data
-
-
-@contextmanager
-def _blaming(setting: str) -> Iterator[None]:
-    try:
-        yield
-    except InvalidRequest as error:
-        raise InvalidRequest(f"{setting}: {error}") from None

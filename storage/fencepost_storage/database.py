@@ -1,6 +1,5 @@
 """Opening SQLite files the same careful way, and naming what is wrong with them."""
 
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -133,15 +132,6 @@ def remove(path: Path) -> None:
     """Delete a closed database. A WAL left behind would be replayed into its successor."""
     for suffix in ("", "-wal", "-shm", "-journal"):
         Path(f"{path}{suffix}").unlink(missing_ok=True)
-
-
-def sync_path(path: Path) -> None:
-    """For folders and closed files only: closing a live database would drop its locks."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def version() -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
+from fencepost_files.syncing import sync_path
 from fencepost_model import formats
 from fencepost_proto.state_pb2 import Enlistment
 from fencepost_storage import database, images, log, witness
@@ -48,9 +49,9 @@ class Folder:
     def save_enlistment(self, enlistment: Enlistment) -> None:
         with database.blame(self._enlistment_path, Damaged):
             (new := self.image_path("enlistment")).write_bytes(enlistment.SerializeToString())
-            database.sync_path(new)
+            sync_path(new)
             new.rename(self._enlistment_path)
-            database.sync_path(self.path)
+            sync_path(self.path)
 
     def fill(self, header: LogHeader, image: Path) -> None:
         """Make an empty folder a member's. It stays empty until the log has its name."""
@@ -61,14 +62,14 @@ class Folder:
             database.remove(self.replaced_path)
             database.remove(self.log_path)
             log.create(new_log, header, head.index, head.term, head.format)
-            database.sync_path(self.path)
+            sync_path(self.path)
             new_log.rename(self.log_path)
-            database.sync_path(self.path)
+            sync_path(self.path)
 
     def forget_enlistment(self) -> None:
         """Must come before a filled folder's first vote, or losing its log would revive its ID."""
         self._enlistment_path.unlink(missing_ok=True)
-        database.sync_path(self.path)
+        sync_path(self.path)
 
     def format(self) -> int:
         """The higher of its files'. It writes nothing, and leaves damage for others to find."""
@@ -86,9 +87,9 @@ class Folder:
         target.mkdir(mode=0o700)
         # The log goes first, so a folder that is half moved cannot start.
         for file in sorted(files, key=lambda file: file != self.log_path):
-            database.sync_path(Path(shutil.move(file, target)))
+            sync_path(Path(shutil.move(file, target)))
         for folder in (target, target.parent, self.path):
-            database.sync_path(folder)
+            sync_path(folder)
 
     def image_path(self, purpose: str) -> Path:
         return self.path / f"{purpose}.image"
@@ -98,17 +99,17 @@ class Folder:
 
         Freeing a large file is slow, so the old state is left at `replaced_path` for the caller.
         """
-        database.sync_path(image)
+        sync_path(image)
         with suppress(FileNotFoundError):
             self.state_path.rename(self.replaced_path)
         self.discard_state()
         witness.reset(self.state_path)
         image.rename(self.state_path)
-        database.sync_path(self.path)
+        sync_path(self.path)
 
     def discard_state(self) -> None:
         database.remove(self.state_path)
-        database.sync_path(self.path)
+        sync_path(self.path)
 
     def size_bytes(self) -> int:
         total = 0

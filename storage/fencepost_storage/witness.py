@@ -9,7 +9,8 @@ import struct
 from pathlib import Path
 from zlib import crc32
 
-from fencepost_storage.database import Damaged, sync_path
+from fencepost_files.syncing import sync_path
+from fencepost_storage.database import Damaged
 
 _FORM = struct.Struct(">QI")
 

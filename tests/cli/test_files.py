@@ -11,9 +11,10 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 import fencepost as fp
 from fencepost_consensus import engine
+from fencepost_files.pem import KeyPair
 from fencepost_model.durations import parse_duration
 from fencepost_service import config
-from fencepost_service.authority import LEAF_LIFE, KeyPair
+from fencepost_service.authority import LEAF_LIFE
 from fencepost_service.provision import cluster_folder
 from fencepost_service.runtime import probes, process
 from fencepost_storage.database import StorageError

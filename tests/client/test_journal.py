@@ -1,11 +1,13 @@
 import asyncio
 import errno
+import fcntl
 import signal
 
 import pytest
 
 import fencepost as fp
-from fencepost import admin, downloads
+from fencepost import admin
+from fencepost._process import whole_files
 from fencepost._transport import journal
 from fencepost.config import Config
 from tests.support import create, program, until
@@ -67,9 +69,9 @@ async def test_a_journal_rewritten_as_a_rival_opens_it_keeps_one_owner(
     def rewrite_first(*arguments):
         monkeypatch.undo()
         owner._rewrite([])
-        journal.fcntl.flock(*arguments)
+        fcntl.flock(*arguments)
 
-    monkeypatch.setattr(journal.fcntl, "flock", rewrite_first)
+    monkeypatch.setattr(fcntl, "flock", rewrite_first)
     with pytest.raises(fp.InvalidRequest, match="another client"):
         journal.Journal(path, identity)
     await owner.close()
@@ -77,7 +79,7 @@ async def test_a_journal_rewritten_as_a_rival_opens_it_keeps_one_owner(
 
 async def test_a_backups_folder_is_synced_after_the_rename(shared, tmp_path, monkeypatch):
     synced = []
-    monkeypatch.setattr(downloads, "sync_folder", lambda folder: synced.extend(folder.iterdir()))
+    monkeypatch.setattr(whole_files, "sync_path", lambda folder: synced.extend(folder.iterdir()))
     async with admin.connect(shared.admin_file) as operator:
         await operator.backup(tmp_path / "backup")
     assert tmp_path / "backup" in synced

@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
 import fencepost as fp
-from fencepost_service.authority import LEAF_LIFE, KeyPair
+from fencepost_files.pem import KeyPair
+from fencepost_service.authority import LEAF_LIFE
 from fencepost_service.provision.cluster_folder import ClusterFolder
 from tests.forking import run_here
 from tests.support import create, run
@@ -82,8 +83,8 @@ async def test_our_certificates_pass_a_strict_check(found):
     [
         ({"starts": -2 * DAY, "ends": -DAY}, "expired on"),
         ({"starts": DAY, "ends": 2 * DAY}, "not valid until"),
-        ({"curve": ec.SECP256K1}, "P-256, P-384 and RSA"),
-        ({"curve": ec.BrainpoolP256R1}, "P-256, P-384 and RSA"),
+        ({"curve": ec.SECP256K1}, "P-256, P-384 or RSA"),
+        ({"curve": ec.BrainpoolP256R1}, "P-256, P-384 or RSA"),
         ({"extension": ONLY_EXAMPLE}, "name constraints"),
         ({"extension": SIGNS_NO_CERTIFICATES}, "trial handshake"),
     ],

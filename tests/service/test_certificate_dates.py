@@ -7,9 +7,9 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
+from fencepost_files.pem import KeyPair
 from fencepost_proto.admin_pb2 import VoterStatus
 from fencepost_service import authority
-from fencepost_service.authority import KeyPair
 from fencepost_service.provision.cluster_folder import ClusterFolder, replace_file
 from tests.support import cli, cli_json, until
 

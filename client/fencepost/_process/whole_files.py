@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
-from fencepost._process.syncing import sync_folder
+from fencepost_files.syncing import sync_path
 
 
 def open_unnamed(folder: Path) -> IO[bytes]:
@@ -26,7 +26,7 @@ def give_name(file: IO[bytes], path: Path) -> None:
         except (NotImplementedError, OSError):
             _copy(file, whole)
         whole.replace(path)
-    sync_folder(path.parent)
+    sync_path(path.parent)
 
 
 def _copy(file: IO[bytes], path: Path) -> None:

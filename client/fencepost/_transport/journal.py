@@ -16,8 +16,8 @@ from typing import IO
 from zlib import crc32
 
 from fencepost._process import forks
-from fencepost._process.syncing import append, sync_folder
 from fencepost.request import Request, wire_of
+from fencepost_files.syncing import append, sync_path
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import Identity
 
@@ -122,7 +122,7 @@ class Journal:
         old, self._file = self._file, fresh
         with suppress(OSError):
             old.close()
-        sync_folder(self._path.parent)
+        sync_path(self._path.parent)
         self._rewrite_at = REWRITE_BYTES + 2 * self._file.tell()
 
     def _read(self) -> list[Request]:

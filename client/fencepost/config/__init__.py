@@ -2,7 +2,6 @@
 
 import os
 from datetime import datetime
-from pathlib import Path
 
 import grpc
 import msgspec
@@ -10,7 +9,9 @@ from cryptography import x509
 
 from fencepost._process import green_threads
 from fencepost.arguments import path_of
-from fencepost.config.credentials import Credentials, own_form, read_file
+from fencepost.config.credentials import Credentials
+from fencepost_files.pem import identity_of
+from fencepost_files.settings import TlsFiles, settings_in
 from fencepost_model.errors import InvalidRequest, PermissionDenied
 from fencepost_model.identity import Role, check_address, check_label, server_name, warning_time
 
@@ -29,16 +30,13 @@ _CHANNEL_OPTIONS = (
 )
 
 
-class _TlsFiles(msgspec.Struct, forbid_unknown_fields=True):
-    authority: str
-    certificate: str
-    key: str
+class _ClientTls(TlsFiles):
     check_host: bool = False
 
 
 class _ClientFile(msgspec.Struct, forbid_unknown_fields=True):
     voters: dict[str, str]
-    tls: _TlsFiles
+    tls: _ClientTls
     cluster: str | None = None
 
 
@@ -46,12 +44,8 @@ class Config:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         green_threads.refuse_if_patched()  # here, since every way to a voter starts with a file
         path = path_of(path, "config").absolute()
-        try:
-            file = msgspec.toml.decode(read_file(path).decode("utf-8-sig"), type=_ClientFile)
-        except UnicodeDecodeError:
-            raise InvalidRequest(f"{path} is not UTF-8; save it as UTF-8") from None
-        except msgspec.DecodeError as error:
-            raise InvalidRequest(f"{path} is not a valid client's file: {error}") from None
+        with settings_in(path, "client") as settings:
+            file = msgspec.convert(settings, _ClientFile)
         if not file.voters:
             raise InvalidRequest(f"{path} lists no voter under [voters]")
         for name, address in file.voters.items():
@@ -60,12 +54,12 @@ class Config:
         if file.cluster is not None:
             check_label("cluster's name", file.cluster)
         self.voters = file.voters
-        authority, key, certificate = (
-            _pem_file(path, file.tls, setting) for setting in ("authority", "key", "certificate")
-        )
-        self._credentials = Credentials(authority, key, certificate)
-        self.identity = None if file.tls.check_host else own_form(self._credentials.certificate)
-        """If the certificate is in fencepost's own form. Otherwise only the cluster knows it."""
+        tls, folder = file.tls, path.parent
+        tls.check(named_in=path)
+        certificate = folder / tls.certificate
+        self._credentials = Credentials(folder / tls.authority, folder / tls.key, certificate)
+        self.identity = None if tls.check_host else identity_of(self._credentials.certificate)
+        """Who we are, if the certificate is in our own form. Otherwise only the cluster knows."""
         self.cluster = self.identity.cluster if self.identity else file.cluster
         """The only one that is used. If nothing here names it, the voters' answers settle it."""
         if self.identity and self.identity.role is Role.VOTER:
@@ -100,16 +94,3 @@ class Config:
             name = server_name(self.identity.cluster, voter)
             options.append(("grpc.ssl_target_name_override", name))
         return grpc.aio.secure_channel(address, self._credentials.for_channel(), options)
-
-
-def _pem_file(path: Path, tls: _TlsFiles, setting: str) -> Path:
-    """The file that a setting of the client's file at `path` names, if it can be read."""
-    where = f"tls.{setting} in {path}"
-    if not (name := getattr(tls, setting)):
-        raise InvalidRequest(f"{where}: it is empty; name a PEM file")
-    file: Path = path.parent / name
-    try:
-        read_file(file)
-    except InvalidRequest as error:
-        raise InvalidRequest(f"{where}: {error}") from None
-    return file

@@ -15,11 +15,13 @@ import msgspec
 import tomlkit
 from cryptography import x509
 
+from fencepost_files.pem import KeyPair, PemFile, identity_of
+from fencepost_files.settings import TlsFiles
+from fencepost_files.syncing import append
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import TENANT_ROLES, Identity, Role, check_label
 from fencepost_service import authority, config
-from fencepost_service.authority import KeyPair
-from fencepost_service.config import OwnFile, SharedFile, TlsFiles, VoterConfig
+from fencepost_service.config import OwnFile, SharedFile, VoterConfig
 from fencepost_service.provision import trial_handshake
 
 AUTHORITY = "ca"
@@ -41,11 +43,8 @@ class ClusterFolder:
     def identities(self) -> dict[str, tuple[Identity, x509.Certificate]]:
         found = {}
         for file in sorted(self.path.glob("*/cert.pem")):
-            try:
-                certificate = x509.load_pem_x509_certificate(file.read_bytes())
-            except ValueError:
-                raise InvalidRequest(f"{file} holds no PEM certificate") from None
-            if identity := authority.identity_of(certificate):
+            certificate = PemFile.read(file).certificates()[0]
+            if identity := identity_of(certificate):
                 found[file.parent.name] = identity, certificate
         if not found:
             raise InvalidRequest(f"{self.path} holds no cluster; make one with `fencepost init`")
@@ -77,10 +76,8 @@ class ClusterFolder:
         return set(file.read_text("utf-8-sig", "replace").split()) if file.exists() else set()
 
     def record_revocation(self, name: str) -> None:
-        with (self.path / REVOCATIONS).open("a") as file:  # appended, so two at once both count
-            file.write(f"{name}\n")
-            file.flush()
-            os.fsync(file)
+        with (self.path / REVOCATIONS).open("ab") as file:  # appended, so two at once both count
+            append(file, f"{name}\n".encode())
 
     def last_lineage(self) -> int:
         file = self.path / LINEAGE
@@ -200,10 +197,7 @@ class ClusterFolder:
         self.trust(current.certificate_pem())
 
     def read_pair(self, name: str) -> KeyPair:
-        folder = self.path / name
-        return KeyPair.from_pem(
-            (folder / "cert.pem").read_bytes(), (folder / "key.pem").read_bytes()
-        )
+        return KeyPair.read(self.path / name / "cert.pem", self.path / name / "key.pem")
 
     def write_pair(self, name: str, pair: KeyPair) -> None:
         folder = self.path / name
@@ -229,7 +223,7 @@ class ClusterFolder:
         """Those that work today. The rest have nothing to lose, and a rotation may fix them."""
         trusted, pairs, voters = self._trusted_path.read_bytes(), [], []
         for name, (identity, _) in self.identities().items():
-            with suppress(InvalidRequest, FileNotFoundError):
+            with suppress(InvalidRequest):
                 pairs.append(pair := self.read_pair(name))
                 if identity.role is Role.VOTER and not trial_handshake.failure(trusted, pair, pair):
                     voters.append(pair)
@@ -260,7 +254,7 @@ def read_authority(certificate: Path | None, key: Path | None) -> KeyPair | None
         return None
     if certificate is None or key is None:
         raise InvalidRequest("--ca-cert and --ca-key go together")
-    pair = KeyPair.from_pem(config.read_file(certificate), config.read_file(key))
+    pair = KeyPair.read(certificate, key)
     if not authority.is_authority(pair.chain[0]):
         raise InvalidRequest(f"the first certificate in {certificate} is not a CA's")
     if not authority.issuer_among(pair.chain[-1], pair.chain[-1:]):

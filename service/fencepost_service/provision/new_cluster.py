@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from fencepost_files.pem import KeyPair
 from fencepost_model import formats, lifecycle, limits
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import Identity, Role, split_address
@@ -31,7 +32,7 @@ def make(
     client_hosts: Sequence[str],
     base_port: int,
     history: HistorySettings,
-    own_authority: authority.KeyPair | None,
+    own_authority: KeyPair | None,
     life: timedelta,
     is_shared: bool = False,
 ) -> list[VoterConfig]:

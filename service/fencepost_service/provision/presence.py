@@ -8,9 +8,9 @@ import ssl
 
 from cryptography import x509
 
+from fencepost_files.pem import identity_of
 from fencepost_model.identity import split_address
 from fencepost_proto.admin_pb2 import Member
-from fencepost_service import authority
 from fencepost_service.core.founding import Presence
 
 ANSWER_TIMEOUT_S = 5.0
@@ -40,5 +40,5 @@ def of(cluster: str, old: Member, is_replaced: bool) -> Presence:
         return Presence.RUNNING if is_replaced else Presence.UNKNOWN
     except (ssl.SSLError, ConnectionError):  # such as a proxy that cannot reach what is behind it
         return Presence.UNKNOWN
-    identity = authority.identity_of(x509.load_der_x509_certificate(shown)) if shown else None
+    identity = identity_of(x509.load_der_x509_certificate(shown)) if shown else None
     return Presence.RUNNING if identity and identity.cluster == cluster else stopped

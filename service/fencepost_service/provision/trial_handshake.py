@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import grpc
 
+from fencepost_files.pem import KeyPair, identity_of
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import Identity, Role, server_name
 from fencepost_service import authority
-from fencepost_service.authority import KeyPair
 
 TRIAL_TIMEOUT_S = 30.0
 _TRIAL_LIFE = timedelta(hours=1)
@@ -43,7 +43,7 @@ def prove_authority(issuer: KeyPair, holders: dict[Identity, list[str]]) -> KeyP
 
 def failure(trusted: bytes, voter: KeyPair, caller: KeyPair) -> str:
     """Why `caller` could not call `voter` if both trusted these authorities. Empty if it could."""
-    identity = authority.identity_of(voter.chain[0])
+    identity = identity_of(voter.chain[0])
     assert identity
     options = (
         ("grpc.ssl_target_name_override", server_name(identity.cluster, identity.name)),

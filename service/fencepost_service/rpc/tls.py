@@ -12,11 +12,12 @@ from typing import Any
 import grpc
 from cryptography import x509
 
+from fencepost_files.pem import KeyPair, PemFile, as_pem, identity_of
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import Identity, Role, server_name
 from fencepost_model.limits import CERTIFICATE_NAME_BYTES
 from fencepost_service import authority
-from fencepost_service.config import VoterConfig, read_file
+from fencepost_service.config import VoterConfig
 from fencepost_service.core.identities import Identities, own_form
 from fencepost_service.core.revocations import Revocations
 
@@ -62,12 +63,12 @@ class Tls:
         files = config.tls
         self._paths = [base / files.authority, base / files.certificate, base / files.key]
         self._name = config.name
-        self._failed: list[bytes] = []
+        self._failed: list[PemFile] = []
         self.identities = config.settings.identities
         """If the file names no cluster, it is the one that the first certificate names."""
         self.generation = 0
         """Counts the reloads."""
-        self._adopt([read_file(path) for path in self._paths], is_first=True)
+        self._adopt([PemFile.read(path) for path in self._paths], is_first=True)
 
     @property
     def cluster(self) -> str:
@@ -75,9 +76,9 @@ class Tls:
 
     def reload(self) -> None:
         """Files that are half replaced, wrong or not yet valid leave the old ones in use."""
-        pems: list[bytes] = []
+        pems: list[PemFile] = []
         try:
-            pems = [read_file(path) for path in self._paths]
+            pems = [PemFile.read(path) for path in self._paths]
             if pems != self._files or time.time() > self._dates_change_at:
                 self._adopt(pems, is_first=False)
                 self.generation += 1
@@ -146,20 +147,14 @@ class Tls:
             return REVOKED
         return ""
 
-    def _adopt(self, pems: list[bytes], is_first: bool) -> None:
-        where, now = self._paths[1], time.time()
-        try:
-            chain = authority.KeyPair.from_pem(pems[1], pems[2]).chain
-        except InvalidRequest as error:
-            raise InvalidRequest(f"{where}: {error}") from None
-        try:
-            trusted = x509.load_pem_x509_certificates(pems[0])
-        except ValueError:
-            raise InvalidRequest(f"{self._paths[0]} holds no PEM certificate") from None
+    def _adopt(self, pems: list[PemFile], *, is_first: bool) -> None:
+        authorities, certificate, key = pems
+        where, now = certificate.path, time.time()
+        chain, trusted = KeyPair.parse(certificate, key).chain, authorities.certificates()
         identities = self._check_is_ours(chain[0])
         path = authority.path_to_trust(chain, trusted)
         if path is None:
-            raise InvalidRequest(f"{where} was not issued by an authority in {self._paths[0]}")
+            raise InvalidRequest(f"{where} was not issued by an authority in {authorities.path}")
         if _expiry(path) < time.time():
             renew = "have its issuer renew it" if identities.rules else "run `fencepost cert renew`"
             raise InvalidRequest(f"{where} has expired; {renew}")
@@ -172,13 +167,13 @@ class Tls:
         self.expires, self.warn_from = _expiry(path), authority.renewal_time(path)
         self._dates_change_at = _next_date([*trusted, *chain], now)
         roots, own = _for_grpc(trusted, path), _for_grpc(chain, path)
-        self._in_use = roots, own, pems[2]
+        self._in_use = roots, own, key.data
         self._path_to_trust = lru_cache(4096)(lambda each: authority.path_to_trust(each, trusted))
-        self._server_config = grpc.ssl_server_certificate_configuration([(pems[2], own)], roots)
+        self._server_config = grpc.ssl_server_certificate_configuration([(key.data, own)], roots)
 
     def _check_is_ours(self, own: x509.Certificate) -> Identities:
         identities, where = self.identities, self._paths[1]
-        if not identities.cluster and (named := authority.identity_of(own)):
+        if not identities.cluster and (named := identity_of(own)):
             identities = Identities(named.cluster)
         identity = identities.of(authority.names_of(own))
         if identity is None or not identities.may_be_voter(identity, self._name):
@@ -207,7 +202,7 @@ def _shown(certificate: x509.Certificate) -> str:
 def _for_grpc(given: list[x509.Certificate], own_path: list[x509.Certificate]) -> bytes:
     """It takes the first issuer that it finds, even one that has expired and been renewed."""
     kept = [each for each in given if each in own_path or authority.is_current(each, given)]
-    return authority.as_pem(kept)
+    return as_pem(kept)
 
 
 def _next_date(certificates: Iterable[x509.Certificate], now: float) -> float:

@@ -56,7 +56,7 @@ def serve(path: Path, name: str | None = None) -> None:
     for probe in probes.run():
         if probe.necessary and not probe.supported:
             raise Unusable(f"{probe.detail} lacks {probe.name}; reinstall fencepost")
-    voter_config.check_tls_files(path, config)
+    config.tls.check(named_in=path)
     tls = Tls(path.parent, config)
     data = path.parent / config.data
     config = replace(config, settings=replace(config.settings, identities=tls.identities))
