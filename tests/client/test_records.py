@@ -58,8 +58,8 @@ async def test_an_ephemeral_record_outlasts_an_update_and_a_transfer_but_not_its
 async def test_a_misused_write_names_the_cause_and_changes_nothing(client):
     for step, cause in [
         (fp.Step("k", None), "needs a mutation"),
-        (fp.Step("k", None, fp.Put(b"", ephemeral=True)), "need a lease"),
-        (fp.Step("k", None, fp.Put(b""), release=True), "need a lease"),
+        (fp.Step("k", None, fp.Put(b"", ephemeral=True)), "needs a lease"),
+        (fp.Step("k", None, fp.Put(b""), release=True), "`release` goes only with"),
         (fp.Step("k", None, fp.Put(b"", ttl=0)), "TTL"),
         (fp.Step("k", None, fp.Put(b"", if_revision=-1)), "revisions are ints from 0"),
         (fp.Step("k", None, fp.Put("text")), "bytes"),
