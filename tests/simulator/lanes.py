@@ -90,6 +90,7 @@ class Stream:
 
     def notify(self, notice):
         self._next_frame().notice.CopyFrom(notice)
+        self._frame.caller.CopyFrom(self.identity.to_wire())
 
     def break_off(self):
         """The client hears no more. What it has written may still arrive."""

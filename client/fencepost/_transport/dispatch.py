@@ -35,6 +35,8 @@ from fencepost_model.methods import METHODS, format_needed, unsupported
 from fencepost_proto import errors_pb2 as codes
 from fencepost_proto.lanes_pb2 import Calls, Method, Replies
 
+_OLDEST_VOTERS_FORMAT = 2
+"""Every voter that this client works with knows the calls of this format."""
 _LEAST_SLICE = 32
 _ERROR_TAG = 0x0A  # an error reply starts with field 1
 
@@ -266,11 +268,14 @@ class Dispatcher:
 
 
 def error_for(call: PendingCall, error: codes.Error) -> FencepostError:
-    """We check each call as a voter does. One that calls it invalid is of an older release."""
+    """Makes the error to raise for a voter's refusal.
+
+    We check each call as a voter does, so one that calls it invalid may be of an older release.
+    """
     if error.code == codes.INVALID_REQUEST:
         method = METHODS[call.method]
         request = method.request.FromString(call.data)
         format_ = format_needed(call.method, request, method.check and method.check(request))
-        if format_ > 1:
+        if format_ > _OLDEST_VOTERS_FORMAT:
             return unsupported(feature_for(format_))
     return errors.from_wire(error)

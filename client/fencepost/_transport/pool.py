@@ -240,7 +240,7 @@ class Pool:
         if first.notice.lineage < self._lineage:
             raise _Unfit("its data is from before a restore that this client has seen")
         self._identity = self._identity or Identity.from_wire(first.caller)
-        if first.HasField("caller") and first.caller.tenant != self._identity.tenant:
+        if first.caller.tenant != self._identity.tenant:
             raise _Unfit("the certificate is now another tenant's; connect again")
         self.setups += 1
         self.denial = ""
@@ -295,14 +295,12 @@ class Pool:
             for lane in self._lanes
             if lane.notice and lane.notice.lineage >= self._lineage
         }
-        lineages = {
-            lane.voter: each.lineage for lane, each in notices.items() if each.HasField("lineage")
-        }
+        lineages = {lane.voter: notice.lineage for lane, notice in notices.items()}
         return {
             lane: notice
             for lane, notice in notices.items()
             if all(
-                voter in notice.voters or lineage == lineages.get(lane.voter, lineage)
+                voter in notice.voters or lineage == lineages[lane.voter]
                 for voter, lineage in lineages.items()
             )
         }
