@@ -58,6 +58,24 @@ def _blocking(
     return call
 
 
+def _holding(
+    method: Callable[Concatenate[Client, Arguments], AbstractAsyncContextManager[Held]],
+) -> Callable[Concatenate[BlockingClient, Arguments], AbstractContextManager[BlockingHeld]]:
+    @wraps(method)
+    def call(
+        self: BlockingClient, /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> AbstractContextManager[BlockingHeld]:
+        return _held(self._loop, method(self._client, *args, **kwargs))
+
+    return call
+
+
+@contextmanager
+def _held(loop: LoopThread, holding: AbstractAsyncContextManager[Held]) -> Iterator[BlockingHeld]:
+    with loop.entered(holding) as held:
+        yield BlockingHeld(held.guard, BlockingLost(loop, held.lost))
+
+
 class BlockingLost:
     """As `Lost`, for the blocking client."""
 
@@ -218,6 +236,9 @@ class BlockingClient:
     set_progress = _blocking(Client.set_progress, NotTransmitted)
     observe = _blocking(Client.observe, NotTransmitted)
     settle = _blocking(Client.settle, NotTransmitted)
+    hold = _holding(Client.hold)
+    hold_slot = _holding(Client.hold_slot)
+    keep = _holding(Client.keep)
 
     @property
     def ready(self) -> bool:
@@ -303,35 +324,6 @@ class BlockingClient:
             record = self.get(key)
             payload = change(record.payload if record else None)
             return self.transition(replacing(record, payload, held.guard))
-
-    def hold(
-        self,
-        key: str,
-        owner: str,
-        ttl: Duration,
-        wait: Duration | None = None,
-        publish: bytes | None = None,
-    ) -> AbstractContextManager[BlockingHeld]:
-        return self._holding(self._client.hold(key, owner, ttl, wait, publish))
-
-    def hold_slot(
-        self,
-        prefix: str,
-        slots: int,
-        owner: str,
-        ttl: Duration,
-        wait: Duration | None = None,
-        publish: bytes | None = None,
-    ) -> AbstractContextManager[BlockingHeld]:
-        return self._holding(self._client.hold_slot(prefix, slots, owner, ttl, wait, publish))
-
-    def keep(self, guard: Guard, ttl: Duration) -> AbstractContextManager[BlockingHeld]:
-        return self._holding(self._client.keep(guard, ttl))
-
-    @contextmanager
-    def _holding(self, holding: AbstractAsyncContextManager[Held]) -> Iterator[BlockingHeld]:
-        with self._loop.entered(holding) as held:
-            yield BlockingHeld(held.guard, BlockingLost(self._loop, held.lost))
 
     def _in_batches(
         self,
