@@ -17,7 +17,7 @@ GENERATOR := grpcio-tools==1.68.0
 # $(call protoc,FOLDER,OUT) generates the stubs of FOLDER's .proto files.
 protoc = .venv-protoc/bin/python -m grpc_tools.protoc -I$(1) --python_out=$(2) --pyi_out=$(2) \
 	$$(find $(1) -name '*.proto')
-api_reference = $(BIN)/python tools/api_reference.py | $(BIN)/ruff format --stdin-filename api.md
+api_reference = $(BIN)/python tools/api_reference.py
 
 # The tests start hundreds of processes, and each would compile every module afresh.
 unexport PYTHONDONTWRITEBYTECODE

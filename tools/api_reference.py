@@ -1,9 +1,12 @@
-"""Prints docs/api.md: the client's public names, with their signatures and docstrings."""
+"""Prints docs/api.md: what a user calls, with its signatures and docstrings."""
 
 import ast
 import inspect
 import textwrap
 from collections.abc import Iterator
+from dataclasses import is_dataclass
+from enum import Enum
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,76 +17,86 @@ INTRODUCTION = """\
 # API reference
 
 Every public name in `fencepost` and `fencepost.admin`. The [client guide](client.md) shows them in
-use. A `Duration` is seconds or a `timedelta`. `make docs` writes this page from the docstrings.
-"""
+use. A `Duration` is seconds or a `timedelta`. `make docs` writes this page from the docstrings."""
+
+BLOCKING = """\
+Each has the members of its asyncio twin, without `await`. Only the differences are listed."""
+
+COLUMNS = 100
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
 def page() -> Iterator[str]:
-    """Its paragraphs."""
+    """Yields its paragraphs."""
     public = [getattr(fencepost, name) for name in fencepost.__all__]
-    calls = [fencepost.connect, fencepost.Client, fencepost.connect_sync, fencepost.BlockingClient]
+    client = [fencepost.connect, fencepost.Client]
+    twins = [each for each in public if is_twin(each)]
+    steps = [each for each in public if each.__module__ == fencepost.Step.__module__]
     errors = [each for each in public if inspect.isclass(each) and issubclass(each, Exception)]
+    blocking = [fencepost.connect_sync, *twins]
     sections: dict[str, list[Any]] = {
-        "Clients": calls,
-        "Values": [each for each in public if each not in calls + errors],
+        "The client": client,
+        "The blocking client": blocking,
+        "Steps": steps,
+        "Other values": [each for each in public if each not in client + blocking + steps + errors],
         "Errors": errors,
-        "Administration": [
-            each
-            for name, each in vars(admin).items()
-            if is_public(name) and getattr(each, "__module__", None) == admin.__name__
+        "`fencepost.admin`": [
+            admin.connect,
+            admin.found,
+            admin.salvage,
+            admin.Admin,
+            admin.Verification,
         ],
     }
-    yield INTRODUCTION.strip()
+    yield INTRODUCTION
     for title, members in sections.items():
         yield f"## {title}"
-        for member in members:
-            module = "fencepost" if member in public else admin.__name__
-            yield f"### `{module}.{member.__name__}`"
-            yield from describe_class(member) if inspect.isclass(member) else describe_call(member)
+        if members is blocking:
+            yield BLOCKING
+        yield "\n".join(item for member in members for item in describe(member))
 
 
-def describe_class(kind: type) -> Iterator[str]:
-    node = definition_of(kind)
-    assert isinstance(node, ast.ClassDef)
-    yield docstring_of(node)
-    if bases := [f"`{base.__name__}`" for base in kind.__bases__ if is_worth_naming(base)]:
-        yield f"A subclass of {' and '.join(bases)}."
-    if fields := list(fields_of(node)):
-        yield "\n".join(fields)
-    for name, member in vars(kind).items():
-        if isinstance(member, property) and is_public(name):
-            getter = definition_of(member.fget)
-            assert isinstance(getter, Function) and getter.returns
-            yield f"#### `{kind.__name__}.{name}`"
-            yield f"A property, of type `{type_name(getter.returns)}`. {summary_of(member.fget)}"
-        elif inspect.isroutine(member) and is_public(name):
-            yield f"#### `{kind.__name__}.{name}`"
-            if member.__name__ != name:
-                yield f"Another name for `{kind.__name__}.{member.__name__}`."
-                continue
-            is_wrapped = kind is fencepost.BlockingClient and hasattr(member, "__wrapped__")
-            yield from describe_call(getattr(kind, name), is_blocking=is_wrapped)
-        elif name == "__init__" and kind is fencepost.Keyring:  # the rest come from calls
-            yield code(signature_of(definition_of(member)))
+def describe(thing: Any) -> Iterator[str]:
+    """Yields a list's item for a function or a class, and one below it for each member."""
+    node = definition_of(thing)
+    if not isinstance(node, ast.ClassDef):
+        yield item(signature_of(node), docstring_of(node))
+        return
+    fields = dict(fields_of(node))
+    bases = [base.__name__ for base in thing.__bases__ if base.__name__ in fencepost.__all__]
+    heading, text = node.name, docstring_of(node)
+    if issubclass(thing, Enum):
+        text += f" One of {', '.join(f'`{name}`' for name in thing.__members__)}."
+    elif is_dataclass(thing):
+        heading += f"({', '.join(fields)})"
+        fields = {field.split(":")[0]: remark for field, remark in fields.items() if remark}
+    elif thing is fencepost.Keyring:  # the other classes come from calls
+        heading += f"({parameters_of(definition_of(thing.__init__))})"
+    yield item(heading, f"{text} Extends `{bases[0]}`." if bases else text)
+    for field, remark in fields.items():
+        yield item(field, remark, depth=1)
+    for name, member in vars(thing).items():
+        if is_public(name) and (isinstance(member, property) or inspect.isroutine(member)):
+            yield from describe_member(thing, name, member)
 
 
-def describe_call(function: Any, is_blocking: bool = False) -> Iterator[str]:
-    signature = signature_of(definition_of(function))
-    yield code(signature.removeprefix("async ") if is_blocking else signature)
-    yield summary_of(function)
+def describe_member(kind: type, name: str, member: Any) -> Iterator[str]:
+    function = member.fget if isinstance(member, property) else getattr(kind, name)
+    if is_twin(kind) and (hasattr(function, "__wrapped__") or not function.__doc__):
+        return
+    node = definition_of(function)
+    assert isinstance(node, Function)
+    if isinstance(member, property):
+        yield item(f"{name}: {source_of(node.returns)}", docstring_of(node), depth=1)
+    elif node.name != name:
+        yield item(name, f"Another name for `{node.name}`.", depth=1)
+    else:
+        yield item(signature_of(node), docstring_of(node), depth=1)
 
 
-def summary_of(function: Any) -> str:
-    """Its docstring. A blocking call that has none refers to its asyncio twin."""
-    if function.__qualname__.startswith("Blocking") and not function.__doc__:
-        return f"As `{function.__qualname__.removeprefix('Blocking')}`."
-    return docstring_of(definition_of(function))
-
-
-def fields_of(node: ast.ClassDef) -> Iterator[str]:
-    """Attributes and enum members, each with the string that follows it, if any."""
+def fields_of(node: ast.ClassDef) -> Iterator[tuple[str, str]]:
+    """Yields each attribute, with the string that follows it, if any."""
     statements = list(node.body)
     for each in node.body:
         if isinstance(each, ast.FunctionDef) and each.name == "__init__":
@@ -91,27 +104,29 @@ def fields_of(node: ast.ClassDef) -> Iterator[str]:
     for statement, following in pairwise([*statements, None]):
         match statement:
             case ast.AnnAssign(target=ast.Attribute(attr=name)) if is_public(name):
-                field = f"{name}: {type_name(statement.annotation)}"
+                field = f"{name}: {source_of(statement.annotation)}"
             case ast.AnnAssign(target=ast.Name(name)) if is_public(name) and name != "code":
-                field = ast.unparse(statement)
-            case ast.Assign(targets=[ast.Name(name)]) if name.isupper():
-                field = name
+                field = ast.unparse(statement).replace("field(default=None, compare=False)", "None")
             case _:
                 continue
         match following:
             case ast.Expr(ast.Constant(str(remark))):
-                yield f"- `{field}`: {' '.join(remark.split())}"
+                yield field, remark
             case _:
-                yield f"- `{field}`"
+                yield field, ""
 
 
-def signature_of(node: ast.ClassDef | Function) -> str:
-    assert isinstance(node, Function) and node.returns
+def signature_of(node: Function) -> str:
+    marks = [f"@{ast.unparse(each)} " for each in node.decorator_list]
+    keyword = "async " if isinstance(node, ast.AsyncFunctionDef) else ""
+    call = f"{node.name}({parameters_of(node)}) -> {source_of(node.returns)}"
+    return "".join([*marks, keyword, call])
+
+
+def parameters_of(node: ast.ClassDef | Function) -> str:
+    assert isinstance(node, Function)
     node.args.args = [each for each in node.args.args if each.arg not in ("self", "cls")]
-    marks = [ast.unparse(each) for each in node.decorator_list]
-    keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
-    line = f"{keyword} {node.name}({ast.unparse(node.args)}) -> {type_name(node.returns)}: ..."
-    return "\n".join([*(f"@{mark}" for mark in marks), line])
+    return ast.unparse(node.args).replace("=", " = ")
 
 
 def definition_of(thing: Any) -> ast.ClassDef | Function:
@@ -126,20 +141,30 @@ def docstring_of(node: ast.ClassDef | Function) -> str:
     raise SystemExit(f"{node.name} is public, and needs a docstring")
 
 
-def type_name(annotation: ast.expr) -> str:
+def source_of(annotation: ast.expr | None) -> str:
+    assert annotation
     return ast.unparse(annotation).replace("builtins.", "").replace("'", "")
 
 
-def code(text: str) -> str:
-    return f"```python\n{text}\n```"
+def item(code: str, text: str, depth: int = 0) -> str:
+    """Makes one line if that fits. Otherwise the text starts on a line below the code."""
+    indent, text = "  " * depth, " ".join(text.split())
+    line = f"{indent}- `{code}`: {text}".removesuffix(": ")
+    if len(line) <= COLUMNS:
+        return line
+    wrap = partial(
+        textwrap.wrap, width=COLUMNS, subsequent_indent=f"{indent}  ", break_on_hyphens=False
+    )
+    heading = wrap(f"`{code}`:", initial_indent=f"{indent}- ")
+    return "\n".join(heading + wrap(text, initial_indent=f"{indent}  "))
 
 
 def is_public(name: str) -> bool:
     return not name.startswith("_")
 
 
-def is_worth_naming(base: type) -> bool:
-    return is_public(base.__name__) and base.__name__ not in ("object", "Generic")
+def is_twin(thing: Any) -> bool:
+    return bool(thing.__name__.startswith("Blocking"))
 
 
 if __name__ == "__main__":
