@@ -99,11 +99,12 @@ class Mirror(Mapping[str, Record]):
         return self._is_following and self._source.is_reachable()
 
     def snapshot(self) -> MutableMapping[str, Record]:
-        """A copy, all of one revision."""
+        """A copy, all of one revision. It is a `dict`, unless a record cannot be unsealed."""
         self._check_is_alive()
         with self._lock:
             self._seen_at = self._revision
-            return Snapshot(self._records)
+            copy = Snapshot(self._records)
+        return copy if Unopened in map(type, copy.data.values()) else copy.data
 
     async def reach(self, revision: int, timeout: Duration | None = None) -> None:
         """Waits until it shows this revision or a later one, such as that of your own write."""

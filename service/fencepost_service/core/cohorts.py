@@ -10,7 +10,7 @@ from fencepost_service.core.calls import Caller
 
 
 @dataclass(slots=True, eq=False)
-class Watch:
+class Watcher:
     caller: Caller
     tag: int
     prefix: str
@@ -31,17 +31,17 @@ class Cohort:
     def __init__(self, revision: int = 0) -> None:
         self.revision = revision
         """Its watches have been given every event up to this one."""
-        self._by_prefix: dict[str, dict[Watch, None]] = {}  # as sets, but in order
+        self._by_prefix: dict[str, dict[Watcher, None]] = {}  # as sets, but in order
         self._prefix_lengths: dict[str, Counter[int]] = {}  # by tenant
 
     def __bool__(self) -> bool:
         return bool(self._by_prefix)
 
-    def __iter__(self) -> Iterator[Watch]:
+    def __iter__(self) -> Iterator[Watcher]:
         """Watches may leave meanwhile."""
         return iter([watch for watches in self._by_prefix.values() for watch in watches])
 
-    def add(self, watch: Watch) -> None:
+    def add(self, watch: Watcher) -> None:
         """Takes it out of the cohort that it was in."""
         if watch.cohort is not None:
             watch.cohort.remove(watch)
@@ -51,7 +51,7 @@ class Cohort:
             self._prefix_lengths.setdefault(tenant_of(prefix), Counter())[len(prefix)] += 1
         self._by_prefix[prefix][watch] = None
 
-    def remove(self, watch: Watch) -> None:
+    def remove(self, watch: Watcher) -> None:
         watch.cohort, watch.after = None, max(watch.after, self.revision)
         prefix = watch.prefix
         del self._by_prefix[prefix][watch]
@@ -62,7 +62,7 @@ class Cohort:
             if not lengths[len(prefix)]:
                 del lengths[len(prefix)]
 
-    def match(self, changes: Iterable[Change]) -> list[tuple[list[Watch], list[events.Encoded]]]:
+    def match(self, changes: Iterable[Change]) -> list[tuple[list[Watcher], list[events.Encoded]]]:
         """For each prefix that has any of the changes: its watches, and its events."""
         found: defaultdict[str, list[events.Encoded]] = defaultdict(list)
         for change in changes:

@@ -18,7 +18,7 @@ from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.lanes_pb2 import SUBSCRIBE, UNSUBSCRIBE
 from fencepost_proto.sessions_pb2 import EventPage
 from fencepost_service.core.calls import Call, Caller
-from fencepost_service.core.cohorts import Cohort, Watch
+from fencepost_service.core.cohorts import Cohort, Watcher
 from fencepost_service.core.places import Places
 from fencepost_storage.state import State
 
@@ -52,8 +52,8 @@ class Watches:
     def __init__(self, state: State, is_current: Callable[[], bool]) -> None:
         self._state, self._is_current = state, is_current
         self._places = Places(MOST_WATCHES)
-        self._subscriptions: dict[Caller, dict[int, Watch]] = {}  # by tag
-        self._polls: deque[tuple[float, Watch]] = deque()  # with the time that each is due
+        self._subscriptions: dict[Caller, dict[int, Watcher]] = {}  # by tag
+        self._polls: deque[tuple[float, Watcher]] = deque()  # with the time that each is due
         self._catch_ups: dict[Caller, _CatchUp] = {}  # in the order of their turns
         self._following = Cohort(state.head.revision)
         self._gathered: list[Change] = []
@@ -122,35 +122,35 @@ class Watches:
         if watch := self._subscriptions.get(caller, {}).get(tag):
             self._end(watch)
 
-    def _start(self, call: Call, is_poll: bool) -> Watch | None:
+    def _start(self, call: Call, is_poll: bool) -> Watcher | None:
         tenant, request = call.caller.identity.tenant, call.request
         if not self._places.take(tenant):
             call.reply(_VOTER_IS_FULL)
             return None
         prefix = f"{tenant}/{request.prefix}"
-        watch = Watch(call.caller, call.tag, prefix, request.leases, request.after, is_poll)
+        watch = Watcher(call.caller, call.tag, prefix, request.leases, request.after, is_poll)
         if watch.after >= self._following.revision and self._is_current():
             self._follow(watch)
         else:
             self._set_back(watch)
         return watch
 
-    def _follow(self, watch: Watch) -> None:
+    def _follow(self, watch: Watcher) -> None:
         self._following.add(watch)
         self._report(watch)
 
-    def _set_back(self, watch: Watch) -> None:
+    def _set_back(self, watch: Watcher) -> None:
         if watch.caller not in self._catch_ups:
             self._catch_ups[watch.caller] = _CatchUp()
         self._catch_ups[watch.caller].waiting.add(watch)
         self._report(watch)
 
-    def _report(self, watch: Watch) -> None:
+    def _report(self, watch: Watcher) -> None:
         if not watch.is_poll:
             status = EventPage(revision=watch.after, is_following=watch.cohort is self._following)
             watch.reply(status.SerializeToString())
 
-    def _end(self, watch: Watch) -> None:
+    def _end(self, watch: Watcher) -> None:
         assert watch.cohort is not None
         watch.cohort.remove(watch)
         self._places.give_back(watch.caller.identity.tenant)
@@ -211,7 +211,7 @@ class Watches:
         cohort.revision = reached
         return len(callers)
 
-    def _give(self, watch: Watch, pages: list[bytes]) -> None:
+    def _give(self, watch: Watcher, pages: list[bytes]) -> None:
         if watch.is_poll:
             self._end(watch)
             watch.reply(pages[0])
