@@ -57,7 +57,8 @@ def found():
 def _check_none_crashed(clusters):
     crashes = {each.poll() for cluster in clusters for each in cluster.processes.values()}
     logs = [cluster.log(name) for cluster in clusters for name in cluster.processes]
-    assert not [log for log in logs if "Traceback" in log]
+    for log in logs:
+        assert "Traceback" not in log, log
     assert not crashes & {-signal.SIGSEGV, -signal.SIGABRT}
 
 

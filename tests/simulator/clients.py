@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import aclosing, suppress
-from dataclasses import replace
 from itertools import count
 
 import fencepost as fp
@@ -384,28 +383,22 @@ class Operator(Program):
         if len(head.membership.members) >= 5 or len(world.voters) >= 7:
             return
         new = entry(f"v{len(world.voters) + 1}")
-        await self._start_and_admit(new, self.admin.add_member)
+        world.voters[new.name] = Voter(world, new.name)
+        world.list_in_files(new)
+        await self.admin.add_member(_place_for(new))
 
     async def replace(self, old=None):
         """A voter that may well be running, by one on a new host."""
-        world = self.world
+        world, host = self.world, f"v{len(self.world.voters) + 1}"
         if len(world.voters) < 7 and not any(each.successor for each in world.voters.values()):
             old = old or self.random.choice(list(world.voters.values()))
             old.own_settings["listed"] = world.settings.listed
-            new = entry(old.name, host=f"v{len(world.voters) + 1}")
-            old.successor = new.peer_address
+            old.successor = new = entry(old.name, host)
+            world.voters[host] = Voter(world, new.name, host)
+            world.voters[host].own_settings["listed"] = world.listed_with(new)
             world.tally["replacements"] += 1
-            await self._start_and_admit(new, self.admin.replace_member)
-
-    async def _start_and_admit(self, new, admit):
-        """Each other voter reads the new file at its next start."""
-        world, host = self.world, new.peer_address.partition(":")[0]
-        others = [each for each in world.settings.listed if each.name != new.name]
-        world.settings = replace(world.settings, listed=[*others, new])
-        world.voters[host] = Voter(world, new.name, host)
-        place = Member(id=f"{new.name}#place")
-        place.MergeFrom(new)
-        await admit(place)
+            await self.admin.replace_member(_place_for(new))
+            world.list_in_files(new)  # only now, as `member replace` does
 
     async def remove(self):
         members = self.oracle.state.head.membership.members
@@ -425,6 +418,12 @@ class Operator(Program):
         if self.oracle.state.head.format >= 3:
             await self.admin.set_fact_quota("y", 250)
         self.world.tally["quotas"] += 1
+
+
+def _place_for(new):
+    place = Member(id=f"{new.name}#place")
+    place.MergeFrom(new)
+    return place
 
 
 def _fits_v1(step):

@@ -40,6 +40,7 @@ def mend(world):
     for voter in _in_use(world):
         if voter.successor and _can_be_spared(world, voter):
             voter.is_retired = True
+            world.list_in_files(voter.successor)
             voter.crash(restart_after=None)
         elif voter.disk.is_refused or (voter.id and voter.disk.lineage != world.oracle.lineage):
             voter.swap_disk(voter.new_disk(), restart_after=0)

@@ -3,6 +3,7 @@
 import pytest
 
 from fencepost._leases.renewer import Renewer
+from fencepost._transport.pool import Pool
 from fencepost_model import facts, keepers, kinds, leases
 from fencepost_service.core.clocks import Clocks
 from fencepost_service.core.founding import Founding
@@ -42,18 +43,13 @@ def test_without_a_rule_of_format_3_a_seed_fails(monkeypatch, owner, name, broke
     ("owner", "name", "broken", "seed", "sign"),
     [
         (Founding, "_check_old_voters", nothing, 7, SPLIT),
-        (
-            Handshakes,
-            "_note_lineage",
-            lambda *_: False,
-            7,
-            SPLIT,
-        ),
+        (Handshakes, "_note_lineage", lambda *_: False, 7, SPLIT),
+        (Pool, "_leave_older_lineages", lambda *_: None, 7, SPLIT),
         (Clocks, "compare", lambda *_: None, 7, "never served|a fence went back"),
         (Joining, "sleep", nothing, 7, "never served|a fence went back"),
         (leases, "longest_promise_us", lambda *_: 0, 7, "two clusters granted"),
     ],
-    ids=["old voters", "superseded", "clocks", "wait for clocks", "grace"],
+    ids=["old voters", "superseded", "client", "clocks", "wait for clocks", "grace"],
 )
 def test_without_a_guard_of_restores_a_seed_fails(monkeypatch, owner, name, broken, seed, sign):
     monkeypatch.setattr(owner, name, broken)

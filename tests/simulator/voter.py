@@ -43,7 +43,7 @@ class Voter:
         self.own_settings = {}
         """Where its file differs from the others'."""
         self.successor = None
-        """The address of a voter that an operator has started to take its place."""
+        """The entry of a voter that an operator has started to take its place."""
         self.is_retired = False
         self.replica = self.joining = None
         self.life = 0
@@ -250,7 +250,8 @@ class Voter:
         if flush := replica.disk.begin_flush(now):
             self._later(world.delay(), self._finish, flush.write, replica.disk.end_flush, 0.02)
         if replica.wants_snapshot and not self.is_fetching:
-            self._fetch(world.host_of(replica.leader))
+            self.is_fetching = True
+            self._later(world.random.uniform(0.01, 0.05), self._fetch)
 
     def _finish(self, write, end, crash_chance):
         write()
@@ -259,9 +260,11 @@ class Voter:
         else:
             end()
 
-    def _fetch(self, source):
-        if source and source.replica and (source.host, self.host) not in self.world.blocked:
-            self.is_fetching = True
+    def _fetch(self):
+        source = self.world.host_of(self.replica.leader)
+        if not (source and source.replica) or (source.host, self.host) in self.world.blocked:
+            self.is_fetching = False
+        else:
             image = self.folder.image_path(f"incoming-{next(_serials)}")
             copy_state(source.folder.state_path, image)
             self._later(self.world.random.uniform(0, 0.3), self._install, image)

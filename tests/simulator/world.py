@@ -3,6 +3,7 @@
 import heapq
 from collections import Counter
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import count
 from random import Random
 
@@ -42,6 +43,13 @@ class World:
         in_use = [voter.disk for voter in self.voters.values()]
         self.disks = [disk for disk in self.disks if disk in in_use or disk.host == "v1"]
         self.tally["foundings"] += 1
+
+    def listed_with(self, new):
+        return [*(each for each in self.settings.listed if each.name != new.name), new]
+
+    def list_in_files(self, new):
+        self.settings = replace(self.settings, listed=self.listed_with(new))
+        self.at(new.peer_address).own_settings.pop("listed", None)
 
     def at(self, address):
         return self.voters[address.partition(":")[0]]
