@@ -71,13 +71,18 @@ async def add(
 async def remove(config: ConfigFile, name: str, folder: Dir = None, timeout: Timeout = 10) -> None:
     """Take a voter out, unless that would lose the quorum. If it runs, it stops."""
     async with admin.connect(config, timeout) as cluster:
-        members = (await cluster.agreed_status()).members
-        leaving = [member.id for member in members if member.name == name]
-        if leaving:  # of two, the successor, which calls a replacement off
-            await cluster.remove_member(leaving[-1])
-    if len(leaving) < 2 and (files := ClusterFolder(folder or config.parent)).has_authority():
+        found = await cluster.agreed_status()
+        namesakes = [member for member in found.members if member.name == name]
+        if namesakes:  # of two, the successor
+            await cluster.remove_member(namesakes[-1].id)
+    files = ClusterFolder(folder or config.parent)
+    if len(namesakes) == 2:
+        say(f"{name} stays at {namesakes[0].client_address}; its replacement is called off.")
+        _write_files(files, found, namesakes[0])
+        return
+    if files.has_authority():
         new_voter.forget(files, name)
-    say(f"Removed {name}." if leaving else f"{name} is not a member.")
+    say(f"Removed {name}." if namesakes else f"{name} is not a member.")
 
 
 @app.command()
@@ -123,7 +128,8 @@ async def move(
 def _write_files(files: ClusterFolder, found: ClusterStatus, new: Member, data: str = "") -> None:
     """After the cluster has agreed, so that a refusal leaves every file as it was."""
     assert found.newest
-    say(f"{new.name} votes once it has started with an empty data folder, and has caught up.")
+    if not new.voting:
+        say(f"{new.name} votes once it has started with an empty data folder, and has caught up.")
     if files.has_authority():
         new_voter.write_files(files, found.newest, new, data)
         say(new_voter.placement(files, new))

@@ -69,3 +69,15 @@ async def test_a_running_leader_is_replaced_while_another_voter_is_down(launch):
     after = await members_of(cluster)
     (new,) = after.keys() - before.keys()
     assert len(after) == 3 and after[new].peer_address.startswith("127.0.0.14:")
+
+
+async def test_a_replacement_that_is_called_off_leaves_the_files_as_they_were(launch):
+    def settings():
+        return [msgspec.toml.decode(cluster.file_of(name).read_bytes()) for name in cluster.names]
+
+    cluster = await launch(*HOSTS)
+    before, members = settings(), await members_of(cluster)
+    await member(cluster, "replace", "voter-2", "--host", "127.0.0.14")
+    assert settings() != before
+    assert "called off" in (await member(cluster, "remove", "voter-2")).out
+    assert settings() == before and await members_of(cluster) == members

@@ -53,7 +53,7 @@ class Application(Program):
         self.tenant, self.name = tenant, name
         self.completed = 0
         self.guards, self.generations, self.successors = {}, {}, {}
-        self.sent, self.old_guards = [], []
+        self.sent, self.old_guards, self.first_generations = [], [], {}
         self.watcher = None
         self._serials = count()
 
@@ -95,6 +95,8 @@ class Application(Program):
         else:
             for step, result in zip(steps, outcome.steps if outcome else (), strict=False):
                 self.generations[step.key] = result.generation
+                if result.generation == 1:
+                    self.first_generations.setdefault(step.key, result.generation)
                 if step.lease and not step.release:
                     self._receiver_of(result.guard).guards[step.key] = result.guard
                     if isinstance(step.lease, fp.Acquire | fp.Renew):
@@ -134,7 +136,8 @@ class Application(Program):
                 self._believe(guard, sent_at, 0.7)
 
     async def bind(self, _key):
-        await self.client.bind("op", b"plan")
+        with suppress(fp.QuotaExceeded):
+            await self.client.bind("op", b"plan")
 
     async def settle(self, obligation):
         state = self.random.choice(list(fp.ObligationState)[1:])
@@ -266,6 +269,8 @@ class Application(Program):
         lease = self._lease_action(key)
         payload = random.randbytes(random.choice((8,) * 9 + (3000,)))
         life, generation = 0.3 if key == "brief" else None, self.generations.get(key, 0)
+        if random.random() < 0.15:  # of a record that may have gone, and been created again
+            generation = self.first_generations.get(key, generation)
         ephemeral = bool(lease) and random.random() < 0.25
         if random.random() < 0.2:
             mutation = random.choice((fp.Put(payload, None, life, ephemeral), fp.Remove()))
@@ -416,7 +421,7 @@ class Operator(Program):
     async def limit(self):
         await self.admin.quota("x", keys=self.random.choice((-1, 3, 5, 7)))
         if self.oracle.state.head.format >= 3:
-            await self.admin.set_fact_quota("y", 250)
+            await self.admin.set_fact_quota(self.random.choice("xy"), self.random.choice((1, 250)))
         self.world.tally["quotas"] += 1
 
 

@@ -1,6 +1,7 @@
 """Founding, disks that are lost or come back, and the way out."""
 
 from fencepost_service.core.empty import LEADER_IS_UNLISTED
+from tests.simulator.world import entry
 
 PATIENCE_S = 4.0
 """For a leader, once the faults have stopped, before an operator steps in."""
@@ -42,6 +43,8 @@ def mend(world):
             voter.is_retired = True
             world.list_in_files(voter.successor)
             voter.crash(restart_after=None)
+        elif voter.successor and _is_called_off(world, voter.successor):
+            _put_files_back(world, voter)
         elif voter.disk.is_refused or (voter.id and voter.disk.lineage != world.oracle.lineage):
             voter.swap_disk(voter.new_disk(), restart_after=0)
         elif voter.joining and LEADER_IS_UNLISTED in voter.joining.voter.waits_for():
@@ -89,6 +92,19 @@ def _can_be_spared(world, old):
     voting = {each.id for each in world.oracle.state.head.membership.members if each.voting}
     others = [voter for voter in _in_use(world) if voter.name != old.name]
     return old.id not in voting or all(voter.id in voting for voter in others)
+
+
+def _is_called_off(world, successor):
+    members = world.leader().replica.members.members if world.leader() else [successor]
+    return successor.peer_address not in [member.peer_address for member in members]
+
+
+def _put_files_back(world, old):
+    world.at(old.successor.peer_address).is_retired, old.successor = True, None
+    world.list_in_files(entry(old.name, old.host))
+    for voter in world.voters.values():
+        if voter.joining or voter.is_retired:
+            voter.crash(restart_after=0)
 
 
 def _lost(world):

@@ -50,6 +50,7 @@ class RestoredWorld(World):
         return Holders(self)
 
     def on_founded(self, head):
+        assert head.lineage > self.oracle.lineage, "a lineage went back"
         self.oracle.lineage = head.lineage
         self.tally["foundings"] += 1
 
@@ -59,6 +60,7 @@ class Holder(Program):
         super().__init__(world, Identity("sim", Role.CLIENT, "x", name), lanes=5)
         self.network.voters = {host: f"{host}:1" for host in world.voters}
         self.client, self.name, self.fence = fp.Client(self.dispatcher, None, None), name, 0
+        self.is_holding = False
 
     def begin(self):
         self.repeat(self.take_turn)
@@ -68,9 +70,10 @@ class Holder(Program):
         with suppress(fp.Rejected):
             async with self.client.hold("lock", self.name, TTL_S, wait=1) as held:
                 self.oracle.holds(self, held)
-                self.fence = held.guard.fence
+                self.fence, self.is_holding = held.guard.fence, True
                 with suppress(TimeoutError):
                     await asyncio.wait_for(held.lost.wait(), self.random.uniform(0.3, TTL_S))
+                self.is_holding = False
 
 
 def run(world):
@@ -84,6 +87,9 @@ def run(world):
     holders = [Holder(world, f"pod-{n}") for n in range(2)]
     backup = _back_up(world)
     world.run(random.uniform(0, 2))
+    for holder in holders if random.random() < 0.5 else ():
+        if holder.is_holding:  # it cannot hear that its lease has ended
+            holder.network.silent_until = world.now + 2 * TTL_S
     random.choice((_onto_new_hosts, _twice_and_back))(world, backup, holders)
     assert not world.unhandled, world.unhandled
     return world
@@ -123,6 +129,7 @@ def _onto_new_hosts(world, backup, holders):
     if not _restore(world, backup):
         for voter in old:
             voter.crash(restart_after=None)
+        _empty(world, new)  # v1 may have joined them
         assert _restore(world, backup, gone=["v2", "v3"]), "a sound restore was refused"
         _all_are_served(world, holders)
         world.blocked.clear()
@@ -172,6 +179,8 @@ def _empty(world, voters):
 def _restore(world, backup, gone=()):
     """False if it is refused."""
     founder, before = world.voters["v1"].joining, world.tally["foundings"]
+    if not founder:
+        return False
     order = FoundRequest(
         from_backup=True, grace_ms=LEAST_GRACE_MS, grace_covers_leases=True, gone=gone
     )

@@ -6,13 +6,14 @@ from dataclasses import replace
 import pytest
 
 from fencepost_proto.peer_pb2 import JoinReply
-from fencepost_service.core import founding
 from fencepost_service.core.empty import EmptyVoter
 from fencepost_service.core.membership import MemberChanges
 from tests.simulator import disks
 from tests.simulator.clients import Operator
+from tests.simulator.empty import Joining
 from tests.simulator.run import LOSES_DISKS, founded
-from tests.simulator.test_simulator import acquire, assert_fails
+from tests.simulator.seeds import assert_fails
+from tests.simulator.test_simulator import acquire
 from tests.simulator.voter import Voter
 
 SEEDS = range(LOSES_DISKS, 300, 3)
@@ -126,7 +127,7 @@ def test_a_place_is_taken_over_only_while_the_others_have_a_quorum(monkeypatch):
 def test_with_an_empty_voter_that_keeps_its_id_a_seed_fails(monkeypatch):
     monkeypatch.setattr(EmptyVoter, "_new_id", lambda voter: f"{voter.name}#same")
     monkeypatch.setattr(Voter, "_claim", lambda *_: None)
-    assert_fails(8, "two entries|two leaders|Forgotten", SEEDS)
+    assert_fails(8, "two entries|two leaders|contradicts|Forgotten", SEEDS)
 
 
 def test_with_an_empty_voter_that_votes_at_once_a_seed_fails(monkeypatch):
@@ -146,16 +147,15 @@ def test_with_an_empty_voter_that_votes_at_once_a_seed_fails(monkeypatch):
 
 
 def test_with_a_found_that_overlooks_a_voter_with_data_a_seed_fails(monkeypatch):
-    enlist_all = founding.enlist_all
+    ask = Joining.ask
 
-    def enlist_overlooking(founder, ask, least_ballot):
-        async def ask_overlooking(peer, request):
-            reply = await ask(peer, request)
-            return JoinReply(name=peer.name, id=f"{peer.name}#x") if reply.is_founded else reply
+    async def ask_overlooking(joining, peer, request):
+        reply = await ask(joining, peer, request)
+        if reply.is_founded and joining.foundings:
+            return JoinReply(name=peer.name, id=f"{peer.name}#x", supported=request.hello.supported)
+        return reply
 
-        return enlist_all(founder, ask_overlooking, least_ballot)
-
-    monkeypatch.setattr(founding, "enlist_all", enlist_overlooking)
+    monkeypatch.setattr(Joining, "ask", ask_overlooking)
     assert_fails(53, "two clusters were founded", SEEDS)
 
 

@@ -1,7 +1,7 @@
 """A few seeds, scripted runs, and proof that the simulator can fail. `make simulate` runs more."""
 
 import asyncio
-import re
+import math
 import sys
 
 import pytest
@@ -28,7 +28,9 @@ from fencepost_storage.receipts import ReceiptTable
 from fencepost_storage.witness import Witness
 from tests import support
 from tests.simulator.clients import Application
-from tests.simulator.run import CALM_VOTERS, attempt, founded, run
+from tests.simulator.run import attempt, founded, run
+from tests.simulator.seeds import assert_fails
+from tests.simulator.world import World
 
 
 class Asker:
@@ -55,10 +57,12 @@ def acquire(world, ttl_ms):
     return pb.Guard(key="k", owner="o", fence=pb.Outcome.FromString(asker.replies[0]).fences[0])
 
 
-def assert_fails(kept_seed, sign, others=range(200)):
-    """Almost any change to the code changes what a seed does. Then this names another to keep."""
-    failing = (seed for seed in (kept_seed, *others) if re.search(sign, attempt(seed)[2] or ""))
-    assert next(failing, None) == kept_seed
+def play(world, script, seconds):
+    """One program does only what the script says, under the oracle's eye."""
+    assert world.run(10, lambda: world.oracle.state.head.lifecycle.active.epoch)
+    program = Application(world, "pod", "x")
+    program.begin = lambda: program.loop.start(script(program))
+    world.run(seconds)
 
 
 def first_failure(seeds=60):
@@ -174,9 +178,25 @@ def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
     assert_fails(0, "a ruled-out request ran")
 
 
-def test_without_the_margin_for_clocks_a_seed_fails(monkeypatch):
+def a_holder_with_a_slow_clock_is_cut_off(monkeypatch):
+    async def script(program):
+        async with program.client.hold("lock", "pod", ttl=60) as held:
+            program.oracle.holds("x", held, program.loop)
+            program.network.silent_until = math.inf
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr(World, "clock_rate", lambda _: 1.005)
+    with founded(seed=1, voters=1) as world:
+        monkeypatch.setattr(World, "clock_rate", lambda _: 0.995)
+        play(world, script, seconds=62)
+        assert world.tally["holds"] == 1
+
+
+def test_without_the_margin_for_clocks_a_lease_ends_before_it_is_lost(monkeypatch):
+    a_holder_with_a_slow_clock_is_cut_off(monkeypatch)
     monkeypatch.setattr(renewer, "TRUSTED_SHARE", 1.0)
-    assert_fails(1622, "a lease ended before `lost`", range(CALM_VOTERS, 4000, 8))
+    with pytest.raises(AssertionError, match="a lease ended before `lost`"):
+        a_holder_with_a_slow_clock_is_cut_off(monkeypatch)
 
 
 def test_without_its_resume_point_a_watch_fails_a_seed(monkeypatch):
@@ -249,9 +269,24 @@ def test_a_watch_is_stuck_at_a_follower_that_does_not_say_that_it_is_stale(troub
     assert not a_watch_outlives_its_followers(trouble)
 
 
-def test_with_children_that_keep_their_fence_in_a_transfer_a_seed_fails(monkeypatch):
+def a_parent_is_transferred_and_its_child_listed():
+    async def script(program):
+        transition = program.client.transition
+        parent = (await transition(fp.Step("a", fp.Acquire("pod", 9)))).guard
+        await transition(fp.Step("b", fp.AcquireUnder(parent)))
+        await transition(fp.Step("a", fp.Transfer(parent, "heir", 9)))
+        await program.leases("a")
+
+    with founded(seed=1, voters=3) as world:
+        play(world, script, seconds=2)
+        assert world.tally["transfers"] == 1
+
+
+def test_children_that_keep_their_fence_in_a_transfer_are_noticed(monkeypatch):
+    a_parent_is_transferred_and_its_child_listed()
     monkeypatch.setattr(leases, "fence_of", lambda session, _source: session.fence)
-    assert_fails(90, "a lease was listed after its end")
+    with pytest.raises(AssertionError, match="a lease was listed after its end"):
+        a_parent_is_transferred_and_its_child_listed()
 
 
 def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):
