@@ -34,9 +34,9 @@ async def nothing(*_):
         (Renewer, "keeper", 0, 0, TAKEN),
         (keepers, "note", lambda *_: None, 0, TAKEN),
         (keepers, "has_others", lambda *_: False, 0, TAKEN),
-        (keepers, "_parent", lambda *_: None, 0, TAKEN),
+        (keepers, "_parent", lambda *_: None, 60, TAKEN),
         (leases, "is_held_by", leases.is_named_by, 0, "a stale guard was accepted"),
-        (kinds, "form_of", without_seen_revisions, 0, "a generation matched a later record"),
+        (kinds, "form_of", without_seen_revisions, 22, "a generation matched a later record"),
     ],
     ids=["no name", "no note", "transfer", "parent", "broken guard", "generation"],
 )
@@ -70,12 +70,12 @@ def test_obligations_that_count_against_no_quota_are_noticed(monkeypatch):
 @pytest.mark.parametrize(
     ("owner", "name", "broken", "seed", "sign"),
     [
-        (Founding, "_check_replaced", nothing, 7, SPLIT),
-        (Handshakes, "_note_lineage", lambda *_: False, 7, SPLIT),
+        (Founding, "_check_replaced", nothing, 37, SPLIT),
+        (Handshakes, "_note_lineage", lambda *_: False, 37, SPLIT),
         (Pool, "_leave_older_lineages", lambda *_: None, 7, SPLIT),
-        (Clocks, "compare", lambda *_: None, 7, "a lineage went back"),
+        (Clocks, "compare", lambda *_: None, 127, "a lineage went back"),
         (Joining, "sleep", nothing, 7, "a lineage went back"),
-        (leases, "longest_promise_us", lambda *_: 0, 7, "two clusters granted"),
+        (leases, "longest_promise_us", lambda *_: 0, 77, "two clusters granted"),
     ],
     ids=["old voters", "superseded", "client", "clocks", "wait for clocks", "grace"],
 )

@@ -170,7 +170,7 @@ def test_without_the_sync_a_seed_fails(monkeypatch):
 def test_with_leases_that_end_early_a_seed_fails(monkeypatch):
     extend = leases.extend
     monkeypatch.setattr(leases, "extend", lambda context, row, ttl: extend(context, row, ttl // 2))
-    assert_fails(0, "two holders at once")
+    assert_fails(1, "two holders at once")
 
 
 def test_without_the_doubt_flag_a_seed_fails(monkeypatch):
@@ -207,14 +207,14 @@ def test_without_its_resume_point_a_watch_fails_a_seed(monkeypatch):
         watch._after = None
 
     monkeypatch.setattr(Subscription, "suspend", forget)
-    assert_fails(0, "a watch has a gap")
+    assert_fails(1, "a watch has a gap")
 
 
 def test_with_progress_that_counts_for_a_watch_that_is_behind_a_seed_fails(monkeypatch):
     monkeypatch.setattr(
         Subscription, "_is_following", property(lambda _: True, lambda *_: None), False
     )
-    assert_fails(0, "a watch has a gap")
+    assert_fails(3, "a watch has a gap")
 
 
 def test_with_watches_that_start_from_what_a_follower_has_a_seed_fails(monkeypatch):
@@ -230,7 +230,7 @@ def test_with_watches_that_start_from_what_a_follower_has_a_seed_fails(monkeypat
 
 def test_with_watches_that_skip_what_a_snapshot_holds_a_seed_fails(monkeypatch):
     monkeypatch.setattr(Watches, "adopt", lambda watches, state: setattr(watches, "_state", state))
-    assert_fails(71, "a watch has a gap")
+    assert_fails(108, "a watch has a gap")
 
 
 def a_watch_outlives_its_followers(trouble):
@@ -297,7 +297,7 @@ def test_with_children_that_outlive_their_parent_a_seed_fails(monkeypatch):
         return parent if parent and parent.has_children else source_of(context, session)
 
     monkeypatch.setattr(leases, "source_of", parent_even_if_expired)
-    assert_fails(12, "a stale guard was accepted")
+    assert_fails(2, "a stale guard was accepted")
 
 
 def test_with_ephemeral_records_that_wait_for_their_event_a_seed_fails(monkeypatch):
@@ -308,7 +308,7 @@ def test_with_ephemeral_records_that_wait_for_their_event_a_seed_fails(monkeypat
         return record.generation if record.ephemeral else generation_of(context, session)
 
     monkeypatch.setattr(records, "generation_of", ignoring_the_lease)
-    assert_fails(0, "an ephemeral record outlived its lease")
+    assert_fails(2, "an ephemeral record outlived its lease")
 
 
 def test_with_a_mirror_that_drops_an_event_a_seed_fails(monkeypatch):
@@ -319,12 +319,12 @@ def test_with_a_mirror_that_drops_an_event_a_seed_fails(monkeypatch):
 
 def test_with_a_leader_that_does_not_wait_for_tickets_a_seed_fails(monkeypatch):
     monkeypatch.setattr(turns.Turns, "_is_held_back", lambda *_: False)
-    assert_fails(18, "a waiter was overtaken")
+    assert_fails(10, "a waiter was overtaken")
 
 
 def test_without_the_quota_check_a_seed_fails(monkeypatch):
     monkeypatch.setattr(quotas, "check", lambda *_: None)
-    assert_fails(3, "a tenant passed its quota")
+    assert_fails(13, "a tenant passed its quota")
 
 
 def test_a_leader_whose_disk_hangs_gives_up_the_lead():

@@ -84,8 +84,13 @@ def write_files(files: ClusterFolder, status: VoterStatus, new: Member, data: st
     if files.is_shared and (has_moved or not before):
         with files.editing(SHARED) as settings:
             settings["members"][new.name] = msgspec.to_builtins(listing(file))
-    elif has_moved or not before:
-        files.write_voter(msgspec.structs.replace(file, data=data or file.data))
+    elif has_moved:
+        with files.editing(new.name) as settings:
+            settings.update(data=data or file.data, metrics=file.metrics, routes=file.routes)
+            settings.update(msgspec.to_builtins({"clients": file.clients, "peers": file.peers}))
+        _set_routes(files, new.name, new.peer_address)
+    elif not before:
+        files.write_voter(file)
         _set_routes(files, new.name, new.peer_address)
 
 
