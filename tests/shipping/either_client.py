@@ -92,6 +92,11 @@ async def leave_journal_and_seal(config, path):
         await journal.close()
 
 
+async def unseal(config):
+    async with fp.connect(config, keyring=KEYRING, timeout=60) as client:
+        print((await client.get("sealed")).payload.decode())
+
+
 async def look_around(config, after):
     """Waits for the key `fleet/pod`, and prints all that it can see of `fleet/`."""
     async with fp.connect(config, timeout=60) as client:

@@ -322,8 +322,7 @@ async def test_a_released_folder_backup_journal_request_and_seal_open(install, c
             shutil.move(data, tmp_path)
         await run(*release.program, "restore", backup, cluster.folder, "--grace", "1s")
         release.start(cluster)
-        async with fp.connect(config, keyring=KEYRING, timeout=60) as client:
-            assert (await client.get("sealed")).payload == b"secret"
+        assert await release.do("unseal", config) == "secret\n"
 
 
 async def test_every_released_name_is_still_in_the_module_that_defined_it(release):
