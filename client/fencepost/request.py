@@ -27,6 +27,7 @@ from fencepost.steps import (
     Step,
     Transfer,
     Update,
+    Write,
     generation_seen_at,
     guard_from_wire,
     guard_to_wire,
@@ -223,7 +224,7 @@ def _encode_mutation(mutation: Mutation, wire: Any) -> None:
         raise InvalidRequest(
             "a step's mutation is Create, Update, Put, Delete, Remove, RefreshTtl or None"
         )
-    if isinstance(mutation, (Update, Create, Put)):
+    if isinstance(mutation, Write):
         wire.payload = mutation.payload
         if mutation.ttl is not None:
             wire.record_ttl_ms = ttl_ms(mutation.ttl)

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
 from fencepost.arguments import wrong_type
 from fencepost.errors import BrokenSeal
-from fencepost.steps import SEAL_MARK, Create, Put, Sealed, Step, Update
+from fencepost.steps import SEAL_MARK, Sealed, Step, Write
 from fencepost_model.errors import InvalidRequest
 
 _KEY_BYTES = 32
@@ -50,18 +50,17 @@ class Keyring:
             raise BrokenSeal("the payload is sealed with a key that is not in the keyring")
         bound_to = header + f"{tenant}/{key}".encode()
         try:
-            return self._ciphers[header].decrypt(nonce, sealed[start + _NONCE_BYTES :], bound_to)[
-                1:
-            ]
+            padded = self._ciphers[header].decrypt(nonce, sealed[start + _NONCE_BYTES :], bound_to)
         except (InvalidTag, ValueError):
             raise BrokenSeal(
                 "the payload was changed, or sealed for another key or tenant"
             ) from None
+        return padded[1:]
 
 
 def seal_step(keyring: Keyring, tenant: str, step: Step) -> Step:
     mutation = step.mutation
-    if not isinstance(mutation, Create | Update | Put):
+    if not isinstance(mutation, Write):
         return step
     if not isinstance(step.key, str):  # protobuf takes bytes too, but the seal would not match
         raise wrong_type()

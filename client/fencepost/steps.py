@@ -127,7 +127,9 @@ class RefreshTtl:
 
 
 LeaseAction = Acquire | AcquireUnder | Renew | Transfer | Guard
-Mutation = Create | Update | Put | Delete | Remove | RefreshTtl
+Write = Create | Update | Put
+"""The mutations that have a payload, which a keyring seals."""
+Mutation = Write | Delete | Remove | RefreshTtl
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,8 @@ from fencepost_testing.harness.processes import founded
 from tests.shipping.loads import APPLICATION, load_in
 from tests.support import run
 
-RELEASE, FIRST_RELEASE = "85608b8", "2b21176"
+FIRST_RELEASE = "2b21176"  # 0.1.0, with format 1
+RELEASE = "85608b8"  # 0.2.0, with format 2
 
 
 class Release:

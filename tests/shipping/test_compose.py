@@ -130,10 +130,10 @@ async def test_a_deployment_of_the_release_upgrades_in_place(compose, context, r
     await compose("up", "--detach")
     await compose.leader()
     await cli("put", "old", "kept", config=compose.client)
-    assert (await cli_json("status", config=compose.client))["format"] == 1
+    assert (await cli_json("status", config=compose.client))["format"] == 2
 
     async def has_switched():
-        return (await cli_json("status", config=compose.client, status=None))["format"] == 2
+        return (await cli_json("status", config=compose.client, status=None))["format"] == 3
 
     compose.source = context
     async with checked_load(compose.client):

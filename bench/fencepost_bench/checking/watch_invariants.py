@@ -7,6 +7,7 @@ from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 import fencepost as fp
+from fencepost.steps import Write
 from fencepost_bench.checking.invariants import Calls
 from fencepost_testing.harness.expectations import CheckFailed, expect
 
@@ -60,7 +61,7 @@ def check_writes_are_seen(calls: Calls, whole: Sequence[fp.Event]) -> None:
         if not isinstance(outcome := action.result, fp.Outcome):
             continue
         for step in action.steps:
-            if isinstance(step.mutation, fp.Put | fp.Create | fp.Update):
+            if isinstance(step.mutation, Write):
                 times = seen[outcome.revision, step.key, step.mutation.payload]
             elif isinstance(step.mutation, fp.Delete):
                 times = seen[outcome.revision, step.key, None]
