@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
 PYTHON ?= python3
-# Another Python needs an environment of its own: make test PYTHON=python3.13 VENV=.venv-3.13
+# Another Python needs an environment of its own: make test PYTHON=python3.14 VENV=.venv-3.14
 VENV ?= .venv
 BIN := $(VENV)/bin
 # The tests mostly wait for elections and leases, so more of them run at once than there are cores.
