@@ -5,8 +5,8 @@ PYTHON ?= python3
 # Another Python needs an environment of its own: make test PYTHON=python3.14 VENV=.venv-3.14
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The tests mostly wait for elections and leases, so more of them run at once than there are cores.
-WORKERS ?= 6
+# The tests often wait for elections and leases, so more of them run at once than there are cores.
+WORKERS ?= 5
 PYTEST_FLAGS := --numprocesses $(WORKERS) --dist worksteal
 # The tests that lean hardest on a dependency: gRPC, TLS, the command line, metrics and plots.
 LOWEST_TESTS := tests/bench tests/cli tests/client tests/consensus tests/storage \

@@ -150,25 +150,27 @@ class Load:
 
     async def goes_on(self):
         before = self.writes
-        await until(lambda: self.writes > before + 8)
+        await until(lambda: self.writes >= before + 8)
 
 
 @asynccontextmanager
-async def checked_load(config):
+async def checked_load(config, pause=0.1):
     """Writers in the background. No call may fail, and no write be lost or repeated."""
     prefix, load = f"load-{uuid.uuid4().hex[:6]}/", Load()
     sessions = workload.make_sessions(4, prefix)
     async with fp.connect(config, timeout=60) as client:
 
-        async def write(session):
+        async def write():
             while load.is_running:
-                session.took(await client.transition(session.next_step()))
-                load.writes += 1
-                await asyncio.sleep(0.02)
+                steps = [session.next_step() for session in sessions]
+                outcomes = await asyncio.gather(*map(client.transition, steps))
+                for session, outcome in zip(sessions, outcomes, strict=True):
+                    session.took(outcome)
+                load.writes += len(sessions)
+                await asyncio.sleep(pause)
 
         async with asyncio.TaskGroup() as writers:
-            for session in sessions:
-                writers.create_task(write(session))
+            writers.create_task(write())
             await load.goes_on()
             yield load
             await load.goes_on()

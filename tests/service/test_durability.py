@@ -49,7 +49,7 @@ async def refusal_of(cluster, name):
 
 async def test_killing_the_leader_and_then_all_loses_no_write_and_repeats_none(launch):
     cluster = await launch()
-    async with checked_load(cluster.client_file) as load:
+    async with checked_load(cluster.client_file, pause=0) as load:
         await kill_leader(cluster)
         await load.goes_on()
         cluster.kill()

@@ -32,7 +32,7 @@ from tests.support import (
 
 async def test_a_rolling_restart_fails_no_call_and_hands_over_the_lead(launch):
     cluster = await launch(*HOSTS)
-    async with checked_load(cluster.client_file):
+    async with checked_load(cluster.client_file, pause=0):
         for name in [await cluster.leader(), *await followers_of(cluster)]:
             was_leader = name == await cluster.leader()
             assert await cluster.stop(name) == 0

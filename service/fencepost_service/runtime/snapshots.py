@@ -25,6 +25,7 @@ CHUNK_BYTES = 512 * 1024
 SEND_TIMEOUT_S = 30.0
 
 _LOWEST_PRIORITY = 19
+_QUICK_CHECK_BYTES = 4 * 1024 * 1024
 _serials = count()
 
 
@@ -38,7 +39,7 @@ async def checked_image(
 ) -> AsyncIterator[tuple[Path, bytes]]:
     """A copy of the state and the digest of its rows. Damage is found here, so it never spreads.
 
-    Unless it is urgent, the check takes only spare processor time, of which there may be none.
+    Unless it is urgent or quick, the check takes only spare processor time, and there may be none.
     """
     image = folder.image_path(f"copy-{next(_serials)}")
     try:
@@ -119,7 +120,7 @@ async def _check(program: ModuleType, image: Path, *more: Path, is_urgent: bool)
     command = (sys.executable, "-P", "-m", program.__name__, *map(str, (image, *more)))
     try:
         process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
-        if not is_urgent:
+        if not is_urgent and image.stat().st_size > _QUICK_CHECK_BYTES:
             os.setpriority(os.PRIO_PROCESS, process.pid, _LOWEST_PRIORITY)
     except OSError as error:
         raise StorageError(f"the check of {image} could not start ({error})") from None

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 Found = TypeVar("Found")
+LONGEST_REST_S = 0.3
 
 
 class CheckFailed(Exception):
@@ -20,8 +21,11 @@ def expect(holds: object, promise: str) -> None:
 async def eventually(
     look: Callable[[], Awaitable[Found | None]], within: float = 30, every: float = 0.02
 ) -> Found:
+    """It rests for longer than it looks: a status costs a TLS handshake with every voter."""
     deadline = time.monotonic() + within
-    while not (found := await look()):
+    while True:
+        began = time.monotonic()
+        if found := await look():
+            return found
         expect(time.monotonic() < deadline, f"{look.__qualname__} holds within {within:g} s")
-        await asyncio.sleep(every)
-    return found
+        await asyncio.sleep(max(every, min(4 * (time.monotonic() - began), LONGEST_REST_S)))

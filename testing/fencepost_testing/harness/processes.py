@@ -23,8 +23,6 @@ from fencepost_testing.harness.expectations import eventually, expect
 
 PROGRAM = (sys.executable, "-P", "-m", "fencepost_cli")
 PORTS = 20
-SETTLED_POLL_S = 0.1
-"""Each look costs a TLS handshake with every voter, just when they are busy starting."""
 
 
 @contextmanager
@@ -128,7 +126,7 @@ class Cluster:
             )
             return found if agree else None
 
-        return await eventually(all_follow_one_leader, within=120, every=SETTLED_POLL_S)
+        return await eventually(all_follow_one_leader, within=120)
 
     async def verify(self) -> None:
         async with admin.connect(self.admin_file) as operator:
