@@ -47,7 +47,7 @@ def mend(world):
             _put_files_back(world, voter)
         elif voter.disk.is_refused or (voter.id and voter.disk.lineage != world.oracle.lineage):
             voter.swap_disk(voter.new_disk(), restart_after=0)
-        elif voter.joining and LEADER_IS_UNLISTED in voter.joining.voter.waits_for():
+        elif _needs_a_newer_file(world, voter):
             world.tally["restarts for a newer file"] += 1
             voter.crash(restart_after=0)
 
@@ -92,6 +92,16 @@ def _can_be_spared(world, old):
     voting = {each.id for each in world.oracle.state.head.membership.members if each.voting}
     others = [voter for voter in _in_use(world) if voter.name != old.name]
     return old.id not in voting or all(voter.id in voting for voter in others)
+
+
+def _needs_a_newer_file(world, voter):
+    """Its own lacks the leader, or has a member at an address where that never was."""
+    if voter.joining:
+        return LEADER_IS_UNLISTED in voter.joining.voter.waits_for()
+    members = voter.replica.status().membership.members if voter.replica else ()
+    return any(
+        world.host_of(each.id) not in (None, world.at(each.peer_address)) for each in members
+    )
 
 
 def _is_called_off(world, successor):
