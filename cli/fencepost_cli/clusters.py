@@ -8,10 +8,9 @@ from typing import Annotated
 import typer
 
 import fencepost as fp
-from fencepost import admin
+from fencepost import admin, diagnosis
 from fencepost.config import Config
 from fencepost.status import ClusterStatus, VoterReport, cluster_status
-from fencepost_cli import diagnosis
 from fencepost_cli.certificates import LIFE_S, ValidFor, life_of
 from fencepost_cli.members import Dir
 from fencepost_cli.restore import Gone, Grace

@@ -7,11 +7,10 @@ from typing import Any
 import typer
 
 import fencepost as fp
-from fencepost import admin
+from fencepost import admin, diagnosis
 from fencepost.config import Config
 from fencepost.results import history_from_wire
-from fencepost.status import ClusterStatus, VoterReport, cluster_status
-from fencepost_cli import diagnosis
+from fencepost.status import VoterReport, cluster_status
 from fencepost_cli.display import print_table, progress_bar
 from fencepost_cli.history import describe
 from fencepost_cli.terminal import (
@@ -58,12 +57,10 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
         "history": history,
         "sustained_rate": history.limits.sustained_rate if history else None,
         "history_is_full": diagnosis.is_full(history) if history else None,
-        "seconds_until_history_is_full": (
-            history.room / rate if history and rate > _reclaim_rate(history) else None
-        ),
+        "seconds_until_history_is_full": history and diagnosis.seconds_until_full(history, rate),
         "blocking_obligations": newest.blocking_obligations if newest else None,
         "format": newest.active.formats[0] if newest else None,
-        "format_switch": _format_switch(found),
+        "format_switch": diagnosis.format_switch(found),
         "writers_slowed_for": list(newest.slowed_for) if newest else [],
         "grace_seconds": newest.grace_left_ms / 1000 if newest else None,
         "problems": diagnosis.problems(found),
@@ -146,27 +143,6 @@ def _voter(voter: VoterReport, newest_index: int) -> dict[str, Any]:
     return entry | {name: getattr(told, name) for name in _COPIED} | {"lag": lag}
 
 
-def _format_switch(found: ClusterStatus) -> dict[str, Any] | None:
-    """The next format, if any voter's release has it, and why each other voter holds it up."""
-    if found.newest is None:
-        return None
-    wanted = found.newest.active.formats[0] + 1
-    if not any(voter.status and voter.status.newest_format >= wanted for voter in found.voters):
-        return None
-    waits_for = {}
-    for voter in found.voters:
-        if voter.status is None:
-            waits_for[voter.name] = "unreachable"
-        elif wanted not in voter.status.supported.formats:
-            has_it = voter.status.newest_format >= wanted
-            waits_for[voter.name] = "held back" if has_it else "older release"
-    return {"to": wanted, "waits_for": waits_for}
-
-
-def _reclaim_rate(history: fp.History) -> float:
-    return history.limits.sustained_rate if history.limits.maintenance == "auto" else 0
-
-
 def _print_status(report: dict[str, Any], rate: float) -> None:
     rows = []
     for voter in report["voters"]:
@@ -193,7 +169,7 @@ def _print_status(report: dict[str, Any], rate: float) -> None:
             say(f"At the present {rate:,.0f} a second, history {outlook}.")
         say(f"Blocking obligations: {report['blocking_obligations']}.")
     if switch := report["format_switch"]:
-        voters = ", ".join(f"{name} ({why})" for name, why in switch["waits_for"].items())
-        say(f"The switch to format {switch['to']} waits for {voters or 'the leader'}.")
+        voters = ", ".join(f"{name} ({why})" for name, why in switch.waits_for.items())
+        say(f"The switch to format {switch.to} waits for {voters or 'the leader'}.")
     for warning in report["warnings"]:
         say(f"Warning: {warning}.")

@@ -1,13 +1,21 @@
 """What is wrong with a cluster, and what to do about it, in plain words."""
 
 import time
+from dataclasses import dataclass
 from math import ceil
 
-import fencepost as fp
 from fencepost.config import Config
+from fencepost.results import History
 from fencepost.status import ClusterStatus, VoterReport, VoterStatus
 
 WARN_AT_QUOTA = 0.8
+
+
+@dataclass(frozen=True)
+class FormatSwitch:
+    to: int
+    waits_for: dict[str, str]
+    """By name, why each voter holds it up."""
 
 
 def problems(found: ClusterStatus) -> list[str]:
@@ -48,7 +56,30 @@ def warnings(found: ClusterStatus, config: Config) -> list[str]:
     return texts
 
 
-def is_full(history: fp.History) -> bool:
+def format_switch(found: ClusterStatus) -> FormatSwitch | None:
+    """The next format, if any voter's release has it."""
+    if found.newest is None:
+        return None
+    wanted = found.newest.active.formats[0] + 1
+    if not any(voter.status and voter.status.newest_format >= wanted for voter in found.voters):
+        return None
+    waits_for = {}
+    for voter in found.voters:
+        if voter.status is None:
+            waits_for[voter.name] = "unreachable"
+        elif wanted not in voter.status.supported.formats:
+            has_it = voter.status.newest_format >= wanted
+            waits_for[voter.name] = "held back" if has_it else "older release"
+    return FormatSwitch(wanted, waits_for)
+
+
+def seconds_until_full(history: History, rate: float) -> float | None:
+    """At this many receipts a second. None if history is reclaimed as fast."""
+    reclaim_rate = history.limits.sustained_rate if history.limits.maintenance == "auto" else 0
+    return history.room / rate if rate > reclaim_rate else None
+
+
+def is_full(history: History) -> bool:
     """Under manual maintenance, nothing moves on from a full epoch to a free slot."""
     if not history.active_epoch:
         return False
@@ -60,7 +91,7 @@ def is_full(history: fp.History) -> bool:
     return history.room == 0
 
 
-def advice_when_full(history: fp.History) -> str:
+def advice_when_full(history: History) -> str:
     add_slots = (
         f"add slots with `fencepost history resize --epochs {history.limits.epochs + 1}` or more"
     )
