@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from google.protobuf.message import Message
 
 from fencepost_model.errors import InvalidRequest
-from fencepost_model.limits import TTL_MS
+from fencepost_model.limits import REQUEST_BYTES, TTL_MS
 
 Duration = float | timedelta
 """Seconds, or a timedelta."""
@@ -59,10 +59,20 @@ def build(kind: Callable[..., Built], **fields: Any) -> Built:
     """Refuses None, which protobuf would take for empty or 0. Give it no nested dicts."""
     if None in fields.values():
         raise wrong_type()
+    check_lengths(fields)
     try:
         return kind(**fields)
     except (TypeError, ValueError):
         raise wrong_type() from None
+
+
+def check_lengths(fields: dict[str, Any]) -> None:
+    """Refuses what no request could hold, before protobuf copies it. Exact limits come later."""
+    for name, value in fields.items():
+        if isinstance(value, (str, bytes)) and len(value) > REQUEST_BYTES:
+            raise InvalidRequest(
+                f"the {name} is too long: a whole request is at most {REQUEST_BYTES} bytes"
+            )
 
 
 def optional(**fields: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fencepost.arguments import build, ttl_ms, wrong_type
+from fencepost.arguments import build, check_lengths, ttl_ms, wrong_type
 from fencepost.facts import obligation_from_wire, obligation_to_wire
 from fencepost.steps import (
     SEAL_MARK,
@@ -34,6 +34,7 @@ from fencepost.steps import (
 )
 from fencepost_model import request_id, validation
 from fencepost_model.errors import InvalidRequest
+from fencepost_model.limits import KEY_BYTES, PAYLOAD_BYTES, STEPS
 from fencepost_proto import transitions_pb2 as pb
 
 RECENT_REQUESTS = 16_384
@@ -147,11 +148,20 @@ def wire_of(request: Request) -> Wire:
 
 
 def encode(steps: Sequence[Step]) -> pb.Transition:
-    transition = pb.Transition()
+    """What is past a limit of size is refused before it is copied."""
+    if len(steps) > STEPS:
+        raise validation.wrong_step_count(len(steps))
+    transition, payload_bytes = pb.Transition(), 0
     for step in steps:
         if not isinstance(step, Step):
             raise InvalidRequest(f"a transition is made of Steps, not a {type(step).__name__}")
         try:
+            if isinstance(step.mutation, Write):
+                payload_bytes += len(step.mutation.payload)
+            if payload_bytes > PAYLOAD_BYTES:
+                raise validation.too_much_payload(payload_bytes)
+            if len(step.key) > KEY_BYTES:
+                check_lengths({"key": step.key})
             _encode_step(step, transition.steps.add())
         except InvalidRequest:
             raise

@@ -93,8 +93,18 @@ def check_transition(transition: Transition) -> Checked:
     elif action == "settle":
         _check_settle(transition.settle)
     else:
-        raise InvalidRequest(f"a transition has 1 to {limits.STEPS} steps, not {len(steps)}")
+        raise wrong_step_count(len(steps))
     return Checked(transition, since_format=1, work=FACT_WORK)
+
+
+def wrong_step_count(count: int) -> InvalidRequest:
+    return InvalidRequest(f"a transition has 1 to {limits.STEPS} steps, not {count}")
+
+
+def too_much_payload(size: int) -> InvalidRequest:
+    return InvalidRequest(
+        f"a request carries at most {limits.PAYLOAD_BYTES} bytes of payload, not {size}"
+    )
 
 
 def check_guard(guard: Guard) -> None:
@@ -241,10 +251,7 @@ def _check_steps(transition: Transition, steps: list[Step]) -> Checked:
         payload_bytes += len(step.payload)
         relied_on += form.other_keys(step) if len(steps) > 1 else ()
     if payload_bytes > limits.PAYLOAD_BYTES:
-        raise InvalidRequest(
-            f"a request carries at most {limits.PAYLOAD_BYTES} bytes of payload,"
-            f" not {payload_bytes}"
-        )
+        raise too_much_payload(payload_bytes)
     if len(steps) > 1 and len({step.key for step in steps}) < len(steps):
         raise InvalidRequest("the steps of a transition need distinct keys")
     if relied_on and any(
