@@ -42,6 +42,13 @@ async def copy(path: Path, image: Path, on_pinned: Callable[[], None] | None = N
             await target.execute_fetchall("PRAGMA journal_mode = DELETE")  # one file, with no WAL
 
 
+def size_of_copy(path: Path) -> int:
+    """The file's own size would leave out what is still in its WAL."""
+    with closing(Reader(path)) as reader, blame(path, StateDamaged):
+        query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(reader.connection.execute(query).fetchone()[0])
+
+
 def discard(image: Path) -> None:
     """Nothing else may have it open."""
     with suppress(FileNotFoundError), image.open("r+b") as file:

@@ -3,9 +3,11 @@
 import asyncio
 from contextlib import nullcontext
 from hashlib import sha256
+from itertools import islice
 from unittest.mock import Mock
 
 from fencepost_proto.admin_pb2 import Chunk
+from fencepost_service.runtime import snapshots
 from fencepost_service.runtime.transfers import Transfers
 from tests.support import until
 
@@ -47,3 +49,8 @@ async def test_a_snapshot_comes_from_the_new_leader_without_a_wait_for_the_froze
     finally:
         catching_up.cancel()
         await asyncio.wait([catching_up])
+
+
+def test_tries_come_ever_more_slowly_up_to_a_limit():
+    pauses = list(islice(snapshots.retry_pauses(), 20))
+    assert pauses == sorted(pauses) and pauses[0] < 1 and pauses[-2:] == [30, 30]

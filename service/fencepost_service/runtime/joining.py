@@ -80,7 +80,7 @@ class Joining:
             task.cancel()
 
     async def _keep_asking(self, peer: Member) -> None:
-        voter = self._voter
+        voter, pauses = self._voter, snapshots.retry_pauses()
         # A gRPC call that fails just as we are cancelled raises its own error instead.
         while (task := asyncio.current_task()) and not task.cancelling():
             request = voter.request()
@@ -88,8 +88,11 @@ class Joining:
                 reply = await self._ask(peer, request)
                 if voter.on_answer(peer, request, reply):
                     await self._fetch(peer, reply.lineage)
-            except (Unavailable, snapshots.TransferFailed) as error:
+            except Unavailable as error:
                 voter.on_silence(peer, str(error))
+            except snapshots.TransferFailed as error:
+                voter.on_silence(peer, str(error))
+                await asyncio.sleep(next(pauses))
             await asyncio.sleep(ASK_EVERY_S)
 
     async def _ask(self, peer: Member, request: JoinRequest) -> JoinReply:

@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
@@ -17,12 +17,13 @@ import grpc
 from fencepost_proto.admin_pb2 import Chunk
 from fencepost_proto.peer_pb2 import Hello
 from fencepost_service.rpc.tls import RpcContext
-from fencepost_storage import audit, images, live_data, witness
+from fencepost_storage import audit, images, live_data, room, witness
 from fencepost_storage.database import StateDamaged, StorageError
 from fencepost_storage.folder import Folder
 
 CHUNK_BYTES = 512 * 1024
 SEND_TIMEOUT_S = 30.0
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.05, 30.0
 
 _LOWEST_PRIORITY = 19
 _QUICK_CHECK_BYTES = 4 * 1024 * 1024
@@ -33,6 +34,14 @@ class TransferFailed(Exception):
     """The snapshot did not arrive whole. Fetching it again may work."""
 
 
+def retry_pauses() -> Iterator[float]:
+    """Each try may cost the sender a copy of its whole state."""
+    pause = FIRST_RETRY_S
+    while True:
+        yield pause
+        pause = min(2 * pause, LONGEST_RETRY_S)
+
+
 @asynccontextmanager
 async def checked_image(
     folder: Folder, on_pinned: Callable[[], None] | None = None, is_urgent: bool = False
@@ -41,6 +50,7 @@ async def checked_image(
 
     Unless it is urgent or quick, the check takes only spare processor time, and there may be none.
     """
+    room.check(folder.path, images.size_of_copy(folder.state_path), "making a copy of the state")
     image = folder.image_path(f"copy-{next(_serials)}")
     try:
         await images.copy(folder.state_path, image, on_pinned)
@@ -52,6 +62,7 @@ async def checked_image(
 @asynccontextmanager
 async def live_image(folder: Folder) -> AsyncIterator[Path]:
     """For a backup: a checked image that holds nothing which was deleted."""
+    room.check(folder.path, 2 * images.size_of_copy(folder.state_path), "making a backup")
     copy, image = (folder.image_path(f"copy-{next(_serials)}") for _ in range(2))
     try:
         try:
@@ -93,11 +104,16 @@ async def fetch(
     with image.open("wb") as file:
         try:
             async for chunk in chunks:
+                if not file.tell():
+                    room.check(image.parent, chunk.total_bytes, "receiving it")
                 await asyncio.to_thread(_append, file, chunk.data)
                 on_progress(file.tell(), chunk.total_bytes)
                 promised = chunk.sha256
         except grpc.aio.AioRpcError as error:
             raise TransferFailed(error.details()) from None
+        except room.NoRoom as error:
+            chunks.cancel()
+            raise TransferFailed(str(error)) from None
     if await asyncio.to_thread(_sync_and_digest, image) != promised:
         raise TransferFailed("the snapshot is cut short, or does not match its digest")
 

@@ -51,11 +51,12 @@ class Transfers:
     async def catch_up(self) -> None:
         """Fetch the leader's snapshot whenever it no longer has the entries that we lack."""
         replica = self._replica
-        image = self._folder.image_path("incoming")
+        image, pauses = self._folder.image_path("incoming"), snapshots.retry_pauses()
         # A gRPC call that fails just as we are cancelled raises its own error instead.
         while (task := asyncio.current_task()) and not task.cancelling():
             await asyncio.sleep(_POLL_S)
             if not replica.wants_snapshot:
+                pauses = snapshots.retry_pauses()
                 continue
             leader = replica.leader
             try:
@@ -63,6 +64,9 @@ class Transfers:
                 await self._install(image)
             except snapshots.TransferFailed as error:
                 logger.warning("no snapshot from %s: %s", name_of(leader), error)
+                self.fetching = f"waiting to ask {name_of(leader)} for a snapshot again ({error})"
+                await asyncio.to_thread(images.discard, image)
+                await self._pause_while_it_leads(leader, next(pauses))
             finally:
                 self.fetching = ""
                 await asyncio.to_thread(images.discard, image)
@@ -121,6 +125,11 @@ class Transfers:
         finally:
             fetching.cancel()
             await asyncio.gather(fetching, return_exceptions=True)
+
+    async def _pause_while_it_leads(self, leader: str, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while self._replica.leader == leader and time.monotonic() < until:
+            await asyncio.sleep(_POLL_S)
 
     async def _fetch(self, leader: str, image: Path) -> None:
         name = name_of(leader)
