@@ -186,7 +186,9 @@ class Oracle:
         head = self.state.head
         for tenant, limit in head.fact_quotas.items():
             stored = len(list(self.state.obligations.scan(f"{tenant}/", "")))
-            before = self._obligations.setdefault(tenant, stored)
+            before, limit_before = self._obligations.get(tenant, (0, None))
+            before = before if limit == limit_before else stored
+            self._obligations[tenant] = before, limit
             assert (stored - before) * _LEAST_OBLIGATION_BYTES <= limit, "facts passed their quota"
         for usage in self.state.head.usages:
             quota = usage.quota

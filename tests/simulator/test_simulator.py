@@ -89,9 +89,9 @@ def test_a_seed_is_clean(seed):
     assert run(seed).tally["transitions"]
 
 
-async def test_a_seed_replays_exactly_in_another_process():
+def test_a_seed_replays_exactly_in_another_process():
     source = "from tests.simulator.run import run; print(run(3).fingerprint)"
-    elsewhere = await support.run(sys.executable, "-c", source, cwd=support.ROOT)
+    elsewhere = asyncio.run(support.run(sys.executable, "-c", source, cwd=support.ROOT))
     assert elsewhere.out.strip() == run(3).fingerprint != run(11).fingerprint
 
 
