@@ -6,6 +6,7 @@ import pytest
 
 import fencepost as fp
 from fencepost import admin
+from fencepost_storage.database import has_safe_wal_reset
 from tests.support import (
     HOSTS,
     assert_equal_states,
@@ -139,7 +140,8 @@ async def test_a_feature_starts_when_every_voter_has_it_and_then_none_may_lack_i
     report = await cli_json("capabilities", config=cluster.client_file)
     assert report["active"] == {"format": 1, "features": []}
     assert [voter["features"] for voter in report["voters"]] == [["facts", "resize"]] * 2 + [[]]
-    assert {probe["supported"] for probe in report["voters"][0]["probes"]} == {True, False}
+    lacking = [probe["name"] for probe in report["voters"][0]["probes"] if not probe["supported"]]
+    assert lacking == ([] if has_safe_wal_reset() else ["sqlite-wal-with-two-writers"])
     refusal = await cli("history", "resize", "--epochs", 9, config=cluster.admin_file, status=1)
     assert "every voter" in refusal.err
     async with fp.connect(cluster.client_file) as client:
