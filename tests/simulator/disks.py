@@ -98,10 +98,16 @@ def _needs_a_newer_file(world, voter):
     """Its own lacks the leader, or has a member at an address where that never was."""
     if voter.joining:
         return LEADER_IS_UNLISTED in voter.joining.voter.waits_for()
-    members = voter.replica.status().membership.members if voter.replica else ()
-    return any(
-        world.host_of(each.id) not in (None, world.at(each.peer_address)) for each in members
-    )
+    if not voter.replica:
+        return False
+    in_use = voter.replica.status().membership
+    after_restart = voter.settings.with_listed_addresses(voter.replica.members)
+    return _reaches_all(world, after_restart) and not _reaches_all(world, in_use)
+
+
+def _reaches_all(world, membership):
+    hosts = [(world.host_of(each.id), world.at(each.peer_address)) for each in membership.members]
+    return all(real in (None, dialled) for real, dialled in hosts)
 
 
 def _is_called_off(world, successor):
