@@ -50,11 +50,16 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "Writes outrun the reclaim of history. Resize it."}
+      - alert: FencepostHistorySlowsTenants
+        expr: fencepost_tenants_slowed > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "History is near its limit. Raise that, or enlarge the disks."}
       - alert: FencepostHistoryFull
         expr: fencepost_history_room == 0 and fencepost_active_epoch > 0
         for: 30s
         labels: {severity: critical}
-        annotations: {summary: "Transitions are refused. Add slots with `history resize`."}
+        annotations: {summary: "Transitions are refused. Make room with `history resize`."}
       - alert: FencepostEpochFull
         # The room left is whole free slots. Unlike entries >= capacity, this holds after a resize.
         expr: >-
@@ -67,7 +72,16 @@ groups:
         expr: fencepost_disk_free_bytes < 2 * fencepost_disk_bytes + 1e9
         for: 5m
         labels: {severity: warning}
-        annotations: {summary: "There may be no room for a snapshot."}
+        annotations: {summary: "There may soon be no room for a backup or a snapshot."}
+      - alert: FencepostNoRoomForSnapshot
+        expr: fencepost_disk_free_bytes < fencepost_snapshot_needs_bytes
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "A voter that falls behind cannot catch up. Enlarge this disk."}
+      - alert: FencepostDiskNearlyFull
+        expr: fencepost_disk_is_short == 1
+        labels: {severity: critical}
+        annotations: {summary: "Nothing may grow. Delete records, or enlarge this disk."}
       - alert: FencepostSlowDisk
         expr: histogram_quantile(0.99, rate(fencepost_log_sync_seconds_bucket[5m])) > 0.1
         for: 10m

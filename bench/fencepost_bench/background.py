@@ -3,9 +3,12 @@
 import asyncio
 import gc
 import multiprocessing
+import os
+import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any, Generic, TypeVar
 
 import uvloop
@@ -34,8 +37,19 @@ async def in_tasks(*work: Coroutine[Any, Any, None]) -> AsyncIterator[list[async
 class Remote(Generic[Subject]):
     """An object in another process."""
 
-    def __init__(self, pipe: Connection, kill: Callable[[], None]) -> None:
-        self._pipe, self.kill = pipe, kill
+    def __init__(self, pipe: Connection, process: BaseProcess) -> None:
+        self._pipe, self._process = pipe, process
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def freeze(self) -> None:
+        assert self._process.pid
+        os.kill(self._process.pid, signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        assert self._process.pid
+        os.kill(self._process.pid, signal.SIGCONT)
 
     async def call(self, function: Callable[..., Awaitable[Result]], *arguments: object) -> Result:
         """Runs `function(the object, *arguments)` there."""
@@ -56,7 +70,7 @@ def in_a_process(opener: Opener[Subject], *arguments: object) -> Iterator[Remote
     process.start()
     theirs.close()
     try:
-        yield Remote(ours, process.kill)
+        yield Remote(ours, process)
     finally:
         process.kill()
         process.join()

@@ -27,6 +27,8 @@ class Figure:
     def target(self) -> str:
         if self.least == self.most:
             return f"= {self.least:,.10g}"
+        if self.least > -math.inf and self.most < math.inf:
+            return f"{self.least:,.10g} to {self.most:,.10g}"
         if self.least > -math.inf:
             return f">= {self.least:,.10g}"
         return f"<= {self.most:,.10g}" if self.most < math.inf else ""

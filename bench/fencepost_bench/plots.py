@@ -19,6 +19,7 @@ def draw(report: Report, path: Path) -> None:
         "growth": _growth,
         "leases": _takeover,
         "fleet": _phases,
+        "neighbours": _quiet_tenant,
         "locks": _grants,
         "heavy": _rates_by_phase,
     }
@@ -59,6 +60,21 @@ def _phases(figure: FigureBase, counts: Counts) -> None:
         at += len(p99s)
     axes.set(ylabel="updates' p99, ms", yscale="log", xlabel="seconds under load")
     figure.legend(loc="outside right upper", fontsize="small")
+
+
+def _quiet_tenant(figure: FigureBase, counts: Counts) -> None:
+    """Each phase has the same width, however long it took."""
+    axes, phases = figure.subplots(), counts["phases"]
+    for at, phase in enumerate(phases.values()):
+        p99s = [p99 or math.nan for _, p99 in phase["timeline"]]
+        places = [at + (second + 0.5) / len(p99s) for second in range(len(p99s))]
+        axes.plot(places, p99s, ".-", color="C0", linewidth=0.6, markersize=2)
+        axes.axvspan(at, at + 1, color="C7", alpha=0.15 * (at % 2), linewidth=0)
+    labels = [f"{name} ({phase['seconds']:,.0f} s)" for name, phase in phases.items()]
+    axes.set_xticks([at + 0.5 for at in range(len(phases))], labels, rotation=40, ha="right")
+    axes.tick_params(axis="x", labelsize="small")
+    axes.axhline(100, color="C3", linewidth=0.6)
+    axes.set(ylabel="quiet tenant's p99 in each second, ms", yscale="log", xlim=(0, len(phases)))
 
 
 def _rates_by_phase(figure: FigureBase, counts: Counts) -> None:

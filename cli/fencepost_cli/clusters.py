@@ -14,8 +14,9 @@ from fencepost.status import ClusterStatus, VoterReport, cluster_status
 from fencepost_cli.certificates import LIFE_S, ValidFor, life_of
 from fencepost_cli.members import Dir
 from fencepost_cli.restore import Gone, Grace
-from fencepost_cli.terminal import ClusterDir, ConfigFile, asynchronous, duration, say
-from fencepost_service.config import HistorySettings
+from fencepost_cli.terminal import ClusterDir, ConfigFile, asynchronous, duration, say, size
+from fencepost_model.limits import HISTORY_BYTES
+from fencepost_service.config import FIXED_SLOTS, HistorySettings
 from fencepost_service.core.founding import check_size
 from fencepost_service.provision import new_cluster, new_voter
 from fencepost_service.provision.cluster_folder import (
@@ -47,9 +48,12 @@ def init(
         int | None, typer.Option(help=f"Receipts per epoch.  [default: {DEFAULTS.epoch_capacity}]")
     ] = None,
     rate: Annotated[
-        float | None, typer.Option(help="Choose the capacity for this many transitions a second.")
+        float | None, typer.Option(help="Fix the size for this many transitions a second.")
     ] = None,
-    epochs: Annotated[int, typer.Option(help="Slots, one of them active.")] = DEFAULTS.epochs,
+    epochs: Annotated[
+        int | None, typer.Option(help="A fixed number of slots.  [default: as many as it needs]")
+    ] = None,
+    history_bytes: Annotated[int | None, size("What history may grow to.  [default: 2GiB]")] = None,
     reclaim_batch: Annotated[int, typer.Option(help="Rows per step.")] = DEFAULTS.reclaim_batch,
     retention: Annotated[
         str, typer.Option(help="The least time that an outcome is replayed for.")
@@ -68,7 +72,7 @@ def init(
     """Make a new cluster's certificates, files and data folders."""
     history = HistorySettings(
         epoch_capacity=DEFAULTS.epoch_capacity if epoch_capacity is None else epoch_capacity,
-        epochs=epochs,
+        epochs=FIXED_SLOTS if epochs is None else epochs,
         reclaim_batch=reclaim_batch,
         retention=retention,
         maintenance=maintenance,
@@ -78,6 +82,11 @@ def init(
         if epoch_capacity is not None or not rate > 0:
             raise fp.InvalidRequest("--rate is above 0, and takes the place of --epoch-capacity")
         history.epoch_capacity = new_cluster.capacity_for(rate, history)
+    if history_bytes is None:
+        is_fixed = epochs is not None or rate is not None or history.profile().manual_maintenance
+        history_bytes = 0 if is_fixed else HISTORY_BYTES
+    if history_bytes != history.growth_limit():
+        history.history_bytes = history_bytes
     if voters is not None:
         check_size(voters)
     where = _split(hosts) or [new_voter.LOOPBACK] * (voters or VOTERS)
@@ -89,10 +98,12 @@ def init(
     )
 
     say(f"{'Made the files of' if shared else 'Founded'} a cluster of {len(made)} in {folder}.")
+    extent = f"{history.epochs} epochs of {history.epoch_capacity:,} receipts"
+    if history_bytes:
+        extent = f"up to {history_bytes / 1e6:,.0f} MB of receipts"
     say(
-        f"History: {epochs} epochs of {history.epoch_capacity:,} receipts, each kept {retention}."
-        f" It sustains {new_cluster.sustained_rate(history):,.0f} transitions a second, after a"
-        f" burst of {epochs * history.epoch_capacity:,}."
+        f"History: {extent}, each kept {retention}."
+        f" It sustains {new_cluster.sustained_rate(history):,.0f} transitions a second."
     )
     if shared:
         say(f"Give each voter {SHARED}.toml and its own folder. Keep {folder / 'ca'} off them.")

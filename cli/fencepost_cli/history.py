@@ -1,6 +1,6 @@
 """`fencepost history ...`"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,7 @@ from fencepost_cli.terminal import (
     duration,
     print_json,
     say,
+    size,
 )
 
 app = typer.Typer(name="history", help="Maintain and resize the history of receipts.")
@@ -37,8 +38,9 @@ async def advance(config: ConfigFile, timeout: Timeout = 10, as_json: AsJson = F
 @asynchronous
 async def resize(
     config: ConfigFile,
+    history_bytes: Annotated[int | None, size("What history may grow to; 0 fixes it.")] = None,
     epoch_capacity: Annotated[int | None, typer.Option(help="Receipts per epoch.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="Slots, one of them active.")] = None,
+    epochs: Annotated[int | None, typer.Option(help="A fixed number of slots.")] = None,
     retention: Annotated[float | None, duration("The least time to replay an outcome.")] = None,
     reclaim_batch: Annotated[int | None, typer.Option(help="Rows per step.")] = None,
     tenant_share: Annotated[
@@ -50,6 +52,7 @@ async def resize(
 ) -> None:
     """Change the limits in force. A full epoch stays full: add a slot to go on at once."""
     given = {
+        "history_bytes": history_bytes,
         "epoch_capacity": epoch_capacity,
         "epochs": epochs,
         "retention": retention,
@@ -57,9 +60,9 @@ async def resize(
         "tenant_share": tenant_share,
         "maintenance": maintenance and maintenance.strip().lower(),
     }
-    changes = {name: value for name, value in given.items() if value is not None}
+    changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     if not changes:
-        raise fp.InvalidRequest("name a limit to change, such as --epochs 16")
+        raise fp.InvalidRequest("name a limit to change, such as --history-bytes 4GiB")
     async with admin.connect(config, timeout) as cluster:
         history = await cluster.resize(**changes)
     if as_json:
@@ -74,12 +77,16 @@ def describe(history: fp.History) -> None:
         say("V2 starts once every voter has been up with the same profile.")
         return
     say(
-        f"Epoch {history.active_epoch} holds {history.active_entries:,} of"
-        f" {limits.epoch_capacity:,} receipts; {history.bound_entries:,} are stored in all, with"
-        f" room for {history.room:,} more. Retired through epoch {history.retired_through};"
+        f"Epoch {history.active_epoch} holds {history.active_entries:,} receipts;"
+        f" {history.bound_entries:,} are stored in all, with room for {history.room:,} more."
+        f" Retired through epoch {history.retired_through};"
         f" {history.reclaim_remaining:,} rows to reclaim. V1 holds {history.v1_entries:,}."
     )
+    extent = f"History has {limits.epochs} slots of {limits.epoch_capacity:,} receipts"
+    if history.history_bytes:
+        used, most = history.used_bytes / 1e6, history.history_bytes / 1e6
+        extent = f"History takes {used:,.1f} MB, and may grow to {most:,.1f} MB"
     say(
-        f"{limits.epochs} slots, each kept {limits.retention:g} s, sustain"
+        f"{extent}. With receipts kept {limits.retention:g} s, that sustains"
         f" {limits.sustained_rate:,.0f} transitions a second. Maintenance is {limits.maintenance}."
     )

@@ -1,40 +1,26 @@
-"""`fencepost quota`: how much a tenant may store."""
+"""`fencepost quota`: how much a tenant may store, and how fast it may write."""
 
-import re
 from decimal import Decimal
 from typing import Annotated
 
 import typer
 
-from fencepost import admin
+from fencepost import InvalidRequest, admin
 from fencepost_cli.terminal import AsJson, ConfigFile, Timeout, asynchronous, print_json, say
+from fencepost_model.sizes import parse_size
 
 app = typer.Typer()
 
 NO_LIMIT = -1
 """As `Admin.quota` takes it."""
 HIGHEST_LIMIT = 2**63 - 1
-UNIT_BYTES = {
-    "": 1,
-    "b": 1,
-    "kb": 1000,
-    "mb": 1000**2,
-    "gb": 1000**3,
-    "tb": 1000**4,
-    "kib": 1024,
-    "mib": 1024**2,
-    "gib": 1024**3,
-    "tib": 1024**4,
-}
 
 
 def _size(text: str) -> int:
-    if text.lower() == "none":
-        return NO_LIMIT
-    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]*)", text.lower())
-    if not match or match[2] not in UNIT_BYTES:
-        raise typer.BadParameter(f"{text!r} is not a size such as 4096, 10MB or 64MiB, or `none`")
-    return _limit(Decimal(match[1]) * UNIT_BYTES[match[2]])
+    try:
+        return NO_LIMIT if text.lower() == "none" else _limit(parse_size(text))
+    except InvalidRequest as error:
+        raise typer.BadParameter(f"{error}, or `none`") from None
 
 
 def _count(text: str) -> int:
@@ -45,7 +31,7 @@ def _count(text: str) -> int:
     return _limit(Decimal(text))
 
 
-def _limit(amount: Decimal) -> int:
+def _limit(amount: Decimal | int) -> int:
     if amount > HIGHEST_LIMIT:
         raise typer.BadParameter(f"a limit is at most {HIGHEST_LIMIT:,}; `none` lifts it")
     return int(amount)
@@ -64,17 +50,25 @@ async def quota(
         int | None,
         typer.Option(parser=_count, metavar="N", help="Keys with a record or a lease, or none."),
     ] = None,
+    writes_per_second: Annotated[
+        int | None,
+        typer.Option(parser=_count, metavar="N", help="Past this, its writes wait; or none."),
+    ] = None,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Show a tenant's use and limits, or set the limits. For admins."""
     async with admin.connect(config, timeout) as cluster:
-        found = await cluster.quota(tenant, record_bytes=record_bytes, keys=keys)
+        found = await cluster.quota(
+            tenant, record_bytes=record_bytes, keys=keys, writes_per_second=writes_per_second
+        )
     if as_json:
         print_json(found)
     else:
         say(f"keys: {_describe(found.keys, found.most_keys)}")
         say(f"record bytes: {_describe(found.record_bytes, found.most_record_bytes)}")
+        rate = found.most_writes_per_second
+        say(f"writes a second: {f'at most {rate:,}' if rate else 'no limit'}")
 
 
 def _describe(used: int, limit: int | None) -> str:

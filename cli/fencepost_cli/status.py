@@ -29,6 +29,7 @@ _QUORUM_TIMEOUT_S = 3.0
 _COPIED = (
     *("role", "term", "applied_index", "disk_bytes", "disk_free_bytes"),
     *("lane_setups", "snapshots_installed", "certificate_expires", "lineage", "activity"),
+    "snapshot_needs_bytes",
 )
 
 
@@ -62,6 +63,8 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
         "format": newest.active.formats[0] if newest else None,
         "format_switch": diagnosis.format_switch(found),
         "writers_slowed_for": list(newest.slowed_for) if newest else [],
+        "tenants_slowed": newest.tenants_slowed if newest else 0,
+        "short_of_room": list(newest.short_of_room) if newest else [],
         "grace_seconds": newest.grace_left_ms / 1000 if newest else None,
         "problems": diagnosis.problems(found),
         "warnings": diagnosis.warnings(found, settings),

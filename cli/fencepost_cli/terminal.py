@@ -18,6 +18,7 @@ from typer.core import TyperCommand
 
 from fencepost import InvalidRequest
 from fencepost_model.durations import parse_duration
+from fencepost_model.sizes import parse_size
 
 Arguments = ParamSpec("Arguments")
 
@@ -34,6 +35,17 @@ def _duration(text: str | float) -> float:
 
 def duration(help_: str) -> Any:
     return typer.Option(parser=_duration, metavar="DURATION", help=help_)
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def size(help_: str) -> Any:
+    return typer.Option(parser=_size, metavar="SIZE", help=help_)
 
 
 ConfigFile = Annotated[

@@ -117,9 +117,14 @@ class Admin:
         step = build(pb.AdvanceRequest, generation=generation)
         return history_from_wire(await self._ask(methods.ADVANCE, step, history_pb2.History))
 
-    async def resize(self, **changes: Any) -> History:
-        """Change some of the limits in force, named as in `Profile`."""
+    async def resize(self, history_bytes: int | None = None, **changes: Any) -> History:
+        """Change some of the limits in force, named as in `Profile`.
+
+        History may grow to `history_bytes`. 0 fixes its size, and so does `epochs` by itself.
+        """
         history, deadline = await self.history(), self._dispatcher.deadline(None)
+        if history_bytes is None and "epochs" in changes and history.history_bytes:
+            history_bytes = 0
         wanted = replace(history.limits, **changes)
         if wanted.maintenance not in ("auto", "manual"):
             raise InvalidRequest("maintenance is 'auto' or 'manual'")
@@ -132,11 +137,12 @@ class Admin:
             manual_maintenance=wanted.maintenance == "manual",
             tenant_share=wanted.tenant_share,
         )
+        growth = optional(history_bytes=history_bytes)
         while clock.now() < deadline:
-            change = build(pb.ResizeRequest, generation=history.generation, limits=limits)
+            change = build(pb.ResizeRequest, generation=history.generation, limits=limits, **growth)
             reply = await self._ask(methods.RESIZE, change, history_pb2.History)
             history = history_from_wire(reply)
-            if reply.limits == change.limits:
+            if reply.limits == change.limits and history_bytes in (None, reply.history_bytes):
                 return history
         raise Unavailable("maintenance kept changing the history; try again")
 
@@ -146,16 +152,22 @@ class Admin:
         await self._ask(methods.SET_QUOTA, quota, Done)
 
     async def quota(
-        self, tenant: str, *, record_bytes: int | None = None, keys: int | None = None
+        self,
+        tenant: str,
+        *,
+        record_bytes: int | None = None,
+        keys: int | None = None,
+        writes_per_second: int | None = None,
     ) -> Quota:
         """Show a tenant's use and limits, after setting those that are given. -1 lifts one."""
-        given = optional(record_bytes=record_bytes, keys=keys)
+        given = optional(record_bytes=record_bytes, keys=keys, writes_per_second=writes_per_second)
         limits, found = build(pb.TenantLimits, tenant=tenant, **given), pb.TenantQuota()
         while not found.is_counted:  # the first time, the voters count its keys a slice at a time
             found = await self._ask(methods.LIMIT_TENANT, limits, pb.TenantQuota)
         most_keys = found.most_keys if found.HasField("most_keys") else None
         most_bytes = found.most_record_bytes if found.HasField("most_record_bytes") else None
-        return Quota(tenant, found.keys, found.record_bytes, most_keys, most_bytes)
+        rate = found.most_writes_per_second or None
+        return Quota(tenant, found.keys, found.record_bytes, most_keys, most_bytes, rate)
 
     async def revoke(self, name: str) -> None:
         """Refuse every client certificate with this name, for good."""

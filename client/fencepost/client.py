@@ -172,15 +172,14 @@ class Client:
         """Make steps into a request with an ID of its own. Nothing is sent."""
         if version not in (1, 2):
             raise InvalidRequest("the version is 1 or 2")
-        transition = request.encode(steps)
+        request.check_sizes(steps)
         if version == 1 or self._dispatcher.pool.format < SEEN_REVISION_FORMAT:
             steps = tuple(map(with_plain_generation, steps))
-            transition = request.encode(steps)
         if keyring := self._keyring:
             tenant = self._dispatcher.pool.identity.tenant
             steps = tuple(seal_step(keyring, tenant, step) for step in steps)
-            transition = request.encode(steps)
-        return request.prepare(transition, steps, self._executor.epoch if version == 2 else None)
+        epoch = self._executor.epoch if version == 2 else None
+        return request.prepare(request.encode(steps), steps, epoch)
 
     async def execute(self, request: Request, timeout: Duration | None = None) -> Outcome:
         """Run a request, or get its first outcome. Retries keep its ID."""

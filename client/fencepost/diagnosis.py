@@ -9,6 +9,7 @@ from fencepost.results import History
 from fencepost.status import ClusterStatus, VoterReport, VoterStatus
 
 WARN_AT_QUOTA = 0.8
+_RAISE_LIMIT = "raise its limit with `fencepost history resize --history-bytes SIZE`"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,16 @@ def problems(found: ClusterStatus) -> list[str]:
         sentences.append(
             f"The cluster was restored, and grants no lease for another"
             f" {ceil(newest.grace_left_ms / 1000):,} s, so that old holders notice. Wait."
+        )
+    if newest and newest.short_of_room:
+        sentences.append(
+            f"The disk of {', '.join(newest.short_of_room)} is nearly full, so nothing may grow."
+            " Delete records, or enlarge it."
+        )
+    if newest and newest.tenants_slowed:
+        sentences.append(
+            "History is near its limit, or near what the disks can spare, so its busiest tenants"
+            f" are slowed. Enlarge the disks, or {_RAISE_LIMIT}."
         )
     return sentences
 
@@ -47,6 +58,12 @@ def why_it_cannot_commit(found: ClusterStatus) -> str:
 def warnings(found: ClusterStatus, config: Config) -> list[str]:
     """What will be amiss unless someone acts."""
     texts = _of_certificates(found, config)
+    texts += [
+        f"{voter.name} needs {status.snapshot_needs_bytes / 1e6:,.0f} MB free to make or take a"
+        f" snapshot, and has {status.disk_free_bytes / 1e6:,.0f} MB; enlarge its disk"
+        for voter in found.voters
+        if (status := voter.status) and status.disk_free_bytes < status.snapshot_needs_bytes
+    ]
     if newest := found.newest:
         texts += _of_quotas(newest)
         texts += [
@@ -74,7 +91,9 @@ def format_switch(found: ClusterStatus) -> FormatSwitch | None:
 
 
 def seconds_until_full(history: History, rate: float) -> float | None:
-    """At this many receipts a second. None if history is reclaimed as fast."""
+    """At this many receipts a second. None if history is reclaimed as fast, or grows."""
+    if history.history_bytes:  # it slows writers instead
+        return None
     reclaim_rate = history.limits.sustained_rate if history.limits.maintenance == "auto" else 0
     return history.room / rate if rate > reclaim_rate else None
 
@@ -92,6 +111,8 @@ def is_full(history: History) -> bool:
 
 
 def advice_when_full(history: History) -> str:
+    if history.history_bytes:
+        return f"wait for the oldest epoch's retention to pass, or {_RAISE_LIMIT}"
     add_slots = (
         f"add slots with `fencepost history resize --epochs {history.limits.epochs + 1}` or more"
     )

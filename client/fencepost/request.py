@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import length_hint
 from typing import Any
 
 from fencepost.arguments import build, check_lengths, ttl_ms, wrong_type
@@ -140,6 +141,7 @@ def wire_of(request: Request) -> Wire:
     if not isinstance(request, Request):
         raise InvalidRequest(f"a Request from `prepare` is needed, not a {type(request).__name__}")
     if request._wire is None:  # made by hand, so its past is unknown
+        check_sizes(request.steps)
         message = build(pb.Request, id=request.id, body=encode(request.steps).SerializeToString())
         validation.check_request(message)
         _with_wire(request, Wire(message.SerializeToString(), doubts=1))
@@ -147,26 +149,37 @@ def wire_of(request: Request) -> Wire:
     return request._wire
 
 
-def encode(steps: Sequence[Step]) -> pb.Transition:
-    """What is past a limit of size is refused before it is copied."""
+def check_sizes(steps: Sequence[Step]) -> None:
+    """Refuses what is not a step, or is past a limit of size, before anything copies it."""
     if len(steps) > STEPS:
         raise validation.wrong_step_count(len(steps))
-    transition, payload_bytes = pb.Transition(), 0
+    payload_bytes = 0
     for step in steps:
         if not isinstance(step, Step):
             raise InvalidRequest(f"a transition is made of Steps, not a {type(step).__name__}")
-        try:
-            if isinstance(step.mutation, Write):
-                payload_bytes += len(step.mutation.payload)
-            if payload_bytes > PAYLOAD_BYTES:
-                raise validation.too_much_payload(payload_bytes)
-            if len(step.key) > KEY_BYTES:
-                check_lengths({"key": step.key})
+        if isinstance(step.mutation, Write):
+            if not isinstance(step.mutation.payload, bytes):
+                raise wrong_type()
+            payload_bytes += len(step.mutation.payload)
+        if not isinstance(step.key, str):
+            raise wrong_type()
+        lease: Any = getattr(step.lease, "guard", step.lease)
+        owner, heir = getattr(lease, "owner", ""), getattr(step.lease, "to", "")
+        if max(len(step.key), length_hint(owner), length_hint(heir)) > KEY_BYTES:
+            check_lengths({"key": step.key, "owner": owner, "new owner": heir})
+    if payload_bytes > PAYLOAD_BYTES:
+        raise validation.too_much_payload(payload_bytes)
+
+
+def encode(steps: Sequence[Step]) -> pb.Transition:
+    transition = pb.Transition()
+    try:
+        for step in steps:
             _encode_step(step, transition.steps.add())
-        except InvalidRequest:
-            raise
-        except (TypeError, ValueError):
-            raise wrong_type() from None
+    except InvalidRequest:
+        raise
+    except (TypeError, ValueError):
+        raise wrong_type() from None
     return transition
 
 

@@ -156,6 +156,11 @@ class History:
     """As founded."""
     limits: Profile
     """In force."""
+    history_bytes: int = 0
+    """What it may grow to, or 0 if its size is fixed."""
+    used_bytes: int = 0
+    slots: int = 0
+    """Those that are taken now."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +188,7 @@ class Quota:
     """Of payloads."""
     most_keys: int | None
     most_record_bytes: int | None
+    most_writes_per_second: int | None = None
 
 
 def outcome_from_wire(request: Request, wire: transitions_pb2.Outcome) -> Outcome:
@@ -236,11 +242,14 @@ def history_from_wire(wire: history_pb2.History) -> History:
         v1_entries=wire.v1_entries,
         room=wire.room,
         profile=_profile(wire.profile),
-        limits=_profile(wire.limits),
+        limits=_profile(wire.limits, wire.history_bytes),
+        history_bytes=wire.history_bytes,
+        used_bytes=wire.used_bytes,
+        slots=wire.slots,
     )
 
 
-def _profile(wire: history_pb2.Profile) -> Profile:
+def _profile(wire: history_pb2.Profile, history_bytes: int = 0) -> Profile:
     return Profile(
         epoch_capacity=wire.epoch_capacity,
         epochs=wire.epochs,
@@ -248,5 +257,5 @@ def _profile(wire: history_pb2.Profile) -> Profile:
         retention=wire.retention_ms / 1000,
         maintenance="manual" if wire.manual_maintenance else "auto",
         tenant_share=wire.tenant_share,
-        sustained_rate=lifecycle.sustained_rate(wire),
+        sustained_rate=lifecycle.sustained_rate(wire, history_bytes),
     )

@@ -62,12 +62,13 @@ def seal_step(keyring: Keyring, tenant: str, step: Step) -> Step:
     mutation = step.mutation
     if not isinstance(mutation, Write):
         return step
-    if not isinstance(step.key, str):  # protobuf takes bytes too, but the seal would not match
-        raise wrong_type()
     payload = mutation.payload
     if isinstance(payload, Sealed):  # from another request's steps
         payload = keyring.open(tenant, step.key, payload)
-    sealed = Sealed(keyring.seal(tenant, step.key, payload))
+    try:
+        sealed = Sealed(keyring.seal(tenant, step.key, payload))
+    except UnicodeEncodeError:
+        raise wrong_type() from None
     return replace(step, mutation=replace(mutation, payload=sealed))
 
 

@@ -147,7 +147,9 @@ class Step:
 def with_plain_generation(step: Step) -> Step:
     """For V1, which is frozen, and for a cluster whose format has no seen revisions."""
     mutation = step.mutation
-    if isinstance(mutation, Update | Delete | RefreshTtl):
+    if isinstance(mutation, Update | Delete | RefreshTtl) and isinstance(
+        mutation.expected_generation, Generation
+    ):
         plain = replace(mutation, expected_generation=int(mutation.expected_generation))
         return replace(step, mutation=plain)
     return step

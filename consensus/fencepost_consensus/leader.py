@@ -8,25 +8,30 @@ from fencepost_consensus.followers import Follower
 from fencepost_consensus.log import Log
 from fencepost_consensus.members import Members
 from fencepost_consensus.outbox import Outbox
+from fencepost_consensus.timing import HEARTBEAT_S, Timing
 from fencepost_proto.peer_pb2 import Message
 
-HEARTBEAT_S = 0.1
 STRAGGLE_S = 0.05
 """Followers beyond a majority are sent to at most this often: Python pays per message."""
 HEDGE_S = 0.01
 """Or this often, while a learner catches up or the majority takes this long to answer."""
 WATCHED_S = 0.02
 """A follower that serves watches is told of commits at once, but at most this often."""
-SILENCE_S = 1.0
-"""A follower that has not answered for this long no longer counts as reachable."""
 
 
 class Leader:
     def __init__(
-        self, me: str, log: Log, engine: Engine, members: Members, outbox: Outbox, now: float
+        self,
+        me: str,
+        log: Log,
+        engine: Engine,
+        members: Members,
+        outbox: Outbox,
+        timing: Timing,
+        now: float,
     ) -> None:
         self._me, self._log, self._engine = me, log, engine
-        self._members, self._outbox = members, outbox
+        self._members, self._outbox, self._timing = members, outbox, timing
         self.term = log.term
         self.first_index = log.last_index
         """Of this term's no-op. Until it commits, the commit index may be out of date."""
@@ -43,7 +48,7 @@ class Leader:
         self._by_speed = [peer for peer in peers if peer in self._members.voters]
 
     def reachable(self) -> set[str]:
-        since = self._now - SILENCE_S
+        since = self._now - self._timing.silence_s
         return {self._me} | {peer for peer, f in self.followers.items() if f.heard_at > since}
 
     def who_answered(self, round_: int) -> set[str]:

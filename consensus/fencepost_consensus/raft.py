@@ -8,10 +8,10 @@ from fencepost_consensus.leader import Leader
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP, Log
 from fencepost_consensus.members import Members
 from fencepost_consensus.outbox import Outbox
+from fencepost_consensus.timing import HEARTBEAT_S, Timing
 from fencepost_proto.admin_pb2 import Membership
 from fencepost_proto.peer_pb2 import Message
 
-ELECTION_S = (0.5, 0.9)
 LONGEST_STEP_S = 0.2
 """Timers skip the rest of a longer stall, so a voter hears its peers before it blames them."""
 
@@ -27,10 +27,17 @@ class Raft:
     """Call `receive` and `propose` at will, then `advance`, then send `take_messages`."""
 
     def __init__(
-        self, me: str, log: Log, index: int, term: int, membership: Membership, random: Random
+        self,
+        me: str,
+        log: Log,
+        index: int,
+        term: int,
+        membership: Membership,
+        timing: Timing,
+        random: Random,
     ) -> None:
         """Starts from a state that has applied the entry at `index` and `term`."""
-        self.me, self._log, self._random = me, log, random
+        self.me, self.timing, self._log, self._random = me, timing, log, random
         self._outbox = Outbox(log)
         self.as_leader: Leader | None = None
         """Set while this voter leads."""
@@ -46,7 +53,7 @@ class Raft:
         self._pre_votes: set[str] = set()
         self._votes: set[str] = set()
         self._clock: float | None = None
-        self._now = 0.0
+        self._now = self._answered_at = 0.0
         self._postpone_election()
         self._election_at /= 2  # all may have restarted; if not, a pre-vote disturbs nobody
         self.adopt_state(index, term, membership)
@@ -152,6 +159,10 @@ class Raft:
                 self.snapshot_wanted = message.index if behind else 0
                 self._commit_through(peer, message, self.commit)
                 self._answer(peer, Message.PROBED, message.round, self.commit)
+            case Message.ARRIVING if not self.as_leader:
+                self._heard_from_leader(peer)
+                if self._now >= self._answered_at + HEARTBEAT_S:
+                    self._answer(peer, Message.PROBED, index=self.commit)
             case Message.VOTE:
                 self._engine.on_vote_request(peer, message)
             case Message.VOTED if self._engine.is_candidate and peer in self.members.voters:
@@ -208,7 +219,8 @@ class Raft:
         if ask.term <= self._log.term:
             self._answer(peer, Message.OUTDATED)
             return
-        has_leader = self.as_leader or (self.leader and self._now - self._heard_at < ELECTION_S[0])
+        is_heard = self._now - self._heard_at < self.timing.election_s
+        has_leader = self.as_leader or (self.leader and is_heard)
         if not has_leader and (ask.log_term, ask.index) >= self._last_entry():
             self._outbox.at_once(peer, Message(kind=Message.PRE_VOTED, term=ask.term))
 
@@ -228,7 +240,7 @@ class Raft:
         if self._engine.is_leader:
             self.leader, self.snapshot_wanted, self._pre_votes = self.me, 0, set()
             self.as_leader = Leader(
-                self.me, self._log, self._engine, self.members, self._outbox, self._now
+                self.me, self._log, self._engine, self.members, self._outbox, self.timing, self._now
             )
             self._engine.commit = min(self.commit, self.as_leader.first_index - 1)
 
@@ -246,7 +258,9 @@ class Raft:
 
     def _postpone_election(self) -> None:
         self._heard_at = self._now
-        self._election_at = self._now + self._random.uniform(*ELECTION_S)
+        self._election_at = self._now + self._random.uniform(
+            self.timing.election_s, self.timing.longest_election_s
+        )
         self._pre_votes = set()
 
     def _on_engine_message(self, peer: str, message: Message) -> None:
@@ -260,7 +274,7 @@ class Raft:
 
     def _answer(self, peer: str, kind: Message.Kind, round_: int = 0, index: int = 0) -> None:
         answer = Message(kind=kind, term=self._log.term, round=round_, index=index)
-        answer.is_watched = self.is_watched
+        answer.is_watched, self._answered_at = self.is_watched, self._now
         self._outbox.after_sync(peer, answer)
 
     def _last_entry(self) -> tuple[int, int]:

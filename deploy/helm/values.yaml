@@ -25,8 +25,9 @@ identities: []
 revoked: []
 
 # The founding profile, fixed for good: epoch_capacity, epochs, reclaim_batch, retention,
-# maintenance and tenant_share. Afterwards, use `fencepost history resize`.
+# maintenance, tenant_share and history_bytes. Afterwards, use `fencepost history resize`.
 history: {}
+electionTimeout: ""  # such as 2s, for voters that are far apart; empty for 500ms
 withoutFeatures: []
 
 storage:

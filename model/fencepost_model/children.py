@@ -73,13 +73,20 @@ def parent_ends(context: Context, path: str, parent: Session) -> None:
     context.store.head.ended_parents += 1
 
 
-def next_to_clean_up(context: Context, prefix: str) -> list[str]:
-    """Deletes an ended parent's next index rows. Returns the paths, whose leases may be new."""
+def left_to_clean_up(context: Context, prefix: str, most: int) -> list[str]:
+    """The paths of an ended parent's next children. Their keys may have new leases by now."""
     ended = context.store.ended_parents.get(prefix)
-    if ended is None:
+    found = context.store.children.scan(prefix, ended.cleaned_through) if ended else ()
+    tenant = tenant_of(prefix[_NUMBERS_LENGTH:])
+    return [f"{tenant}/{row.removeprefix(prefix)}" for row, _ in islice(found, most)]
+
+
+def clean_up_slice(context: Context, prefix: str) -> list[str]:
+    """Deletes an ended parent's next index rows, and returns their children's paths."""
+    if context.store.ended_parents.get(prefix) is None:
         return []
-    found = context.store.children.scan(prefix, ended.cleaned_through)
-    rows = [row for row, _ in islice(found, CLEAN_UP_SLICE)]
+    paths = left_to_clean_up(context, prefix, CLEAN_UP_SLICE)
+    rows = [prefix + key_of(path) for path in paths]
     for row in rows:
         context.store.children.delete(row)
     if len(rows) < CLEAN_UP_SLICE:
@@ -87,8 +94,7 @@ def next_to_clean_up(context: Context, prefix: str) -> list[str]:
         context.store.head.ended_parents -= 1
     else:  # or the next slice would step over every row that is deleted but not yet flushed
         context.store.ended_parents.put(prefix, EndedParent(cleaned_through=rows[-1]))
-    tenant = tenant_of(prefix[_NUMBERS_LENGTH:])
-    return [f"{tenant}/{row.removeprefix(prefix)}" for row in rows]
+    return paths
 
 
 def _row_of(path: str, child: Session) -> str:

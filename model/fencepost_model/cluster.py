@@ -1,11 +1,11 @@
-"""Rules about the cluster as a whole: its founding, its features, revocation and restore."""
+"""Rules about the cluster as a whole: its founding, features, room, revocation and restore."""
 
 from fencepost_model import formats, lifecycle
 from fencepost_model.limits import V1_CAPACITY
 from fencepost_model.store import Context
 from fencepost_proto.admin_pb2 import CheckpointRequest, Membership, Position, Revocation
 from fencepost_proto.errors_pb2 import Done
-from fencepost_proto.state_pb2 import Activation, Head, Ledger
+from fencepost_proto.state_pb2 import Activation, Head, Ledger, ShortOfRoom
 
 
 def founding_head(cluster: str, membership: Membership) -> Head:
@@ -26,6 +26,13 @@ def activate(context: Context, activation: Activation) -> Done:
     head.features[:] = sorted({*head.features, *activation.features})
     if not head.lifecycle.active.epoch:
         lifecycle.start(head, activation.profile)
+    if activation.HasField("history_bytes"):
+        lifecycle.allow_growth(head.lifecycle, activation.history_bytes)
+    return Done()
+
+
+def mark_room(context: Context, short: ShortOfRoom) -> Done:
+    context.store.head.short_of_room[:] = short.voters
     return Done()
 
 
@@ -52,6 +59,7 @@ def restart_after_restore(head: Head, restored: Head, grace_us: int) -> None:
     head.lineage = head.revision = head.event_revision = lineage
     head.index += 1  # so that no voter can replay its way here from the founding state
     head.ended_parents = 0
+    del head.short_of_room[:]
     head.grace_until_us = head.now_us + grace_us
     history = head.lifecycle
     history.generation = history.retired_through = lineage

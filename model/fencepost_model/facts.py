@@ -5,7 +5,7 @@ from hashlib import sha256
 from fencepost_model import leases
 from fencepost_model.errors import fail
 from fencepost_model.formats import WHOLE_FACT_QUOTA_FORMAT
-from fencepost_model.limits import FACT_QUOTA_BYTES
+from fencepost_model.limits import FACT_QUOTA_BYTES, RECEIPT_BYTES
 from fencepost_model.paging import page
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context
@@ -54,6 +54,8 @@ def bind(context: Context, request: BindRequest) -> Binding:
             f"the tenant's facts would pass their quota of {quota.limit_bytes} bytes;"
             " an admin can raise it with `fencepost fact quota`",
         )
+    if context.short_of_room:
+        raise Rejection(Reason.DISK_IS_NEARLY_FULL)
     store.head.fact_bytes[context.tenant] = used_bytes
     store.facts.put(path, StoredFact(fact=fact, attempt=request.attempt))
     return Binding(created=True, digest=digest)
@@ -98,6 +100,8 @@ def check_quota(context: Context, added_bytes: int) -> None:
     is_over = added_bytes > 0 and quota.used_bytes + added_bytes > quota.limit_bytes
     if is_over and context.store.head.format >= WHOLE_FACT_QUOTA_FORMAT:
         raise Rejection(Reason.TOO_MANY_FACT_BYTES, number=quota.limit_bytes)
+    if added_bytes > RECEIPT_BYTES and context.short_of_room:
+        raise Rejection(Reason.DISK_IS_NEARLY_FULL)
 
 
 def add_to_use(context: Context, added_bytes: int) -> None:

@@ -17,6 +17,8 @@ WHOLE_FACT_QUOTA_FORMAT = 3
 """The first in which progress and obligations count towards the quota of facts."""
 SEEN_REVISION_FORMAT = 3
 """The first in which a step may say when its generation was seen."""
+GROWTH_FORMAT = 3
+"""The first in which history grows, tenants have rates, and a full disk refuses growth."""
 FOUNDING_FORMAT = 1
 """Of an empty state, before its voters have said what they all support."""
 

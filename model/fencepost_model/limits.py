@@ -25,6 +25,9 @@ EVENT_LOG_BYTES = 32 * 1024 * 1024
 
 EPOCH_CAPACITY = 100_000_000
 EPOCHS = 1024
+HISTORY_BYTES = 2 * 1024**3  # until an admin sets another
+LEAST_HISTORY_BYTES = 16 * 1024
+RECEIPT_BYTES = 130  # on the disk, with a usual outcome
 RECLAIM_BATCH = 65_536
 VOTERS = 7
 FOUNDING_VOTERS = (1, 3, 5)

@@ -36,7 +36,7 @@ from fencepost_proto.sessions_pb2 import (
     TurnRequest,
     WatchRequest,
 )
-from fencepost_proto.state_pb2 import Activation, Expiry
+from fencepost_proto.state_pb2 import Activation, Expiry, ShortOfRoom
 from fencepost_proto.transitions_pb2 import Guard, Request, Transition
 
 
@@ -117,7 +117,18 @@ METHODS: dict[int, Method] = {
     m.MOVE_LEADER: Method(_LEADER, _ADMIN, admin.LeaderChoice),
     m.ACTIVATE: Method(_LOG, _NOBODY, Activation, None, cluster.activate),
     m.EXPIRE: Method(_LOG, _NOBODY, Expiry, None, sessions.expire),
+    m.MARK_ROOM: Method(_LOG, _NOBODY, ShortOfRoom, None, cluster.mark_room, since_format=3),
 }
+
+_LATER_FIELDS: dict[type[Message], dict[str, int]] = {
+    ListRequest: {"owner": 2},
+    WatchRequest: {"leases": formats.GRANTS_FORMAT},
+    admin.MemberChange: {"replace": 3},
+    admin.AdvanceRequest: {"is_pressed": formats.GROWTH_FORMAT},
+    admin.ResizeRequest: {"history_bytes": formats.GROWTH_FORMAT},
+    admin.TenantLimits: {"writes_per_second": formats.GROWTH_FORMAT},
+}
+"""The format of each field that came later than its call."""
 
 
 def admit(
@@ -150,13 +161,9 @@ def format_needed(number: int, request: Message, checked: v.Checked | None) -> i
     """The highest format of anything in a call. `checked` is what the method's check gave."""
     if checked:
         return checked.since_format
-    if isinstance(request, ListRequest) and request.HasField("owner"):
-        return 2
-    if isinstance(request, WatchRequest) and request.leases:
-        return formats.GRANTS_FORMAT
-    if isinstance(request, admin.MemberChange) and request.HasField("replace"):
-        return 3
-    return METHODS[number].since_format
+    later = _LATER_FIELDS.get(type(request), {})
+    of_fields = [later.get(field.name, 1) for field, _ in request.ListFields()] if later else []
+    return max([METHODS[number].since_format, *of_fields])
 
 
 def unsupported(feature: str) -> Unsupported:

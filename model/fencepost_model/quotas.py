@@ -1,4 +1,4 @@
-"""Tenants' quotas of keys and record bytes.
+"""Tenants' quotas of keys and record bytes, and the refusal of growth on a full disk.
 
 A tenant's use is counted once an admin first asks about it, and kept up to date from then on. So a
 cluster without quotas pays nothing for them.
@@ -7,6 +7,7 @@ cluster without quotas pays nothing for them.
 from collections.abc import Iterable
 
 from fencepost_model import keepers, records
+from fencepost_model.limits import RECEIPT_BYTES
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context, StepState, tenant_of
 from fencepost_proto.admin_pb2 import TenantLimits, TenantQuota
@@ -25,8 +26,9 @@ def limit_tenant(context: Context, request: TenantLimits) -> TenantQuota:
     usage = context.usages[request.tenant]
     if not usage.quota.is_counted:
         _count_slice(context, usage)
-    for given, limit in (("record_bytes", "most_record_bytes"), ("keys", "most_keys")):
+    for given in ("record_bytes", "keys", "writes_per_second"):
         if usage.quota.is_counted and request.HasField(given):
+            limit = f"most_{given}"
             if getattr(request, given) == NO_LIMIT:
                 usage.quota.ClearField(limit)
             else:
@@ -47,6 +49,19 @@ def check(context: Context, steps: Iterable[StepState]) -> None:
     is_over = quota.record_bytes + added_bytes > quota.most_record_bytes
     if added_bytes > 0 and quota.HasField("most_record_bytes") and is_over:
         raise Rejection(Reason.TOO_MANY_RECORD_BYTES, number=quota.most_record_bytes)
+
+
+def check_no_growth(context: Context, steps: Iterable[StepState]) -> None:
+    """For a disk that is nearly full. Leases still pass, and so does an overwrite, unless it adds
+    more than its own receipt does.
+    """
+    added_records = added_bytes = 0
+    for state in steps:
+        session, size_after = state.session, _record_bytes_after(context, state)
+        added_records += (size_after is not None) - session.HasField("record")
+        added_bytes += (size_after or 0) - _record_bytes(context, state)
+    if added_records > 0 or added_bytes > RECEIPT_BYTES:
+        raise Rejection(Reason.DISK_IS_NEARLY_FULL)
 
 
 def account(context: Context, path: str, session: Session) -> None:
@@ -85,13 +100,30 @@ def _use(session: Session) -> tuple[int, int]:
 
 
 def _use_after(context: Context, state: StepState) -> tuple[int, int]:
+    size = _record_bytes_after(context, state)
+    return _has_lease_after(context, state) or size is not None, size or 0
+
+
+def _has_lease_after(context: Context, state: StepState) -> bool:
+    step = state.step
+    if step.release:
+        return bool(step.fence) and keepers.has_others(context, state.session, state.keeper)
+    return step.lease != NO_LEASE
+
+
+def _record_bytes(context: Context, state: StepState) -> int:
+    session = state.session
+    if session.payload_apart and not session.apart_bytes:  # its tenant's use is not counted
+        return len(records.payload_apart(context, state.path))
+    return _use(session)[1]
+
+
+def _record_bytes_after(context: Context, state: StepState) -> int | None:
+    """None if the step leaves no record."""
     step, session = state.step, state.session
-    is_kept = step.release and step.fence and keepers.has_others(context, session, state.keeper)
-    has_lease = step.lease != NO_LEASE and (not step.release or bool(is_kept))
-    has_record, size = records.generation_of(context, session) > 0, _use(session)[1]
-    if step.mutation in (CREATE, UPDATE, PUT):
-        has_record, size = True, len(step.payload)
     is_ephemeral = step.ephemeral if step.mutation in (CREATE, PUT) else session.record.ephemeral
-    if step.mutation in (DELETE, REMOVE) or (is_ephemeral and not has_lease):
-        has_record = False
-    return has_lease or has_record, size if has_record else 0
+    if step.mutation in (DELETE, REMOVE) or (is_ephemeral and not _has_lease_after(context, state)):
+        return None
+    if step.mutation in (CREATE, UPDATE, PUT):
+        return len(step.payload)
+    return _record_bytes(context, state) if records.generation_of(context, session) else None

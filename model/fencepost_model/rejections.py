@@ -79,6 +79,11 @@ MEANINGS: dict[Reason, tuple[errors.Code, str]] = {
         "the tenant's facts, progress and obligations would pass their quota of {number} bytes;"
         " an admin can raise it with `fencepost fact quota`",
     ),
+    Reason.DISK_IS_NEARLY_FULL: (
+        errors.QUOTA_EXCEEDED,
+        "a voter's disk is nearly full, so nothing may grow until data is deleted or the disk is"
+        " enlarged; see `fencepost status`",
+    ),
 }
 """Each reason's error code and wording. No wording here is stored, so any of it may change."""
 

@@ -105,11 +105,11 @@ def _bind(context: Context, id_: bytes, body: bytes, outcome: bytes) -> None:
     if len(id_) == request_id.V1_BYTES:
         receipt = V1Receipt(body_digest=sha256(body).digest(), outcome=outcome)
         store.v1_receipts.put(context.path(id_.hex()), receipt)
-        lifecycle.count(context, store.head.v1)
+        lifecycle.count(context, store.head.v1, outcome)
     else:
         context.history.ever_bound = number = context.history.ever_bound + 1
         store.receipts.bind(number, context.tenant, id_, outcome)
-        lifecycle.count(context, context.active)
+        lifecycle.count(context, context.active, outcome)
 
 
 def _refuse(context: Context, code: errors.Code, why: str, never_ran: bool = False) -> bytes:
@@ -118,6 +118,6 @@ def _refuse(context: Context, code: errors.Code, why: str, never_ran: bool = Fal
         code=code, message=why, never_ran=never_ran, active_epoch=head.lifecycle.active.epoch
     )
     if code == errors.HISTORY_FULL:
-        error.time_left_ms = (lifecycle.us_until_retirement(head) + 999) // 1000
+        error.time_left_ms = (lifecycle.us_until_free_slot(head) + 999) // 1000
         error.message += f"; {lifecycle.advice_when_full(error.time_left_ms / 1000)}"
     return Failure(error).reply()

@@ -47,6 +47,8 @@ def transition(context: Context, request: Request, steps: Sequence[Step]) -> Out
         facts.check_quota(context, fact_bytes)
     if context.tenant in context.usages:
         quotas.check(context, [state for _, state in checked])
+    if context.short_of_room:
+        quotas.check_no_growth(context, [state for _, state in checked])
     if len(checked) > 1:
         return _apply_together(context, checked)
 
@@ -91,7 +93,7 @@ def release(context: Context, guard: Guard) -> errors.Done:
 
 def expire(context: Context, expiry: Expiry) -> errors.Done:
     """Delete what has expired. The leader only suggests the paths: every voter checks them."""
-    orphans = children.next_to_clean_up(context, expiry.ended_parent) if expiry.ended_parent else []
+    orphans = children.clean_up_slice(context, expiry.ended_parent) if expiry.ended_parent else []
     for path in (*expiry.paths, *orphans):
         session = context.store.sessions.get(path)
         if session is None:

@@ -1,6 +1,6 @@
 """What the rules need from storage, and what a rule is given when it runs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
@@ -78,10 +78,12 @@ class Context:
     """The head's, by tenant, while a log entry is being applied."""
     history: Lifecycle = field(init=False)
     active: Ledger = field(init=False)
+    short_of_room: Sequence[str] = field(init=False)
 
     def __post_init__(self) -> None:
         self.history = self.store.head.lifecycle  # held, as each look-up would build a wrapper
         self.active = self.history.active
+        self.short_of_room = self.store.head.short_of_room
 
     def path(self, key: str) -> str:
         """Tenants have no '/' in their names, so no path of one starts like another's."""

@@ -210,6 +210,17 @@ def check_profile(profile: Profile) -> None:
 
 def check_resize(request: ResizeRequest) -> None:
     check_profile(request.limits)
+    check_history_bytes(request.history_bytes, request.limits)
+
+
+def check_history_bytes(history_bytes: int, limits_in_force: Profile) -> None:
+    if history_bytes and not limits.LEAST_HISTORY_BYTES <= history_bytes < 2**63:
+        raise InvalidRequest(
+            f"history's limit is {limits.LEAST_HISTORY_BYTES:,} bytes or more, or 0 for a fixed"
+            f" size, not {history_bytes:,}"
+        )
+    if history_bytes and limits_in_force.manual_maintenance:
+        raise InvalidRequest("history grows only under automatic maintenance")
 
 
 def check_quota(request: Quota) -> None:
@@ -220,6 +231,9 @@ def check_limits(request: TenantLimits) -> None:
     check_label("tenant", request.tenant)
     if min(request.record_bytes, request.keys) < -1:
         raise InvalidRequest("a limit is 0 or more, or -1 for none")
+    is_rate = request.writes_per_second > 0 or request.writes_per_second == -1
+    if request.HasField("writes_per_second") and not is_rate:
+        raise InvalidRequest("a rate is 1 or more writes a second, or -1 for none")
 
 
 def check_revocation(request: Revocation) -> None:

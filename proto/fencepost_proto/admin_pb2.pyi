@@ -36,18 +36,22 @@ class FoundReply(_message.Message):
     def __init__(self, was_founded: bool = ..., founder: _Optional[_Union[Member, _Mapping]] = ...) -> None: ...
 
 class AdvanceRequest(_message.Message):
-    __slots__ = ("generation",)
+    __slots__ = ("generation", "is_pressed")
     GENERATION_FIELD_NUMBER: _ClassVar[int]
+    IS_PRESSED_FIELD_NUMBER: _ClassVar[int]
     generation: int
-    def __init__(self, generation: _Optional[int] = ...) -> None: ...
+    is_pressed: bool
+    def __init__(self, generation: _Optional[int] = ..., is_pressed: bool = ...) -> None: ...
 
 class ResizeRequest(_message.Message):
-    __slots__ = ("generation", "limits")
+    __slots__ = ("generation", "limits", "history_bytes")
     GENERATION_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     generation: int
     limits: _history_pb2.Profile
-    def __init__(self, generation: _Optional[int] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ...) -> None: ...
+    history_bytes: int
+    def __init__(self, generation: _Optional[int] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., history_bytes: _Optional[int] = ...) -> None: ...
 
 class Quota(_message.Message):
     __slots__ = ("tenant", "limit_bytes", "used_bytes")
@@ -60,17 +64,19 @@ class Quota(_message.Message):
     def __init__(self, tenant: _Optional[str] = ..., limit_bytes: _Optional[int] = ..., used_bytes: _Optional[int] = ...) -> None: ...
 
 class TenantLimits(_message.Message):
-    __slots__ = ("tenant", "record_bytes", "keys")
+    __slots__ = ("tenant", "record_bytes", "keys", "writes_per_second")
     TENANT_FIELD_NUMBER: _ClassVar[int]
     RECORD_BYTES_FIELD_NUMBER: _ClassVar[int]
     KEYS_FIELD_NUMBER: _ClassVar[int]
+    WRITES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
     tenant: str
     record_bytes: int
     keys: int
-    def __init__(self, tenant: _Optional[str] = ..., record_bytes: _Optional[int] = ..., keys: _Optional[int] = ...) -> None: ...
+    writes_per_second: int
+    def __init__(self, tenant: _Optional[str] = ..., record_bytes: _Optional[int] = ..., keys: _Optional[int] = ..., writes_per_second: _Optional[int] = ...) -> None: ...
 
 class TenantQuota(_message.Message):
-    __slots__ = ("error", "tenant", "most_record_bytes", "most_keys", "record_bytes", "keys", "is_counted")
+    __slots__ = ("error", "tenant", "most_record_bytes", "most_keys", "record_bytes", "keys", "is_counted", "most_writes_per_second")
     ERROR_FIELD_NUMBER: _ClassVar[int]
     TENANT_FIELD_NUMBER: _ClassVar[int]
     MOST_RECORD_BYTES_FIELD_NUMBER: _ClassVar[int]
@@ -78,6 +84,7 @@ class TenantQuota(_message.Message):
     RECORD_BYTES_FIELD_NUMBER: _ClassVar[int]
     KEYS_FIELD_NUMBER: _ClassVar[int]
     IS_COUNTED_FIELD_NUMBER: _ClassVar[int]
+    MOST_WRITES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
     error: _errors_pb2.Error
     tenant: str
     most_record_bytes: int
@@ -85,7 +92,8 @@ class TenantQuota(_message.Message):
     record_bytes: int
     keys: int
     is_counted: bool
-    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., tenant: _Optional[str] = ..., most_record_bytes: _Optional[int] = ..., most_keys: _Optional[int] = ..., record_bytes: _Optional[int] = ..., keys: _Optional[int] = ..., is_counted: bool = ...) -> None: ...
+    most_writes_per_second: int
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., tenant: _Optional[str] = ..., most_record_bytes: _Optional[int] = ..., most_keys: _Optional[int] = ..., record_bytes: _Optional[int] = ..., keys: _Optional[int] = ..., is_counted: bool = ..., most_writes_per_second: _Optional[int] = ...) -> None: ...
 
 class Revocation(_message.Message):
     __slots__ = ("name",)
@@ -198,7 +206,7 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class VoterStatus(_message.Message):
-    __slots__ = ("name", "role", "leader", "term", "applied_index", "revision", "lineage", "membership", "history", "receipts_per_second", "disk_bytes", "disk_free_bytes", "certificate_expires", "lane_setups", "snapshots_installed", "supported", "active", "probes", "quotas", "blocking_obligations", "newest_format", "activity", "slowed_for", "given_up_on", "grace_left_ms", "tenant_quotas", "certificate_warning", "has_shared_file", "cluster")
+    __slots__ = ("name", "role", "leader", "term", "applied_index", "revision", "lineage", "membership", "history", "receipts_per_second", "disk_bytes", "disk_free_bytes", "certificate_expires", "lane_setups", "snapshots_installed", "supported", "active", "probes", "quotas", "blocking_obligations", "newest_format", "activity", "slowed_for", "given_up_on", "grace_left_ms", "tenant_quotas", "certificate_warning", "has_shared_file", "cluster", "short_of_room", "snapshot_needs_bytes", "tenants_slowed")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     LEADER_FIELD_NUMBER: _ClassVar[int]
@@ -228,6 +236,9 @@ class VoterStatus(_message.Message):
     CERTIFICATE_WARNING_FIELD_NUMBER: _ClassVar[int]
     HAS_SHARED_FILE_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    SHORT_OF_ROOM_FIELD_NUMBER: _ClassVar[int]
+    SNAPSHOT_NEEDS_BYTES_FIELD_NUMBER: _ClassVar[int]
+    TENANTS_SLOWED_FIELD_NUMBER: _ClassVar[int]
     name: str
     role: str
     leader: str
@@ -257,4 +268,7 @@ class VoterStatus(_message.Message):
     certificate_warning: int
     has_shared_file: bool
     cluster: str
-    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., leader: _Optional[str] = ..., term: _Optional[int] = ..., applied_index: _Optional[int] = ..., revision: _Optional[int] = ..., lineage: _Optional[int] = ..., membership: _Optional[_Union[Membership, _Mapping]] = ..., history: _Optional[_Union[_history_pb2.History, _Mapping]] = ..., receipts_per_second: _Optional[float] = ..., disk_bytes: _Optional[int] = ..., disk_free_bytes: _Optional[int] = ..., certificate_expires: _Optional[int] = ..., lane_setups: _Optional[int] = ..., snapshots_installed: _Optional[int] = ..., supported: _Optional[_Union[Capabilities, _Mapping]] = ..., active: _Optional[_Union[Capabilities, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[Probe, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., blocking_obligations: _Optional[int] = ..., newest_format: _Optional[int] = ..., activity: _Optional[str] = ..., slowed_for: _Optional[_Iterable[str]] = ..., given_up_on: _Optional[_Iterable[str]] = ..., grace_left_ms: _Optional[int] = ..., tenant_quotas: _Optional[_Iterable[_Union[TenantQuota, _Mapping]]] = ..., certificate_warning: _Optional[int] = ..., has_shared_file: bool = ..., cluster: _Optional[str] = ...) -> None: ...
+    short_of_room: _containers.RepeatedScalarFieldContainer[str]
+    snapshot_needs_bytes: int
+    tenants_slowed: int
+    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., leader: _Optional[str] = ..., term: _Optional[int] = ..., applied_index: _Optional[int] = ..., revision: _Optional[int] = ..., lineage: _Optional[int] = ..., membership: _Optional[_Union[Membership, _Mapping]] = ..., history: _Optional[_Union[_history_pb2.History, _Mapping]] = ..., receipts_per_second: _Optional[float] = ..., disk_bytes: _Optional[int] = ..., disk_free_bytes: _Optional[int] = ..., certificate_expires: _Optional[int] = ..., lane_setups: _Optional[int] = ..., snapshots_installed: _Optional[int] = ..., supported: _Optional[_Union[Capabilities, _Mapping]] = ..., active: _Optional[_Union[Capabilities, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[Probe, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., blocking_obligations: _Optional[int] = ..., newest_format: _Optional[int] = ..., activity: _Optional[str] = ..., slowed_for: _Optional[_Iterable[str]] = ..., given_up_on: _Optional[_Iterable[str]] = ..., grace_left_ms: _Optional[int] = ..., tenant_quotas: _Optional[_Iterable[_Union[TenantQuota, _Mapping]]] = ..., certificate_warning: _Optional[int] = ..., has_shared_file: bool = ..., cluster: _Optional[str] = ..., short_of_room: _Optional[_Iterable[str]] = ..., snapshot_needs_bytes: _Optional[int] = ..., tenants_slowed: _Optional[int] = ...) -> None: ...

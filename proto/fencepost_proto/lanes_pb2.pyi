@@ -40,6 +40,7 @@ class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LIMIT_TENANT: _ClassVar[Method]
     ACTIVATE: _ClassVar[Method]
     EXPIRE: _ClassVar[Method]
+    MARK_ROOM: _ClassVar[Method]
 METHOD_UNSPECIFIED: Method
 EXECUTE: Method
 GET_RECEIPT: Method
@@ -72,6 +73,7 @@ MOVE_LEADER: Method
 LIMIT_TENANT: Method
 ACTIVATE: Method
 EXPIRE: Method
+MARK_ROOM: Method
 
 class Calls(_message.Message):
     __slots__ = ("tags", "methods", "requests", "takes_parts")

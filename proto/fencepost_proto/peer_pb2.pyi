@@ -10,7 +10,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Hello(_message.Message):
-    __slots__ = ("id", "to", "peer_address", "lineage", "profile", "supported", "incarnations", "cluster", "has_committed")
+    __slots__ = ("id", "to", "peer_address", "lineage", "profile", "supported", "incarnations", "cluster", "has_committed", "takes_pieces")
     class IncarnationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class Hello(_message.Message):
     INCARNATIONS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     HAS_COMMITTED_FIELD_NUMBER: _ClassVar[int]
+    TAKES_PIECES_FIELD_NUMBER: _ClassVar[int]
     id: str
     to: str
     peer_address: str
@@ -36,7 +37,8 @@ class Hello(_message.Message):
     incarnations: _containers.ScalarMap[str, bytes]
     cluster: str
     has_committed: bool
-    def __init__(self, id: _Optional[str] = ..., to: _Optional[str] = ..., peer_address: _Optional[str] = ..., lineage: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., cluster: _Optional[str] = ..., has_committed: bool = ...) -> None: ...
+    takes_pieces: bool
+    def __init__(self, id: _Optional[str] = ..., to: _Optional[str] = ..., peer_address: _Optional[str] = ..., lineage: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., supported: _Optional[_Union[_admin_pb2.Capabilities, _Mapping]] = ..., incarnations: _Optional[_Mapping[str, bytes]] = ..., cluster: _Optional[str] = ..., has_committed: bool = ..., takes_pieces: bool = ...) -> None: ...
 
 class JoinRequest(_message.Message):
     __slots__ = ("hello", "listed", "ballot")
@@ -83,17 +85,21 @@ class Refusal(_message.Message):
     def __init__(self, reason: _Optional[str] = ..., final: bool = ...) -> None: ...
 
 class Frame(_message.Message):
-    __slots__ = ("hello", "refusal", "messages")
+    __slots__ = ("hello", "refusal", "messages", "piece", "is_last_piece")
     HELLO_FIELD_NUMBER: _ClassVar[int]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
+    PIECE_FIELD_NUMBER: _ClassVar[int]
+    IS_LAST_PIECE_FIELD_NUMBER: _ClassVar[int]
     hello: Hello
     refusal: Refusal
     messages: _containers.RepeatedCompositeFieldContainer[Message]
-    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ...) -> None: ...
+    piece: bytes
+    is_last_piece: bool
+    def __init__(self, hello: _Optional[_Union[Hello, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, _Mapping]] = ..., messages: _Optional[_Iterable[_Union[Message, _Mapping]]] = ..., piece: _Optional[bytes] = ..., is_last_piece: bool = ...) -> None: ...
 
 class Message(_message.Message):
-    __slots__ = ("kind", "term", "round", "index", "log_term", "commit", "terms", "bodies", "needs_snapshot", "matched", "unapplied_bytes", "is_watched")
+    __slots__ = ("kind", "term", "round", "index", "log_term", "commit", "terms", "bodies", "needs_snapshot", "matched", "unapplied_bytes", "is_watched", "spare_bytes")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         KIND_UNSPECIFIED: _ClassVar[Message.Kind]
@@ -108,6 +114,7 @@ class Message(_message.Message):
         VOTED: _ClassVar[Message.Kind]
         TAKE_OVER: _ClassVar[Message.Kind]
         OUTDATED: _ClassVar[Message.Kind]
+        ARRIVING: _ClassVar[Message.Kind]
     KIND_UNSPECIFIED: Message.Kind
     APPEND: Message.Kind
     PROBE: Message.Kind
@@ -120,6 +127,7 @@ class Message(_message.Message):
     VOTED: Message.Kind
     TAKE_OVER: Message.Kind
     OUTDATED: Message.Kind
+    ARRIVING: Message.Kind
     KIND_FIELD_NUMBER: _ClassVar[int]
     TERM_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
@@ -132,6 +140,7 @@ class Message(_message.Message):
     MATCHED_FIELD_NUMBER: _ClassVar[int]
     UNAPPLIED_BYTES_FIELD_NUMBER: _ClassVar[int]
     IS_WATCHED_FIELD_NUMBER: _ClassVar[int]
+    SPARE_BYTES_FIELD_NUMBER: _ClassVar[int]
     kind: Message.Kind
     term: int
     round: int
@@ -144,7 +153,8 @@ class Message(_message.Message):
     matched: int
     unapplied_bytes: int
     is_watched: bool
-    def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: bool = ..., matched: _Optional[int] = ..., unapplied_bytes: _Optional[int] = ..., is_watched: bool = ...) -> None: ...
+    spare_bytes: int
+    def __init__(self, kind: _Optional[_Union[Message.Kind, str]] = ..., term: _Optional[int] = ..., round: _Optional[int] = ..., index: _Optional[int] = ..., log_term: _Optional[int] = ..., commit: _Optional[int] = ..., terms: _Optional[_Iterable[int]] = ..., bodies: _Optional[_Iterable[bytes]] = ..., needs_snapshot: bool = ..., matched: _Optional[int] = ..., unapplied_bytes: _Optional[int] = ..., is_watched: bool = ..., spare_bytes: _Optional[int] = ...) -> None: ...
 
 class Forwarded(_message.Message):
     __slots__ = ("method", "request", "caller", "names")

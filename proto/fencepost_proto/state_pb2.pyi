@@ -45,6 +45,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TOO_MANY_KEEPERS: _ClassVar[Reason]
     RECORD_IS_NEWER: _ClassVar[Reason]
     TOO_MANY_FACT_BYTES: _ClassVar[Reason]
+    DISK_IS_NEARLY_FULL: _ClassVar[Reason]
 REASON_UNSPECIFIED: Reason
 KEY_IS_LEASED: Reason
 KEY_IS_IN_GRACE: Reason
@@ -76,6 +77,7 @@ LEASE_IS_KEPT: Reason
 TOO_MANY_KEEPERS: Reason
 RECORD_IS_NEWER: Reason
 TOO_MANY_FACT_BYTES: Reason
+DISK_IS_NEARLY_FULL: Reason
 
 class Batch(_message.Message):
     __slots__ = ("format", "elapsed_us", "tenants", "reconcilers", "methods", "requests")
@@ -94,14 +96,22 @@ class Batch(_message.Message):
     def __init__(self, format: _Optional[int] = ..., elapsed_us: _Optional[int] = ..., tenants: _Optional[_Iterable[str]] = ..., reconcilers: _Optional[_Iterable[bool]] = ..., methods: _Optional[_Iterable[_Union[_lanes_pb2.Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ...) -> None: ...
 
 class Activation(_message.Message):
-    __slots__ = ("format", "features", "profile")
+    __slots__ = ("format", "features", "profile", "history_bytes")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     format: int
     features: _containers.RepeatedScalarFieldContainer[str]
     profile: _history_pb2.Profile
-    def __init__(self, format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ...) -> None: ...
+    history_bytes: int
+    def __init__(self, format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., history_bytes: _Optional[int] = ...) -> None: ...
+
+class ShortOfRoom(_message.Message):
+    __slots__ = ("voters",)
+    VOTERS_FIELD_NUMBER: _ClassVar[int]
+    voters: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, voters: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Expiry(_message.Message):
     __slots__ = ("paths", "ended_parent")
@@ -112,7 +122,7 @@ class Expiry(_message.Message):
     def __init__(self, paths: _Optional[_Iterable[str]] = ..., ended_parent: _Optional[str] = ...) -> None: ...
 
 class Head(_message.Message):
-    __slots__ = ("index", "term", "now_us", "revision", "format", "features", "membership", "lifecycle", "v1", "event_bytes", "event_revision", "grace_until_us", "blocking_obligations", "revoked", "fact_bytes", "fact_quotas", "cluster", "lineage", "usages", "ended_parents")
+    __slots__ = ("index", "term", "now_us", "revision", "format", "features", "membership", "lifecycle", "v1", "event_bytes", "event_revision", "grace_until_us", "blocking_obligations", "revoked", "fact_bytes", "fact_quotas", "cluster", "lineage", "usages", "ended_parents", "short_of_room")
     class FactBytesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -147,6 +157,7 @@ class Head(_message.Message):
     LINEAGE_FIELD_NUMBER: _ClassVar[int]
     USAGES_FIELD_NUMBER: _ClassVar[int]
     ENDED_PARENTS_FIELD_NUMBER: _ClassVar[int]
+    SHORT_OF_ROOM_FIELD_NUMBER: _ClassVar[int]
     index: int
     term: int
     now_us: int
@@ -167,7 +178,8 @@ class Head(_message.Message):
     lineage: int
     usages: _containers.RepeatedCompositeFieldContainer[Usage]
     ended_parents: int
-    def __init__(self, index: _Optional[int] = ..., term: _Optional[int] = ..., now_us: _Optional[int] = ..., revision: _Optional[int] = ..., format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., membership: _Optional[_Union[_admin_pb2.Membership, _Mapping]] = ..., lifecycle: _Optional[_Union[Lifecycle, _Mapping]] = ..., v1: _Optional[_Union[Ledger, _Mapping]] = ..., event_bytes: _Optional[int] = ..., event_revision: _Optional[int] = ..., grace_until_us: _Optional[int] = ..., blocking_obligations: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., fact_bytes: _Optional[_Mapping[str, int]] = ..., fact_quotas: _Optional[_Mapping[str, int]] = ..., cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., usages: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., ended_parents: _Optional[int] = ...) -> None: ...
+    short_of_room: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, index: _Optional[int] = ..., term: _Optional[int] = ..., now_us: _Optional[int] = ..., revision: _Optional[int] = ..., format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., membership: _Optional[_Union[_admin_pb2.Membership, _Mapping]] = ..., lifecycle: _Optional[_Union[Lifecycle, _Mapping]] = ..., v1: _Optional[_Union[Ledger, _Mapping]] = ..., event_bytes: _Optional[int] = ..., event_revision: _Optional[int] = ..., grace_until_us: _Optional[int] = ..., blocking_obligations: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., fact_bytes: _Optional[_Mapping[str, int]] = ..., fact_quotas: _Optional[_Mapping[str, int]] = ..., cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., usages: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., ended_parents: _Optional[int] = ..., short_of_room: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("quota", "counted_through")
@@ -178,7 +190,7 @@ class Usage(_message.Message):
     def __init__(self, quota: _Optional[_Union[_admin_pb2.TenantQuota, _Mapping]] = ..., counted_through: _Optional[str] = ...) -> None: ...
 
 class Ledger(_message.Message):
-    __slots__ = ("epoch", "capacity", "entries", "last_bound_us", "share", "by_tenant", "spent")
+    __slots__ = ("epoch", "capacity", "entries", "last_bound_us", "share", "by_tenant", "spent", "extra_bytes")
     class ByTenantEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -193,6 +205,7 @@ class Ledger(_message.Message):
     SHARE_FIELD_NUMBER: _ClassVar[int]
     BY_TENANT_FIELD_NUMBER: _ClassVar[int]
     SPENT_FIELD_NUMBER: _ClassVar[int]
+    EXTRA_BYTES_FIELD_NUMBER: _ClassVar[int]
     epoch: int
     capacity: int
     entries: int
@@ -200,10 +213,11 @@ class Ledger(_message.Message):
     share: int
     by_tenant: _containers.ScalarMap[str, int]
     spent: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, epoch: _Optional[int] = ..., capacity: _Optional[int] = ..., entries: _Optional[int] = ..., last_bound_us: _Optional[int] = ..., share: _Optional[int] = ..., by_tenant: _Optional[_Mapping[str, int]] = ..., spent: _Optional[_Iterable[str]] = ...) -> None: ...
+    extra_bytes: int
+    def __init__(self, epoch: _Optional[int] = ..., capacity: _Optional[int] = ..., entries: _Optional[int] = ..., last_bound_us: _Optional[int] = ..., share: _Optional[int] = ..., by_tenant: _Optional[_Mapping[str, int]] = ..., spent: _Optional[_Iterable[str]] = ..., extra_bytes: _Optional[int] = ...) -> None: ...
 
 class Lifecycle(_message.Message):
-    __slots__ = ("generation", "profile", "limits", "active", "replay", "retired_through", "reclaim_remaining", "ever_bound", "reclaimed")
+    __slots__ = ("generation", "profile", "limits", "active", "replay", "retired_through", "reclaim_remaining", "ever_bound", "reclaimed", "history_bytes")
     GENERATION_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
@@ -213,6 +227,7 @@ class Lifecycle(_message.Message):
     RECLAIM_REMAINING_FIELD_NUMBER: _ClassVar[int]
     EVER_BOUND_FIELD_NUMBER: _ClassVar[int]
     RECLAIMED_FIELD_NUMBER: _ClassVar[int]
+    HISTORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     generation: int
     profile: _history_pb2.Profile
     limits: _history_pb2.Profile
@@ -222,7 +237,8 @@ class Lifecycle(_message.Message):
     reclaim_remaining: int
     ever_bound: int
     reclaimed: int
-    def __init__(self, generation: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., active: _Optional[_Union[Ledger, _Mapping]] = ..., replay: _Optional[_Iterable[_Union[Ledger, _Mapping]]] = ..., retired_through: _Optional[int] = ..., reclaim_remaining: _Optional[int] = ..., ever_bound: _Optional[int] = ..., reclaimed: _Optional[int] = ...) -> None: ...
+    history_bytes: int
+    def __init__(self, generation: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., active: _Optional[_Union[Ledger, _Mapping]] = ..., replay: _Optional[_Iterable[_Union[Ledger, _Mapping]]] = ..., retired_through: _Optional[int] = ..., reclaim_remaining: _Optional[int] = ..., ever_bound: _Optional[int] = ..., reclaimed: _Optional[int] = ..., history_bytes: _Optional[int] = ...) -> None: ...
 
 class Session(_message.Message):
     __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us", "parent_path", "parent_first_fence", "first_fence", "has_children", "apart_bytes", "keepers", "child_keepers", "is_broken", "longest_ttl_ms")

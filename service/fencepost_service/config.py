@@ -7,20 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
+from fencepost_consensus.timing import Timing
 from fencepost_files.settings import TlsFiles, blaming, settings_in
 from fencepost_model import formats
 from fencepost_model.durations import parse_duration
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.identity import check_address, check_label, name_of, split_address
-from fencepost_model.limits import CERTIFICATE_NAME_BYTES, VOTERS
-from fencepost_model.validation import check_profile
+from fencepost_model.limits import CERTIFICATE_NAME_BYTES, HISTORY_BYTES, VOTERS
+from fencepost_model.sizes import parse_size
+from fencepost_model.validation import check_history_bytes, check_profile
 from fencepost_proto.admin_pb2 import Member
 from fencepost_proto.history_pb2 import Profile
 from fencepost_service.core.identities import Identities, Rule
 from fencepost_service.core.settings import Settings
 
 LOG_KEEP_BYTES = 8 * 1024 * 1024
+EPOCH_CAPACITY, FIXED_SLOTS = 131_072, 8
+ELECTION_TIMEOUTS_S = 0.3, 30
 
 
 class _Section(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
@@ -34,8 +39,9 @@ class Endpoint(_Section):
 
 
 class HistorySettings(_Section):
-    epoch_capacity: int = 131_072
-    epochs: int = 8
+    epoch_capacity: int = EPOCH_CAPACITY
+    epochs: int | UnsetType = UNSET
+    history_bytes: int | str | UnsetType = UNSET
     reclaim_batch: int = 1024
     retention: str = "15m"
     maintenance: str = "auto"
@@ -60,7 +66,7 @@ class HistorySettings(_Section):
         try:
             profile = Profile(
                 epoch_capacity=self.epoch_capacity,
-                epochs=self.epochs,
+                epochs=FIXED_SLOTS if self.epochs is UNSET else self.epochs,
                 reclaim_batch=self.reclaim_batch,
                 retention_ms=retention_ms,
                 manual_maintenance=maintenance == "manual",
@@ -70,6 +76,17 @@ class HistorySettings(_Section):
             raise InvalidRequest(f"a history setting is negative or huge ({error})") from None
         check_profile(profile)
         return profile
+
+    def growth_limit(self) -> int:
+        """In bytes, or 0 for a fixed size. A file that spells out the default size still grows."""
+        profile, given = self.profile(), self.history_bytes
+        if given is UNSET:
+            is_default = (self.epochs, self.epoch_capacity) == (FIXED_SLOTS, EPOCH_CAPACITY)
+            grows = (self.epochs is UNSET or is_default) and not profile.manual_maintenance
+            return HISTORY_BYTES if grows else 0
+        with blaming("history_bytes"):
+            check_history_bytes(limit := parse_size(str(given)), profile)
+        return limit
 
 
 @dataclass(frozen=True)
@@ -90,6 +107,8 @@ class _File(_Section, kw_only=True):
     """Log kept for a voter that was away. One that missed more gets a snapshot."""
     without_features: list[str] = []
     """Features and formats not to advertise, so that an upgrade can still be rolled back."""
+    election_timeout: str | UnsetType = UNSET
+    """How long a follower waits to hear its leader. Raise it if voters are far apart."""
     tls: TlsFiles
     history: HistorySettings = msgspec.field(default_factory=HistorySettings)
 
@@ -105,7 +124,18 @@ class _File(_Section, kw_only=True):
             log_keep_bytes=self.log_keep_bytes,
             identities=identities,
             listed=listed,
+            history_bytes=self.history.growth_limit(),
+            timing=self._timing(),
         )
+
+    def _timing(self) -> Timing:
+        if self.election_timeout is UNSET:
+            return Timing()
+        with blaming("election_timeout"):
+            (least, most), seconds = ELECTION_TIMEOUTS_S, parse_duration(self.election_timeout)
+            if not least <= seconds <= most:
+                raise InvalidRequest(f"it is {least:g} s to {most:g} s, not {seconds:g} s")
+        return Timing(seconds)
 
 
 class OwnFile(_File, kw_only=True):

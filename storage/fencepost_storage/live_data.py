@@ -5,7 +5,6 @@ A running voter makes it in a process of its own, as it does a digest:
 """
 
 import os
-import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -42,7 +41,7 @@ def _sweep(state: State) -> None:
         state.begin_flush()()
         state.end_flush()
 
-    expired = state.expired_paths(sys.maxsize)
+    expired = state.expired_paths()
     for at in range(0, len(expired), _PATHS_PER_FLUSH):
         sessions.expire(context, Expiry(paths=expired[at : at + _PATHS_PER_FLUSH]))
         flush()

@@ -1,8 +1,8 @@
 """The replicated state. It commits lazily with its log index; a restart replays the rest."""
 
+import sys
 from collections.abc import Callable
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -89,6 +89,10 @@ class State:
         self.children: Rows[Mark] = self._tables["children"]
         self.blocked_children: Rows[Mark] = self._tables["blocked_children"]
         self.ended_parents: Rows[EndedParent] = self._tables["ended_parents"]
+        self.expiries: Table[Session] = self._tables["sessions"]
+        """The sessions again. Their derived column is when each expires."""
+        self.reusable_bytes = self._read_reusable_bytes()
+        """In the file's free pages, which are filled before it grows."""
 
     @property
     def changed_bytes(self) -> int:
@@ -101,8 +105,10 @@ class State:
         with blame(self.path, StateDamaged):
             return self.path.stat().st_size
 
-    def expired_paths(self, most: int) -> list[str]:
-        return list(islice(self._tables["sessions"].derived_at_most(self.head.now_us), most))
+    def expired_paths(self) -> list[str]:
+        """All at once. A leader, which has other things to do, searches `expiries` in slices."""
+        saved, _ = self.expiries.saved_at_most(self.head.now_us, (0, 0), sys.maxsize)
+        return self.expiries.changed_at_most(self.head.now_us) + saved
 
     def finish_check(self) -> None:
         """Checks the receipts' index, which is too slow for `audit.check`.
@@ -145,8 +151,14 @@ class State:
         self.durable_index = self._flushing_index
         for part in self._parts:
             part.end_flush()
+        self.reusable_bytes = self._read_reusable_bytes()
 
     def close(self) -> None:
         self._reader.close()
         self._writer.close()
         self._witness.close()
+
+    def _read_reusable_bytes(self) -> int:
+        query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        with blame(self.path, StateDamaged):
+            return int(self._reader.connection.execute(query).fetchone()[0])

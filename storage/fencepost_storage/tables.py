@@ -16,6 +16,8 @@ from fencepost_storage.schema import Shape, Stored
 
 Change = tuple[bytes, Value] | None
 """A row's bytes and derived column, or None for a deleted row."""
+Place = tuple[int, int]
+"""In the index of a derived column: a value, and a row's ID."""
 
 _ROW_OVERHEAD_BYTES = 200  # a dict slot, a path and two object headers
 _MOST_INSERTIONS = 64  # beyond these, sorting afresh is quicker
@@ -163,17 +165,33 @@ class Table(Generic[Stored]):
         for path, value in heapq.merge(newest, being_flushed, on_disk):
             yield path, self._shape.row.FromString(value)
 
-    def derived_at_most(self, most: int) -> Iterator[str]:
-        """The paths whose derived column is a number up to `most`, in no order."""
-        changed, flushing = self._changed, self._flushing
-        if min(self._lowest_changed, self._lowest_flushing) <= most:
-            for path, change in (flushing | changed).items():
-                if change and isinstance(derived := change[1], int) and derived <= most:
-                    yield path
-        sql = f"SELECT path, crc, value FROM {self._shape.name} WHERE derived <= ?"
-        for key, _ in self._reader.rows(sql, most):
-            if (path := key.decode()) not in changed and path not in flushing:
-                yield path
+    def changed_at_most(self, most: int) -> list[str]:
+        """The paths of the changes in memory whose derived column is a number up to `most`."""
+        if min(self._lowest_changed, self._lowest_flushing) > most:
+            return []
+        return [
+            path
+            for path, change in (self._flushing | self._changed).items()
+            if change and isinstance(derived := change[1], int) and derived <= most
+        ]
+
+    def saved_at_most(self, most: int, after: Place, rows: int) -> tuple[list[str], Place]:
+        """The same for the rest, in that column's order, and the place that the search got to.
+
+        It looks at up to `rows`, and not at their checksums, so what it finds is only a hint.
+        """
+        with database.blame(self._reader.path, StateDamaged):
+            found = self._reader.connection.execute(
+                f"SELECT derived, rowid, path FROM {self._shape.name}"
+                " WHERE derived BETWEEN ?1 AND ?3 AND (derived > ?1 OR rowid > ?2)"
+                " ORDER BY derived, rowid LIMIT ?4",
+                (*after, most, rows),
+            ).fetchall()
+            paths = [key.decode() for _, _, key in found]
+        unchanged = [
+            path for path in paths if not (path in self._changed or path in self._flushing)
+        ]
+        return unchanged, found[-1][:2] if found else after
 
     def begin_flush(self) -> None:
         self._flushing, self._changed, self.changed_bytes = self._changed, _Changes(), 0

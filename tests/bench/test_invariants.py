@@ -1,5 +1,7 @@
 """Each check passes a sound history, and notices one in which its rule is broken."""
 
+from types import SimpleNamespace
+
 import pytest
 
 import fencepost as fp
@@ -131,3 +133,9 @@ def test_a_key_that_a_rival_has_before_its_keeper_has_heard_is_noticed():
     invariants.check_keepers_hear_first([invariants.Takeover(7, was_lost=True)])
     with pytest.raises(CheckFailed, match="a keeper sets `lost` before"):
         invariants.check_keepers_hear_first([invariants.Takeover(7, was_lost=False)])
+
+
+def test_history_that_has_passed_its_limit_is_noticed():
+    invariants.check_history_fits(SimpleNamespace(bound_entries=10, history_bytes=1300))
+    with pytest.raises(CheckFailed, match="within its limit"):
+        invariants.check_history_fits(SimpleNamespace(bound_entries=11, history_bytes=1300))

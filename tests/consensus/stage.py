@@ -3,6 +3,7 @@
 from random import Random
 
 from fencepost_consensus.raft import Raft
+from fencepost_consensus.timing import Timing
 from fencepost_proto.admin_pb2 import Member, Membership
 from fencepost_storage import log as storage
 from fencepost_storage.log import LogHeader
@@ -18,7 +19,9 @@ class Stage:
             self.start(name)
 
     def start(self, name, index=1, term=0):
-        self.rafts[name] = Raft(name, self.logs[name], index, term, self.membership, Random(name))
+        self.rafts[name] = Raft(
+            name, self.logs[name], index, term, self.membership, Timing(), Random(name)
+        )
         self.rafts[name].advance(self.now)
 
     def says(self, name, sync=True):

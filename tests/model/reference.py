@@ -49,6 +49,8 @@ class Reference:
         self.keeper, self.keeps = 0, False  # of the call that is being made
         self.fact_quota, self.fact_bytes = float("inf"), Counter()
         self.quotas = {}  # by tenant: the most keys, and the most bytes
+        self.is_short_of_room = False
+        self.most_receipts = None  # if history grows
         self.v1, self.v2 = {}, {}
         self.active, self.retired, self.reclaiming = 1, 0, []
         self.bound, self.last_bound = Counter(), {}
@@ -112,12 +114,17 @@ class Reference:
 
     def maintain(self):
         taken = self.active - self.retired + bool(self.reclaiming)
-        if not self.reclaiming:
-            if taken < self.slots:
-                self.active += self.bound[self.active] == self.capacity
-            elif self.last_bound[self.retired + 1] + self.retention <= self.now:
-                self.retired += 1
-                self.reclaiming = [k for k in self.v2 if int.from_bytes(k[1][:8]) == self.retired]
+        is_full, has_slot = self.bound[self.active] == self.capacity, taken < self.slots
+        if self.most_receipts:
+            with_next = len(self.v2) - self.bound[self.active] + 2 * self.capacity
+            has_slot = with_next <= self.most_receipts
+        if is_full and has_slot and (self.most_receipts or not self.reclaiming):
+            self.active += 1
+            return
+        wants_slot = not self.reclaiming and (taken >= self.slots or not has_slot)
+        if wants_slot and self.last_bound[self.retired + 1] + self.retention <= self.now:
+            self.retired += 1
+            self.reclaiming = [k for k in self.v2 if int.from_bytes(k[1][:8]) == self.retired]
         for receipt in self.reclaiming[: self.batch]:
             del self.v2[receipt]
         del self.reclaiming[: self.batch]
@@ -148,6 +155,11 @@ class Reference:
         limits = self.quotas.get(tenant, (None, None))
         for before, use, most in zip(self.use(tenant), after.use(tenant), limits, strict=True):
             require(most is None or use <= max(before, most), "QUOTA_EXCEEDED")
+        if self.is_short_of_room:
+            added_bytes = after.use(tenant)[1] - self.use(tenant)[1]
+            require(
+                len(after.records) <= len(self.records) and added_bytes <= 130, "QUOTA_EXCEEDED"
+            )
         require(not declares_in_transfer, "OBLIGATION_CONFLICT")
         for table in TABLES:
             setattr(self, table, getattr(after, table))
@@ -190,6 +202,7 @@ class Reference:
             found = self.facts.get((tenant, other))
             require(found and sha256(found[0]).digest() == digest, "MISSING_DEPENDENCY")
         self._check_fact_quota(tenant, size)
+        require(not self.is_short_of_room, "QUOTA_EXCEEDED")
         self.fact_bytes[tenant] += size
         self.facts[tenant, name] = content, requires
         return True
@@ -243,6 +256,7 @@ class Reference:
 
     def _check_fact_quota(self, tenant, added):
         require(added <= 0 or self.fact_bytes[tenant] + added <= self.fact_quota, "QUOTA_EXCEEDED")
+        require(added <= 130 or not self.is_short_of_room, "QUOTA_EXCEEDED")
 
     def _keep(self, path, ttl):
         if not self.keeper:

@@ -44,7 +44,7 @@ from fencepost_proto.sessions_pb2 import (
     ListRequest,
     RecordPage,
 )
-from fencepost_proto.state_pb2 import Expiry
+from fencepost_proto.state_pb2 import Activation, Expiry, ShortOfRoom
 from fencepost_storage import audit
 from tests.model.reference import No, Reference
 from tests.model.rules import Rules
@@ -53,6 +53,12 @@ KEYS, TENANTS = ("a", "a/b", "ab", "é\0"), ("t", "t2")
 FACT_ROOM_BYTES = 1500
 tenants = st.sampled_from(("t", "t", "t", "t2"))
 randoms = st.integers(0, 2**32).map(Random)
+
+
+@pytest.fixture(autouse=True)
+def _all_receipts_have_one_size(monkeypatch):
+    """The reference does not know how outcomes are encoded."""
+    monkeypatch.setattr(lifecycle, "_USUAL_OUTCOME_BYTES", 10**6)
 
 
 def answer(reply, summary):
@@ -209,7 +215,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         self.rules.wait(seconds)
         self.model.now += min(seconds, 1)
         if sweep:
-            self.rules.apply(methods.EXPIRE, Expiry(paths=self.rules.state.expired_paths(100)))
+            self.rules.apply(methods.EXPIRE, Expiry(paths=self.rules.state.expired_paths()))
             with mock.patch.object(children, "CLEAN_UP_SLICE", 2):
                 while ended := next(self.rules.state.ended_parents.scan("", ""), None):
                     self.rules.apply(methods.EXPIRE, Expiry(ended_parent=ended[0]))
@@ -231,6 +237,16 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             got = TenantQuota.FromString(self.rules.apply(methods.LIMIT_TENANT, limits, ""))
         if got.is_counted:
             self.model.quotas[tenant] = [None if most < 0 else most for most in (keys, size)]
+
+    @rule(is_short=st.sampled_from((False, False, True)))
+    def a_disk_fills_or_is_freed(self, is_short):
+        self.rules.apply(methods.MARK_ROOM, ShortOfRoom(voters=["v"] * is_short))
+        self.model.is_short_of_room = is_short
+
+    @rule()
+    def history_starts_to_grow(self):
+        self.rules.apply(methods.ACTIVATE, Activation(history_bytes=5 * 9 * 130))
+        self.model.most_receipts = 5 * 9
 
     @invariant()
     def uses_agree(self):
@@ -383,6 +399,8 @@ def without_seen_revisions(step, form_of=kinds.form_of):
         (children, "blocked_key", lambda *_: None),
         (children, "parent_ends", lambda *_: None),
         (quotas, "check", lambda *_: None),
+        (quotas, "check_no_growth", lambda *_: None),
+        (lifecycle, "growth_limit", lambda _: 0),
         (facts, "check_quota", lambda *_: None),
         (keepers, "note", lambda *_: None),
         (keepers, "has_others", lambda *_: False),
@@ -392,6 +410,7 @@ def without_seen_revisions(step, form_of=kinds.form_of):
     ],
     ids=[
         *("old fence", "children left behind", "blocked child", "no clean-up", "no quota"),
+        *("growth on a full disk", "no growth of history"),
         *("no quota of progress", "no keepers", "kept and transferred", "kept child's parent"),
         *("child kept for good", "later record"),
     ],
@@ -414,13 +433,18 @@ def walk(random):
     if not (has_keepers := random.random() < 0.5):  # which stand in the way of many transfers
         machine.keepers = (0,)
     machine.limit(tenant="t", keys=random.choice((-1, 3)), size=-1)
+    pace_s = random.choice((0.25, 0.25, 1 / 16))
+    if pace_s < 0.25:
+        machine.history_starts_to_grow()
     for _ in range(40):
+        machine.a_disk_fills_or_is_freed(is_short=random.random() < 0.1)
         machine.transition(random=random, tenant="t", times=2)
         for key in random.sample(KEYS, 2 * has_keepers):
             machine.keep_alive_or_release(random=random, tenant="t", key=key)
         if random.random() < 0.1:
             machine.set_progress(tenant="t", version=0, size=random.choice((1300, 2000)))
         machine.maintain(times=2)
-        machine.time_passes(seconds=0.25, sweep=random.random() < 0.5)
+        machine.time_passes(seconds=pace_s, sweep=random.random() < 0.5)
         machine.reads_agree()
+        machine.history_agrees()
     machine.teardown()

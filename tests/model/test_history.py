@@ -1,4 +1,4 @@
-"""Resizing, shares and the event log, which the reference model leaves out."""
+"""Resizing, shares and receipts' sizes, which the reference model leaves out."""
 
 import pytest
 
@@ -68,6 +68,51 @@ def test_a_share_holds_in_the_v1_ledger_too(tmp_path):
     codes = [rules.execute(rules.request(TOUCH, epoch=0)).error.code for _ in range(41)]
     assert codes == [0] * 40 + [errors.HISTORY_FULL]
     assert not rules.execute(rules.request(TOUCH, epoch=0), "other").HasField("error")
+
+
+def growing(folder, history_bytes, **limits):
+    rules = Rules(folder, formats.FORMAT, **limits)
+    rules.apply(methods.ACTIVATE, Activation(history_bytes=history_bytes))
+    return rules
+
+
+def fill(rules, step=TOUCH):
+    """Returns the history once it refuses the step."""
+    while rules.run(step).error.code != errors.HISTORY_FULL:
+        history = rules.advance()
+    return history
+
+
+def test_history_grows_to_its_limit_and_gives_the_slots_back(tmp_path):
+    rules = growing(tmp_path, 13_000, epoch_capacity=10, reclaim_batch=10)
+    full = fill(rules)
+    assert (full.slots, full.bound_entries, full.used_bytes) == (10, 100, 13_000)
+    rules.wait(1)
+    assert [rules.advance().slots for _ in range(12)][-2:] == [1, 1]
+
+
+def test_large_receipts_count_for_what_they_take(tmp_path):
+    rules = growing(tmp_path, 13_000, epoch_capacity=5)
+    rules.run(fp.Step("k", fp.Acquire("o" * 128, 60)))
+    full = fill(rules)
+    assert full.bound_entries < 60 and full.used_bytes < 14_000
+
+
+def test_epochs_are_smaller_if_the_limit_is(tmp_path):
+    assert fill(growing(tmp_path, 2600, epoch_capacity=1000)).bound_entries == 20
+
+
+def test_a_size_that_was_chosen_before_the_upgrade_or_after_it_is_fixed(tmp_path):
+    (tmp_path / "before").mkdir()
+    before = Rules(tmp_path / "before", 2)
+    resize(before, epochs=3)
+    before.apply(methods.ACTIVATE, Activation(format=3, history_bytes=10**9))
+    assert before.advance().history_bytes == 0
+    after = growing(tmp_path, 10**9)
+    assert resize(after, retention_ms=5).history_bytes == 10**9
+    assert resize(after, epochs=3).history_bytes == 0
+    after.apply(methods.ACTIVATE, Activation(history_bytes=10**9))
+    assert after.advance().history_bytes == 0
 
 
 def test_a_newer_format_or_command_in_the_log_stops_the_machine(tmp_path):

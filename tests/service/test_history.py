@@ -6,6 +6,7 @@ import pytest
 
 import fencepost as fp
 from fencepost import admin
+from fencepost_service import config
 from fencepost_storage.database import has_safe_wal_reset
 from tests.support import (
     HOSTS,
@@ -189,3 +190,37 @@ async def test_a_voter_logs_once_that_history_is_full_and_how_to_mend_it(launch)
         with pytest.raises(fp.HistoryFull):
             await client.transition(create("e"), timeout=1)
     assert len(lines_with("history is full")) == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "history_bytes"),
+    [
+        ((), 2 * 2**30),
+        (("--epoch-capacity", 100, "--retention", "1h"), 2 * 2**30),
+        (("--history-bytes", "1.5 MB"), 1_500_000),
+        (("--epochs", 8), 0),
+        (("--rate", 10), 0),
+        (("--maintenance", "manual"), 0),
+    ],
+)
+def test_history_grows_unless_init_is_given_a_size(found, flags, history_bytes):
+    cluster = found("--voters", 1, *flags)
+    assert config.load(cluster.file_of("voter-1")).settings.history_bytes == history_bytes
+
+
+async def test_history_takes_more_slots_until_an_admin_fixes_its_size(launch):
+    cluster = await launch("--voters", 1, "--epoch-capacity", 10)
+    operator = {"config": cluster.admin_file}
+    async with fp.connect(cluster.client_file) as client:
+        for number in range(120):
+            await client.put("k", b"%d" % number)
+        assert (await client.history()).slots >= 12
+    assert (
+        "may grow to 5.0 MB"
+        in (await cli("history", "resize", "--history-bytes", "5MB", **operator)).out
+    )
+    refusal = await cli("history", "resize", "--history-bytes", "5", **operator, status=1)
+    assert "16,384 bytes or more" in refusal.err
+    assert (await cli_json("history", "resize", "--epochs", 8, **operator))["history_bytes"] == 0
+    limited = await cli("quota", "default", "--writes-per-second", 7, **operator)
+    assert "writes a second: at most 7" in limited.out

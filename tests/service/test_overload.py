@@ -15,23 +15,38 @@ from fencepost_model.identity import Identity, Role
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import lanes_pb2 as lanes
 from fencepost_service.core import calls
+from fencepost_service.core.places import Places
 from fencepost_service.rpc.lanes import LANES_PER_CERTIFICATE
 from tests.service.wire import open_lane, request
 from tests.support import channel_to, checked_load, cli, create, until
 
 
-def call(queue, method=lanes.EXECUTE, data=b""):
-    caller = SimpleNamespace(queue=queue, identity=Identity("c", Role.CLIENT, "t", "pod"))
-    return calls.Call(caller, 0, method, data)
+def call(queue, data=b"", tenant="t"):
+    caller = SimpleNamespace(queue=queue, identity=Identity("c", Role.CLIENT, tenant, "pod"))
+    return calls.Call(caller, 0, lanes.EXECUTE, data)
 
 
 def test_a_flood_fills_only_its_own_queue_and_takes_only_its_own_turn():
     queue = calls.FairQueue()
     accepted = sum(queue.offer(call("flood")) for _ in range(2 * calls.QUEUE_CALLS))
     assert accepted == calls.QUEUE_CALLS
-    assert queue.offer(call("polite")) and queue.offer(call("flood", lanes.KEEP_ALIVE))
-    taken = [(caller.queue, method) for caller, _, method, *_ in queue.take(30, 1 << 20)]
-    assert ("polite", lanes.EXECUTE) in taken and ("flood", lanes.KEEP_ALIVE) in taken
+    assert queue.offer(call("polite"))
+    assert "polite" in [each.caller.queue for each in queue.take(30)]
+
+
+def test_a_tenant_with_many_lanes_gets_no_more_than_one_with_one():
+    queue = calls.FairQueue()
+    for number in range(1000):
+        assert queue.offer(call(number % 100, tenant="many")) and queue.offer(call(0, tenant="one"))
+    tenants = [each.caller.identity.tenant for each in queue.take(400)]
+    assert abs(tenants.count("one") - 200) <= 5
+
+
+def test_a_tenant_takes_half_of_what_others_leave_and_an_admin_always_gets_in():
+    places = Places(64, most_per_certificate=20)
+    assert [sum(places.take("t", name) for _ in range(99)) for name in "abc"] == [20, 12, 0]
+    assert [sum(places.take(name, name) for _ in range(99)) for name in "uvwxyz"][:2] == [16, 8]
+    assert not places.take("late", "late") and places.take("", "admin")
 
 
 def test_all_queues_together_are_bounded_and_give_their_room_back():

@@ -114,3 +114,45 @@ def test_any_calls_with_any_tickets_get_one_answer_each_and_leave_nothing_behind
     tags = [tag for lane in lanes for tag, _ in lane.replies]
     assert sorted(tags) == list(range(1, leader.calls + 1))
     assert not (leader.turns or leader.turns._promises)
+
+
+def test_dead_waiters_cost_one_wait_in_all(tmp_path, monkeypatch):
+    leader, alive = Leader(tmp_path, monkeypatch), Lane()
+    guard = leader.acquire("k")
+    for lane in [*(Lane() for _ in range(30)), alive]:
+        leader.wait_in_line(lane, "k")
+    leader.rules.apply(methods.RELEASE, guard_to_wire(guard))
+    freed_at, answered = leader.now, len(alive.replies)
+    while not (turn := alive.replies[-1][1]).granted:
+        if len(alive.replies) > answered:
+            answered = len(alive.replies)
+            leader.ask(
+                alive, TurnRequest(key="k", owner="waiter", patient=True, ticket=turn.ticket)
+            )
+        leader.passes(0.05)
+        assert leader.now < freed_at + 2.5
+
+
+def test_each_slot_is_looked_at_once_and_a_freed_one_again(tmp_path, monkeypatch):
+    leader, looks = Leader(tmp_path, monkeypatch), []
+    obstacle = turns.reads.obstacle
+    monkeypatch.setattr(turns.reads, "obstacle", lambda *at: looks.append(at) or obstacle(*at))
+
+    def take_a_slot():
+        leader.ask(lane := Lane(), TurnRequest(key="s/", slots=200, owner="o"))
+        return leader.acquire(lane.replies[-1][1].key)
+
+    guards = [take_a_slot() for _ in range(200)]
+    assert [each.key for each in guards] == [f"s/{n}" for n in range(200)] and len(looks) == 200
+    leader.rules.apply(methods.RELEASE, guard_to_wire(guards[7]))
+    leader.passes(0.05)
+    assert take_a_slot().key == "s/7"
+
+
+def test_a_waiter_gets_a_key_that_has_run_out_before_its_event_comes(tmp_path, monkeypatch):
+    leader, lane = Leader(tmp_path, monkeypatch), Lane()
+    leader.rules.run(fp.Step("k", fp.Acquire("gone", 1)))
+    leader.wait_in_line(lane, "k")
+    leader.rules.wait(1)
+    leader.passes(1.1)
+    assert lane.replies[-1][1].granted

@@ -173,6 +173,7 @@ async def test_a_released_cluster_upgrades_under_load_and_heals_each_wiped_disk(
                 await cluster.settled()
                 await load_goes_on()
             await has_switched(cluster)
+            assert (await cluster.status()).newest.history.history_bytes == 2 * 2**30
             for name in cluster.names:
                 cluster.lose_disk(name)
                 cluster.start(name)

@@ -421,6 +421,7 @@ class Operator(Program):
     async def limit(self):
         await self.admin.quota("x", keys=self.random.choice((-1, 3, 5, 7)))
         if self.oracle.state.head.format >= 3:
+            await self.admin.quota("y", writes_per_second=self.random.choice((-1, 10)))
             await self.admin.set_fact_quota(self.random.choice("xy"), self.random.choice((1, 250)))
         self.world.tally["quotas"] += 1
 

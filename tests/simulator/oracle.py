@@ -12,6 +12,7 @@ import fencepost as fp
 from fencepost.request import wire_of
 from fencepost_consensus.log import COMMANDS, MEMBERSHIP
 from fencepost_model import machine
+from fencepost_model.limits import RECEIPT_BYTES
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import obligations_pb2 as obligations
 from fencepost_proto.lanes_pb2 import EXECUTE, KEEP_ALIVE, RELEASE
@@ -52,6 +53,7 @@ class Oracle:
         self._holders = []
         self._written = set()
         self._keys_in_use = {}
+        self._epoch = 0
         self._blocked = {}
         self._obligations = {}  # by tenant, how many it had when it was given a quota
 
@@ -198,6 +200,22 @@ class Oracle:
                 assert quota.keys <= max(limit, before), "a tenant passed its quota"
             self._keys_in_use[quota.tenant] = quota.keys, limit
 
+    def _count_records(self):
+        return sum(row.HasField("record") for _, row in self.state.sessions.scan("", ""))
+
+    def _check_room(self, records_before):
+        head = self.state.head
+        if head.short_of_room and records_before is not None:
+            assert self._count_records() <= records_before, "a full disk took more records"
+            self.world.tally["entries on a full disk"] += 1
+        history = head.lifecycle
+        room = history.active.capacity - history.active.entries
+        promised = (history.ever_bound - history.reclaimed + room) * RECEIPT_BYTES
+        if history.history_bytes and len(history.replay) > 1 and history.active.epoch > self._epoch:
+            assert promised <= history.history_bytes, "history passed its limit"
+            self.world.tally["slots grown"] += len(history.replay) >= history.limits.epochs
+        self._epoch = history.active.epoch
+
     def _commit(self, index, term, body):
         head = self.state.head
         assert index == head.index + 1
@@ -209,7 +227,9 @@ class Oracle:
         if body[:1] != COMMANDS:
             return
         batch = Batch.FromString(body[1:])
+        records = self._count_records() if head.short_of_room else None
         replies, changes = machine.apply(self.state, batch)
+        self._check_room(records)
         assert head.now_us <= self.world.now * 1.005e6, "cluster time runs ahead"
         for kind, path, revision, record in changes:
             payload = Record.FromString(record).payload if kind == Event.PUT else None

@@ -1,5 +1,6 @@
 """One run: found a cluster, put it through a storm, let it recover, and check the result."""
 
+import math
 import tempfile
 import traceback
 from collections import Counter
@@ -9,6 +10,7 @@ from pathlib import Path
 from random import Random
 
 from fencepost_model import formats
+from fencepost_model.limits import RECEIPT_BYTES
 from fencepost_proto.history_pb2 import Profile
 from fencepost_service.core.identities import Identities
 from fencepost_service.core.settings import Settings
@@ -50,6 +52,7 @@ def founded(seed, voters, start_empty=False, kind=World):
         identities=Identities("sim"),
         listed=[entry(f"v{number + 1}") for number in range(voters)],
         flush_s=0.5,
+        history_bytes=random.choice((0, 0, 40, 120)) * RECEIPT_BYTES,
     )
     with (
         simulated_clocks(random),
@@ -94,6 +97,7 @@ def run(seed):
 
         world.is_stormy = False
         world.blocked.clear()
+        world.bytes_per_s = math.inf
         if operator:
             operator.is_running = False
         before = [client.completed for client in clients]
@@ -173,7 +177,9 @@ def _strike(world, may_found):
     if world.loses_disks and random.random() < 0.4:
         disks.strike(world, victim, may_found)
         return
-    if kind == "crash":
+    if random.random() < 0.15:
+        _make_scarce(world, victim, seconds)
+    elif kind == "crash":
         victim.crash(restart_after=seconds)
     elif kind == "power":
         for voter in everyone:
@@ -192,6 +198,15 @@ def _strike(world, may_found):
             world.reset_link(*link)
     world.blocked.update(cut)
     world.after(seconds, world.blocked.difference_update, cut)
+
+
+def _make_scarce(world, victim, seconds):
+    """Every link is slow for a while, or one disk is nearly full."""
+    if world.random.random() < 0.5:
+        world.bytes_per_s = 20_000
+        world.after(seconds, setattr, world, "bytes_per_s", math.inf)
+    else:
+        victim.short_of_room_until = world.now + seconds
 
 
 def _members(world):

@@ -255,7 +255,7 @@ def freeze(_world, voter):
 
 
 def stop_applying(_world, voter):
-    voter.replica._apply_slice = lambda: False
+    voter.replica._apply_slice = lambda _now: False
 
 
 @pytest.mark.parametrize("trouble", [cut_off, freeze, stop_applying])

@@ -47,7 +47,7 @@ class Voter:
         self.is_retired = False
         self.replica = self.joining = None
         self.life = 0
-        self.paused_until = 0.0
+        self.paused_until = self.short_of_room_until = 0.0
         self.held = []
         self.lanes = {}  # as a set, but in order
         world.after(0, self.start)
@@ -181,6 +181,9 @@ class Voter:
 
     def _tick(self):
         self._later(TICK_S, self._tick)
+        self.replica.disk.note_free_bytes(
+            -(10**7) if self.world.now < self.short_of_room_until else 10**12
+        )
         self._keep_linked()
 
     def _nothing(self):

@@ -1,16 +1,21 @@
 """Time, and the links between voters."""
 
 import heapq
+import math
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from random import Random
 
 from fencepost_model import cluster
 from fencepost_proto.admin_pb2 import Member, Membership
+from fencepost_proto.peer_pb2 import Message
 from tests.simulator.oracle import Oracle
 from tests.simulator.voter import Voter
+
+PIECE_S = 0.1
 
 
 class World:
@@ -22,6 +27,7 @@ class World:
         self.is_stormy = self.loses_disks = False
         self.tally = Counter()
         self.blocked = set()  # (source, target)
+        self.bytes_per_s = math.inf  # of each link
         self.programs = []
         self.unhandled = []  # what asyncio would have logged
         self._events, self._order = [], count()
@@ -90,10 +96,17 @@ class World:
 
     def send(self, source, target, message):
         link = source.host, target.host
-        if link not in self.blocked:
-            self._link_free_at[link] = max(self._link_free_at[link], self.now + self.delay()) + 1e-9
-            wait, ids = self._link_free_at[link] - self.now, (source.id, target.id)
-            self.after(wait, self._deliver, link, self._link_resets[link], *ids, message)
+        if link in self.blocked:
+            return
+        begins_at = max(self._link_free_at[link], self.now + self.delay()) + 1e-9
+        seconds = message.ByteSize() / self.bytes_per_s
+        self._link_free_at[link] = begins_at + seconds
+        deliver = partial(self._deliver, link, self._link_resets[link], source.id, target.id)
+        for piece in range(1, math.ceil(seconds / PIECE_S)) if message.bodies else ():
+            heartbeat = Message(kind=Message.ARRIVING, term=message.term)
+            self.after(begins_at + piece * PIECE_S - self.now, deliver, heartbeat)
+            self.tally["pieces"] += 1
+        self.after(begins_at + seconds - self.now, deliver, message)
 
     def connects(self, one, other):
         return self.blocked.isdisjoint([(one.host, other.host), (other.host, one.host)])

@@ -155,6 +155,12 @@ def check_quota(log: Sequence[Seen], most_keys: int, most_bytes: int) -> None:
             )
 
 
+def check_history_fits(history: fp.History) -> None:
+    """Of one that grows. The manual gives a receipt 130 bytes."""
+    fits = history.bound_entries * 130 <= history.history_bytes
+    expect(fits, f"history stays within its limit, but it has {history.bound_entries:,} receipts")
+
+
 def _accepted_guards(calls: Calls) -> Iterator[fp.Guard]:
     """The guard that each successful step ran under, in order of revision."""
     results = (call.action.result for call in calls)

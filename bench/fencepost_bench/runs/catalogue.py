@@ -12,6 +12,7 @@ from fencepost_bench.runs import (
     kept_leases,
     locks,
     native_compare,
+    neighbours,
     release,
 )
 
@@ -24,6 +25,7 @@ PLAIN_RUNS = {
     "fleet": fleet,
     "heavy": heavy,
     "disks": disks,
+    "neighbours": neighbours,
 }
 """These take no option of their own."""
 RUNS = PLAIN_RUNS | {

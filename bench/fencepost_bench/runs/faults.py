@@ -14,7 +14,8 @@ from statistics import median
 
 import fencepost as fp
 from fencepost import admin
-from fencepost_bench.checking.invariants import Calls
+from fencepost.results import history_from_wire
+from fencepost_bench.checking.invariants import Calls, check_history_fits
 from fencepost_bench.checking.recording import Recorder
 from fencepost_bench.checking.witnesses import RECONNECT_S, LimitedTenant, Witnesses
 from fencepost_bench.figures import Figure, Figures
@@ -32,13 +33,22 @@ RUST_CLIENT_COUNT = 2
 KINDS = (
     *("kill leader", "freeze leader") * 2,
     *("kill follower", "freeze follower", "kill all", "partition", "one-way partition"),
-    *("black hole", "dropped replies", "lost disk"),
+    *("black hole", "dropped replies", "lost disk", "slow links"),
 )
 KINDS_THAT_KEEP_ORDER = ("kill leader", "kill follower", "freeze follower")
 """The others can cut a waiter off without its knowing, so that it seems to have vanished."""
 SLOW_FAILOVER_S, LEAD_UP_S = 2.0, 5.0
 """A slower failover prints the voters' logs, from this long before its fault."""
-_PROFILE = ("--epoch-capacity", 1000, "--epochs", 4, "--reclaim-batch", 100, "--retention", "5s")
+_PROFILE = (
+    "--epoch-capacity",
+    1000,
+    "--history-bytes",
+    "1MB",
+    "--reclaim-batch",
+    100,
+    "--retention",
+    "5s",
+)
 
 
 async def run(
@@ -158,6 +168,9 @@ class _Saboteur:
                         link.set(Mode.SILENT)
             case "lost", _:
                 cluster.lose_disk(anyone)
+            case "slow", _:
+                for link in self._network.between_voters():
+                    link.delay_s, link.bytes_per_s = 0.05, 200_000
             case "black", _:
                 self._network.isolate(anyone, Mode.SILENT, from_clients=True)
             case _:
@@ -174,7 +187,9 @@ class _Saboteur:
                 expect(was_killed, f"{name} stays up; its log ends:\n{cluster.log(name)[-2000:]}")
                 cluster.start(name)
         self.faults.append((kind, began - self._began, time.monotonic() - self._began))
-        await cluster.settled()
+        newest = (await cluster.settled()).newest
+        assert newest
+        check_history_fits(history_from_wire(newest.history))
 
     async def _time_failover(self, fault: str, began: float) -> None:
         try:

@@ -23,7 +23,7 @@ class Room(IntEnum):
 class PendingCall(asyncio.Future[bytes | None]):
     """Resolves to the reply, or to None if none came in time."""
 
-    __slots__ = ("data", "deadline", "in_doubt", "is_out", "method", "room", "was_overloaded")
+    __slots__ = ("data", "deadline", "in_doubt", "is_out", "method", "overload", "room")
     method: Method
     data: bytes
     deadline: float
@@ -32,4 +32,5 @@ class PendingCall(asyncio.Future[bytes | None]):
     """An attempt was written and no answer says that it stayed out of the log."""
     is_out: bool
     """An attempt was written, and has not been sent back for a retry."""
-    was_overloaded: bool
+    overload: str
+    """Why there was no room for its last attempt, if that is so."""

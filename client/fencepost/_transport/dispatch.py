@@ -58,8 +58,8 @@ class Dispatcher:
         self._retries = retries = Retries(outbox)
         self.rooms = rooms = Rooms(queue, outbox.add)
         self.frames = Frames(outbox, tags, self._finish)
-        unsent = outbox.urgent, outbox.ordinary, retries.waiting, rooms.overflow, window.waiting
-        self.deadlines = Deadlines(self.frames, unsent)
+        held_back = retries.waiting, retries.resting, rooms.overflow, window.waiting
+        self.deadlines = Deadlines(self.frames, (outbox.urgent, outbox.ordinary, *held_back))
         self._answered: deque[tuple[PendingCall, bytes]] = deque()
 
     @property
@@ -106,7 +106,7 @@ class Dispatcher:
     def submit(self, method: Method, data: bytes, deadline: float, room: Room) -> PendingCall:
         call = PendingCall()
         call.method, call.data, call.deadline, call.room = method, data, deadline, room
-        call.in_doubt = call.is_out = call.was_overloaded = False
+        call.in_doubt, call.is_out, call.overload = False, False, ""
         if not self.is_open:
             call.set_result(None)
             return call
@@ -167,9 +167,9 @@ class Dispatcher:
             return otherwise("the client is closed")
         if refusal := self.pool.denial or self.pool.lapse:
             return PermissionDenied(refusal)
-        if call.was_overloaded and not call.in_doubt:
+        if call.overload and not call.in_doubt:
             self.rooms.overloads += 1
-            return Overloaded("the leader had no room for the call before its deadline")
+            return Overloaded(f"the leader had no room before the deadline: {call.overload}")
         why = "the leader did not answer" if self.pool.leading else self.pool.why_no_leader
         return otherwise(f"no answer before the deadline: {why}")
 
@@ -227,7 +227,9 @@ class Dispatcher:
                 self._finish(call)
         else:
             self.deadlines.note_outage()
+        self._retries.end_rest()
         self._retries.send_again()
+        self.frames.tick()
         self._offer_room()
         if pool.leading and (self._outbox.ordinary or self._outbox.urgent):
             pool.leading.wake()

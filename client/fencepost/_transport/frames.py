@@ -9,6 +9,7 @@ from fencepost_model.limits import FRAME_BYTES, FRAME_CALLS
 from fencepost_proto.lanes_pb2 import Calls
 
 _LARGE_FRAME_CALLS = 16
+_PATIENCE_TICKS = 4
 _PARKED = Room.PARKED
 
 
@@ -23,6 +24,7 @@ class Frames:
         self.calls_sent = 0
         self._outbox, self._tags, self._drop = outbox, tags, drop
         self._last_tag = -1  # of the last call sent that is answered without delay
+        self._passed_tag, self._ticks_since_frame = -1, 0
 
     def pack(self) -> Calls | None:
         if self._last_tag in self.unanswered and self._would_be_small():
@@ -43,12 +45,21 @@ class Frames:
                 call.is_out = True
                 if call.room is not _PARKED:
                     self._last_tag = tag
-        self.calls_sent += len(tags)
-        return Calls(tags=tags, methods=methods, requests=requests) if tags else None
+        if not tags:
+            return None
+        self.calls_sent, self._ticks_since_frame = self.calls_sent + len(tags), 0
+        return Calls(tags=tags, methods=methods, requests=requests)
 
     def hurry(self) -> None:
         """Lets the next frame go without waiting for the last one's answer."""
         self._last_tag = -1
+
+    def tick(self) -> None:
+        """A slow frame lets one more pass it, and more if it may be a write that waits its turn."""
+        self._ticks_since_frame += 1
+        if self._passed_tag not in self.unanswered or self._ticks_since_frame > _PATIENCE_TICKS:
+            self._passed_tag = self._last_tag
+            self.hurry()
 
     def recall(self, due_by: float) -> list[PendingCall]:
         """Gives up on the answers to the calls that are due by then. Each may be in a log."""

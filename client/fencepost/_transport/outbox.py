@@ -25,5 +25,5 @@ class Outbox:
 
     def put_back(self, call: PendingCall) -> None:
         """Makes it the next to go. A write that the leader had no room for waits for the window."""
-        if not (call.was_overloaded and self._window.take_back(call)):
+        if not (call.overload and self._window.take_back(call)):
             (self.urgent if call.room in _URGENT else self.ordinary).appendleft(call)

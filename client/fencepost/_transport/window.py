@@ -68,7 +68,7 @@ class Window:
         """
         margin_s = 2 * self._answer_ticks * clock.TICK_S
         while self.waiting and self.waiting[0].deadline < clock.now() + margin_s:
-            self.waiting[0].was_overloaded = True
+            self.waiting[0].overload = "the writes before it were answered too slowly"
             yield self.waiting.popleft()
 
     def tick(self) -> None:

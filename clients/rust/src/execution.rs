@@ -84,8 +84,10 @@ impl Client {
 
     /// Makes 1 to 32 steps, on distinct keys, into a request with its own ID. Nothing is sent.
     pub fn prepare(&self, steps: impl IntoIterator<Item = Step>) -> Result<Request> {
-        let steps = steps.into_iter().take(MOST_STEPS + 1).map(|step| self.seal(step.into_wire()?));
-        let mut steps = steps.collect::<Result<Vec<_>>>()?;
+        let steps = steps.into_iter().take(MOST_STEPS + 1).map(Step::into_wire);
+        let steps = steps.collect::<Result<Vec<_>>>()?;
+        check_size(steps.iter().map(Message::encoded_len).sum())?; // before anything is copied
+        let mut steps = steps.into_iter().map(|step| self.seal(step)).collect::<Result<Vec<_>>>()?;
         if !self.has_format_3() {
             steps.iter_mut().for_each(|step| step.seen_revision = 0);
         }
@@ -94,7 +96,7 @@ impl Client {
         }
         let transition = proto::Transition { steps, action: None };
         let request = Request::new(transition, self.pool().active_epoch());
-        check_size(&request.encoded())?;
+        check_size(request.encoded().len())?;
         Ok(request)
     }
 

@@ -10,6 +10,9 @@ data:
     cluster = "{{ $name }}"
     data = "/data/{name}"
     without_features = {{ toJson .Values.withoutFeatures }}
+    {{- with .Values.electionTimeout }}
+    election_timeout = {{ toJson . }}
+    {{- end }}
     {{- with .Values.revoked }}
     revoked = {{ toJson . }}
     {{- end }}

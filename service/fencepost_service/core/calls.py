@@ -6,16 +6,17 @@ from typing import Any, NamedTuple, Protocol
 
 from fencepost_model.errors import fail
 from fencepost_model.identity import Identity, Role
+from fencepost_model.limits import FRAME_BYTES
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.lanes_pb2 import KEEP_ALIVE, RELEASE
 
 QUEUE_CALLS = 8192
 QUEUE_BYTES = 8 * 1024 * 1024
 TOTAL_BYTES = 32 * 1024 * 1024
-TOTAL_WITH_URGENT_BYTES = 2 * TOTAL_BYTES
 _CALL_OVERHEAD_BYTES = 256
 _SMALL_CALL_BYTES = 4096
-_VOTER = Role.VOTER
+
+THE_LEADER = Identity("", Role.VOTER, "", "")
+"""As the caller of its own commands."""
 
 NOT_LEADER = fail(errors.NOT_LEADER, "this voter does not lead").reply()
 OVERLOADED = fail(errors.OVERLOADED, "the voter's queue is full").reply()
@@ -55,48 +56,53 @@ class _Queue(deque[Call]):
 
 
 class FairQueue:
+    """Tenants take turns, and within a tenant its callers do."""
+
     def __init__(self) -> None:
-        self._queues: dict[tuple[Hashable, bool], _Queue] = {}  # by caller, and urgency
-        self._size = 0
+        self.size_bytes = self._calls = self._callers = 0
+        self._by_tenant: dict[str, dict[Hashable, _Queue]] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._queues)
+    def __len__(self) -> int:
+        return self._calls
 
-    @property
-    def has_urgent(self) -> bool:
-        return any(is_urgent for _, is_urgent in self._queues)
+    def __iter__(self) -> Iterator[Call]:
+        for queues in self._by_tenant.values():
+            for queue in queues.values():
+                yield from queue
+
+    def ahead_of(self, caller: Caller) -> int:
+        """About how many calls would be taken before this caller's next."""
+        queues = self._by_tenant.get(caller.identity.tenant, {})
+        return min(self._calls, len(queues.get(caller.queue, ())) * self._callers)
 
     def offer(self, call: Call) -> bool:
-        """False if there is no room.
-
-        Renewals, releases and the leader's own commands are urgent: they have queues and room of
-        their own.
-        """
-        caller, method, data = call.caller, call.method, call.data
-        is_urgent = method in (KEEP_ALIVE, RELEASE) or caller.identity.role is _VOTER
-        key = caller.queue, is_urgent
-        queue = self._queues.get(key)
-        size = len(data) + _CALL_OVERHEAD_BYTES
-        is_full = self._size > (TOTAL_WITH_URGENT_BYTES if is_urgent else TOTAL_BYTES)
-        if is_full and (queue or size > _SMALL_CALL_BYTES):  # a lane's first small call still fits
+        """False if there is no room."""
+        tenant, key = call.caller.identity.tenant, call.caller.queue
+        queues = self._by_tenant.get(tenant)
+        queue = queues.get(key) if queues else None
+        size = len(call.data) + _CALL_OVERHEAD_BYTES
+        # However full it is, a tenant's first call fits, and a caller's first if that is small.
+        if self.size_bytes > TOTAL_BYTES and queues and (queue or size > _SMALL_CALL_BYTES):
             return False
         if queue is None:
-            queue = self._queues[key] = _Queue()
+            queue = self._by_tenant.setdefault(tenant, {})[key] = _Queue()
+            self._callers += 1
         elif len(queue) >= QUEUE_CALLS or queue.size >= QUEUE_BYTES:
             return False
         queue.append(call)
         queue.size += size
-        self._size += size
+        self.size_bytes += size
+        self._calls += 1
         return True
 
-    def take(self, most_work: int, most_bytes: int) -> list[Call]:
-        """An equal share from each queue in turn, ending with the call that passes a limit."""
+    def take(self, most_work: int, most_bytes: float = FRAME_BYTES) -> list[Call]:
+        """An equal share at each turn, ending with the call that passes a limit."""
         taken: list[Call] = []
         work = size = 0
-        while self._queues and work < most_work and size < most_bytes:
-            share_ends = work + max(1, (most_work - work) // len(self._queues))
-            key = next(iter(self._queues))
-            queue = self._queues.pop(key)
+        while self._by_tenant and work < most_work and size < most_bytes:
+            share_ends = work + max(1, (most_work - work) // self._callers)
+            queues = self._by_tenant.pop(tenant := next(iter(self._by_tenant)))
+            queue = queues.pop(key := next(iter(queues)))
             size_before = size
             while queue and work < share_ends and size < most_bytes:
                 taken.append(call := queue.popleft())
@@ -104,18 +110,11 @@ class FairQueue:
                 size += len(call.data) + _CALL_OVERHEAD_BYTES
             queue.size -= size - size_before
             if queue:
-                self._queues[key] = queue
-        self._size -= size
+                queues[key] = queue
+            else:
+                self._callers -= 1
+            if queues:
+                self._by_tenant[tenant] = queues
+        self.size_bytes -= size
+        self._calls -= len(taken)
         return taken
-
-    def take_urgent(self, most_work: int, most_bytes: int) -> list[Call]:
-        """As `take`, but the other queues only keep their places."""
-        others = {key: queue for key, queue in self._queues.items() if not key[1]}
-        self._queues = {key: queue for key, queue in self._queues.items() if key[1]}
-        taken = self.take(most_work, most_bytes)
-        self._queues |= others
-        return taken
-
-    def __iter__(self) -> Iterator[Call]:
-        for queue in self._queues.values():
-            yield from queue

@@ -1,5 +1,6 @@
 """A replica's log and state: when each is saved, and how much of the log is kept."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
@@ -15,6 +16,8 @@ FLUSH_BYTES = 12 * 1024 * 1024
 UNFLUSHED_BYTES = 2 * FLUSH_BYTES
 """Past this, entries wait to be applied until the disk has caught up."""
 STUCK_DISK_S = 3.0
+PINNING_FREE_BYTES = 32 * 1024 * 1024
+"""With less than this beyond the reserve, no log is kept for followers."""
 
 
 class Sync(NamedTuple):
@@ -36,6 +39,8 @@ class Disk:
         self.catch_up: CatchUp | None = None
         """While this voter leads. It keeps log for followers."""
         self.is_flushing = False
+        self.free_bytes = self.spare_bytes = sys.maxsize
+        """Beyond the reserve: on the disk, and for the state, which has free pages too."""
         self._folder, self._log, self._settings, self._random = folder, log, settings, random
         self._is_syncing = self._is_trimming = False
         self._synced_changes, self._synced_at = 0, 0.0
@@ -49,6 +54,10 @@ class Disk:
     @property
     def has_saved_what_is_wanted(self) -> bool:
         return self.state.durable_index >= self._wanted_index
+
+    def note_free_bytes(self, free_bytes: int) -> None:
+        self.free_bytes = free_bytes
+        self.spare_bytes = free_bytes + self.state.reusable_bytes - self.state.changed_bytes
 
     def flush_soon(self, with_digest: bool = False) -> None:
         self._wanted_index, self._wants_digest = self.state.head.index, with_digest
@@ -110,6 +119,6 @@ class Disk:
     def _trim_slice(self) -> None:
         """If there is more to drop, each sync takes another slice."""
         index = self.state.durable_index
-        if self.catch_up:
+        if self.catch_up and self.free_bytes >= PINNING_FREE_BYTES:
             index = min(index, self.catch_up.pinned_index())
         self._is_trimming = self._log.trim(index, self._settings.log_keep_bytes)

@@ -34,6 +34,7 @@ def hello(header: LogHeader, settings: Settings, to: str) -> Hello:
         incarnations=header.incarnations,
         cluster=header.cluster,
         has_committed=header.has_committed,
+        takes_pieces=True,
     )
 
 

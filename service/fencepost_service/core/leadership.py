@@ -11,13 +11,16 @@ from fencepost_model.identity import name_of
 from fencepost_model.methods import Route
 from fencepost_model.store import Change
 from fencepost_proto import errors_pb2 as errors
+from fencepost_proto import peer_pb2
 from fencepost_proto.admin_pb2 import Capabilities, Member
-from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS, RELEASE, TAKE_TURN
-from fencepost_proto.peer_pb2 import JoinRequest
-from fencepost_service.core.calls import OVERLOADED, Call
+from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS, KEEP_ALIVE, RELEASE
+from fencepost_service.core.calls import NOT_LEADER, OVERLOADED, Call
 from fencepost_service.core.catch_up import CatchUp
+from fencepost_service.core.clean_up import CleanUp
+from fencepost_service.core.disks import Disks
 from fencepost_service.core.maintenance import Maintenance
 from fencepost_service.core.membership import MemberChanges
+from fencepost_service.core.pacing import Pacing
 from fencepost_service.core.reads import Reads
 from fencepost_service.core.settings import Settings
 from fencepost_service.core.watches import Watches
@@ -35,16 +38,22 @@ class Leadership:
         state: State,
         watches: Watches,
         settings: Settings,
+        supported: Mapping[str, Capabilities],
         now: float,
     ) -> None:
         self.leader = leader
         self.catch_up = CatchUp(leader, log, settings, now)
+        self.disks = Disks(leader)
         self.members = MemberChanges(raft, leader)
-        self._raft, self._state, self._settings, self._now = raft, state, settings, now
-        self._writes = Writes(raft, self.catch_up, now)
+        self._raft, self._log, self._state, self._supported = raft, log, state, supported
+        self._clean_up = CleanUp(state)
+        self._writes = Writes(raft, self.catch_up, self._clean_up, now)
+        self.pacing = Pacing(state.head, self._writes, self.disks, now)
         self._reads = Reads(leader, state, watches)
-        self._maintenance = Maintenance(state, self._writes.queue, settings.profile)
-        self._is_handing_over = False
+        self._maintenance = Maintenance(
+            raft, state, settings, supported, self.disks, self.pacing.history
+        )
+        self._now, self._is_handing_over = now, False
 
     @property
     def waiter_count(self) -> int:
@@ -57,12 +66,20 @@ class Leadership:
     def accept(self, route: Route, call: Call) -> None:
         if route is Route.LEADER:
             call.reply(self._act(call))
-        elif call.method == TAKE_TURN and self._reads.turns.may_take_at_once(call.request):
-            self._reads.turns.take(call)
-        elif not (self._writes if route is Route.LOG else self._reads).queue.offer(call):
+        elif route is Route.READ:
+            self._reads.accept(call)
+            self._writes.note_bystander(self._now)
+        elif call.method not in (KEEP_ALIVE, RELEASE):
+            self.pacing.accept(call)
+        elif not self._writes.urgent.offer(call):
             call.reply(OVERLOADED)
 
-    def admit_empty_voter(self, request: JoinRequest, now: float) -> str:
+    def on_answer(self, peer: str, answer: peer_pb2.Message) -> None:
+        self.catch_up.note_unapplied(peer, answer.unapplied_bytes)
+        if answer.HasField("spare_bytes"):
+            self.disks.spare_bytes[peer] = answer.spare_bytes
+
+    def admit_empty_voter(self, request: peer_pb2.JoinRequest, now: float) -> str:
         """Returns what stands in the way, if anything does."""
         name = name_of(request.hello.id)
         new = next((member for member in request.listed if member.name == name), Member())
@@ -73,19 +90,21 @@ class Leadership:
             return "" if failure.error.code == errors.OVERLOADED else failure.error.message
         return ""
 
-    def applied(self, index: int, replies: list[bytes], events: list[Change]) -> None:
-        self._writes.applied(index, replies)
+    def applied(self, index: int, replies: list[bytes], events: list[Change], now: float) -> None:
+        self._writes.applied(index, replies, now)
         self._reads.turns.on_events(events)
 
-    def advance(self, now: float, last_index: int, supported: Mapping[str, Capabilities]) -> bool:
-        """True if there is more to do at once."""
-        self._now = now
+    def advance(self, now: float, spare_bytes: float) -> bool:
+        """True if there is more to do at once. `spare_bytes` are those of our own disk."""
+        self._now, self.disks.spare_bytes[self._raft.me] = now, spare_bytes
         if not self.serves_for(self.leader):
             return False
         self.catch_up.advance(now)
+        self.pacing.advance(now)
+        has_more = self._clean_up.advance(now)
         writes, format_ = self._writes, self._state.head.format
         if not self.members.successor:
-            self._maintenance.advance(now, self._raft.members, supported)
+            self._maintenance.advance(now, writes.urgent)
             proposed = writes.propose(now, format_)
             for call in proposed if self._reads.turns else ():
                 if call.method == RELEASE:
@@ -93,12 +112,17 @@ class Leadership:
         elif not self._is_handing_over:
             writes.append(now, format_)  # so that even the shortest term's time is counted
         self._is_handing_over = bool(self.members.successor)
-        self.members.advance(now, last_index if writes.is_idle else None, supported)
-        return self._reads.advance(now, self._raft.commit)
+        self.members.advance(now, self._log.last_index if writes.is_idle else None, self._supported)
+        return self._reads.advance(now, self._raft.commit) or has_more
+
+    def serve_reads(self, now: float) -> bool:
+        return self._reads.serve_quick(now, self._raft.commit)
 
     def close(self) -> None:
         self._writes.abandon()
         self._reads.abandon()
+        for call in self.pacing:
+            call.reply(NOT_LEADER)
 
     def _act(self, call: Call) -> bytes:
         act = self.members.change if call.method == CHANGE_MEMBERS else self.members.move

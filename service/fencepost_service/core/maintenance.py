@@ -1,100 +1,91 @@
-"""The commands that a leader proposes by itself: activation, maintenance and expiry."""
+"""The single commands that a leader proposes by itself: activation, history's steps, and room."""
 
-from collections.abc import Hashable, Mapping
-from itertools import chain
+from collections.abc import Callable, Hashable, Mapping
 
 from google.protobuf.message import Message
 
-from fencepost_consensus.members import Members
-from fencepost_model import children, formats, lifecycle
-from fencepost_model.identity import Identity, Role
+from fencepost_consensus.raft import Raft
+from fencepost_model import formats, lifecycle
 from fencepost_proto.admin_pb2 import AdvanceRequest, Capabilities
-from fencepost_proto.history_pb2 import Profile
-from fencepost_proto.lanes_pb2 import ACTIVATE, ADVANCE, EXPIRE
-from fencepost_proto.state_pb2 import Activation, Expiry
-from fencepost_service.core.calls import Call, FairQueue
+from fencepost_proto.lanes_pb2 import ACTIVATE, ADVANCE, MARK_ROOM
+from fencepost_proto.state_pb2 import Activation, ShortOfRoom
+from fencepost_service.core.calls import THE_LEADER, Call, FairQueue
+from fencepost_service.core.disks import Disks
+from fencepost_service.core.history_pace import HistoryPace
+from fencepost_service.core.settings import Settings
 from fencepost_storage.state import State
 
-EXPIRY_BATCH = 256
-EXPIRY_SEARCH = 4096
-"""Each search steps over all that was deleted since the last flush, so it finds many at once."""
-LOOK_AROUND_S = 0.1
+ACTIVATION_S = 0.1
+ROOM_S = 0.01
 RECLAIM_ROWS_PER_S = 100_000
-ENDED_CHILDREN_PER_S, ENDED_CHILDREN_PER_BUSY_S = 10_000, 1500
-"""Their keys are free already, so while others are writing there is no hurry."""
-BUSY_S = 0.02
-"""For this long after another's write, a clean-up waits for the next one, to share its entry.
 
-An entry's messages and syncs cost more than a slice does, and would keep that write waiting.
-"""
+Job = Callable[[], tuple[Message | None, float]]
+"""Gives its command if one is due, and the seconds until it is to be asked again."""
 
 
 class Maintenance:
-    """A `Caller` with at most one command of each kind on its way."""
+    """A `Caller` with at most one command of each job on its way."""
 
-    identity = Identity("", Role.VOTER, "", "")
+    identity = THE_LEADER
     queue: Hashable = "maintenance"
     is_backlogged = False
 
-    def __init__(self, state: State, writes: FairQueue, profile: Profile) -> None:
-        self._state, self._writes, self._profile = state, writes, profile
+    def __init__(
+        self,
+        raft: Raft,
+        state: State,
+        settings: Settings,
+        supported: Mapping[str, Capabilities],
+        disks: Disks,
+        pace: HistoryPace,
+    ) -> None:
+        self._raft, self._head, self._settings = raft, state.head, settings
+        self._supported, self._disks, self._pace = supported, disks, pace
+        self._jobs: dict[int, Job] = {
+            ACTIVATE: self._activation,
+            ADVANCE: self._history_step,
+            MARK_ROOM: self._room,
+        }
+        self._ask_at = dict.fromkeys(self._jobs, 0.0)
         self._on_its_way: set[int] = set()
-        self._look_at = self._maintain_at = self._clean_up_at = 0.0
-        self._expired: list[str] = []
-        self._last_cleaned, self._busy_until = "", 0.0
-        self._more_have_expired = False
 
-    def advance(self, now: float, members: Members, supported: Mapping[str, Capabilities]) -> None:
-        if self._writes:
-            self._busy_until = now + BUSY_S
-        head = self._state.head
-        limits = head.lifecycle.limits
-        may_maintain = now >= self._maintain_at and not limits.manual_maintenance
-        if may_maintain and ADVANCE not in self._on_its_way and lifecycle.next_step(head):
-            self._propose(ADVANCE, AdvanceRequest(generation=head.lifecycle.generation))
-            rows = min(limits.reclaim_batch, head.lifecycle.reclaim_remaining)
-            self._maintain_at = now + rows / RECLAIM_ROWS_PER_S
-
-        looks_around = now >= self._look_at
-        if EXPIRE not in self._on_its_way:
-            if not self._expired and (looks_around or self._more_have_expired):
-                self._expired = self._state.expired_paths(EXPIRY_SEARCH)
-                self._more_have_expired = len(self._expired) == EXPIRY_SEARCH
-            ended_parent = self._next_ended_parent(now) if head.ended_parents else ""
-            if self._expired or ended_parent:
-                paths = self._expired[:EXPIRY_BATCH]
-                self._propose(EXPIRE, Expiry(paths=paths, ended_parent=ended_parent))
-                del self._expired[:EXPIRY_BATCH]
-        if looks_around:
-            self._look_at = now + LOOK_AROUND_S
-            everyone = members.voters + members.learners  # a learner applies the log too
-            if ACTIVATE not in self._on_its_way and all(each in supported for each in everyone):
-                self._activate([supported[each] for each in everyone])
+    def advance(self, now: float, writes: FairQueue) -> None:
+        for method, job in self._jobs.items():
+            if now >= self._ask_at[method] and method not in self._on_its_way:
+                command, pause_s = job()
+                self._ask_at[method] = now + pause_s
+                if command and writes.offer(
+                    Call(self, method, method, command.SerializeToString())
+                ):
+                    self._on_its_way.add(method)
 
     def reply(self, tag: int, data: bytes) -> None:
         self._on_its_way.remove(tag)
 
-    def _next_ended_parent(self, now: float) -> str:
-        """They take turns, so that a small family does not wait for a large one."""
-        is_busy = now < self._busy_until
-        if now < self._clean_up_at or (is_busy and not self._writes):
-            return ""
-        rate = ENDED_CHILDREN_PER_BUSY_S if is_busy else ENDED_CHILDREN_PER_S
-        # From when this one was due, so that its wait for an entry does not lower the rate.
-        self._clean_up_at = max(now, self._clean_up_at + children.CLEAN_UP_SLICE / rate)
-        table = self._state.ended_parents
-        self._last_cleaned, _ = next(chain(table.scan("", self._last_cleaned), table.scan("", "")))
-        return self._last_cleaned
-
-    def _activate(self, supported: list[Capabilities]) -> None:
+    def _activation(self) -> tuple[Activation | None, float]:
         """A voter with another profile is refused before it can advertise anything."""
-        head = self._state.head
-        format_, features = formats.in_common(supported)
+        head, members = self._head, self._raft.members
+        everyone = members.voters + members.learners  # a learner applies the log too
+        if not all(each in self._supported for each in everyone):
+            return None, ACTIVATION_S
+        format_, features = formats.in_common([self._supported[each] for each in everyone])
+        activation = Activation(format=format_, features=features, profile=self._settings.profile)
+        if format_ >= formats.GROWTH_FORMAT and not head.lifecycle.HasField("history_bytes"):
+            activation.history_bytes = self._settings.history_bytes
+            return activation, ACTIVATION_S
         is_news = format_ > head.format or not set(features).issubset(head.features)
-        if is_news or not head.lifecycle.active.epoch:
-            activation = Activation(format=format_, features=features, profile=self._profile)
-            self._propose(ACTIVATE, activation)
+        return activation if is_news or not head.lifecycle.active.epoch else None, ACTIVATION_S
 
-    def _propose(self, method: int, request: Message) -> None:
-        if self._writes.offer(Call(self, method, method, request.SerializeToString())):
-            self._on_its_way.add(method)
+    def _history_step(self) -> tuple[AdvanceRequest | None, float]:
+        history, is_pressed = self._head.lifecycle, self._pace.is_near_limit
+        if history.limits.manual_maintenance or not lifecycle.next_step(self._head, is_pressed):
+            return None, 0
+        rows = min(history.limits.reclaim_batch, history.reclaim_remaining)
+        step = AdvanceRequest(generation=history.generation, is_pressed=is_pressed)
+        return step, rows / RECLAIM_ROWS_PER_S
+
+    def _room(self) -> tuple[ShortOfRoom | None, float]:
+        marked = self._head.short_of_room[:]
+        short = self._disks.short_of_room(marked)
+        is_news = short != marked and self._head.format >= formats.GROWTH_FORMAT
+        return ShortOfRoom(voters=short) if is_news else None, ROOM_S

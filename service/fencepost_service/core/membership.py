@@ -18,11 +18,6 @@ from fencepost_proto.admin_pb2 import (
     MembershipReply,
 )
 
-HANDOVER_S = 1.0
-"""Writes wait at most this long for a successor to take over."""
-QUORUM_CHECK_S = 0.5
-CAUGHT_UP_ENTRIES = 8
-
 
 class MemberChanges:
     def __init__(self, raft: Raft, leader: Leader) -> None:
@@ -31,6 +26,9 @@ class MemberChanges:
         self._handover_until = 0.0
         self._successor_was_told = False
         self._checks: dict[str, tuple[int, float]] = {}  # by who leaves: a round, and its time
+        self._rejoining: dict[str, tuple[Member, float]] = {}  # by name, and until when
+        self._goal, self._goal_set_at = 0, -math.inf  # for learners
+        self._check_s, self._patience_s = raft.timing.election_s, raft.timing.silence_s
 
     def change(self, change: MemberChange, now: float) -> MembershipReply:
         """Asks for a retry until the change has committed, so repeating a call is harmless."""
@@ -53,8 +51,13 @@ class MemberChanges:
     def rejoin(self, new: Member, now: float) -> None:
         """Admits an empty voter as a learner, in place of the member that has its name, if any.
 
-        To Raft the old member is just one that has died, so nothing that it promised is broken.
+        It goes on trying for a while, since a voter that is far away cannot ask again soon.
         """
+        self._rejoining[new.name] = new, now + self._patience_s
+        self._swap_in(new, now)
+
+    def _swap_in(self, new: Member, now: float) -> None:
+        """To Raft the old member is just one that has died, so nothing it promised is broken."""
         if not self._raft.may_change_members or self.successor:
             raise _not_yet()
         membership = self._copy()
@@ -85,14 +88,15 @@ class MemberChanges:
         if candidates[0].id == me:
             return choice
         best = max(candidates, key=lambda member: self._leader.match_index(member.id))
-        self.successor, self._handover_until = best.id, now + HANDOVER_S
+        self.successor, self._handover_until = best.id, now + self._patience_s
         self._successor_was_told = False
         return LeaderChoice(leader=best.name)
 
     def advance(self, now: float, idle_at_index: int | None, advertised: Container[str]) -> None:
         """`idle_at_index` is the end of the log, if no write is in flight."""
         if not self.successor:
-            self._promote_learner(advertised)
+            self._go_on_rejoining(now)
+            self._promote_learner(now, advertised)
             if len(set(map(name_of, voters := self._raft.members.voters))) < len(voters):
                 self._remove_replaced(now)
         elif now >= self._handover_until:
@@ -102,11 +106,21 @@ class MemberChanges:
                 self._raft.hand_over(self.successor)
             self._successor_was_told = True
 
-    def _promote_learner(self, advertised: Container[str]) -> None:
+    def _go_on_rejoining(self, now: float) -> None:
+        for new, until in list(self._rejoining.values()):
+            if now > until or new.id in self._raft.members.learners + self._raft.members.voters:
+                del self._rejoining[new.name]
+            else:
+                with suppress(Failure):  # it is told why when it next asks
+                    self._swap_in(new, now)
+
+    def _promote_learner(self, now: float, advertised: Container[str]) -> None:
+        """It has caught up if it has all that was committed a moment ago, whatever came since."""
         raft = self._raft
+        if now >= self._goal_set_at + self._patience_s:
+            self._goal, self._goal_set_at = max(self._leader.first_index, raft.commit), now
         for learner in raft.members.learners:
-            matched = self._leader.match_index(learner)
-            caught_up = matched >= max(self._leader.first_index, raft.commit - CAUGHT_UP_ENTRIES)
+            caught_up = self._leader.match_index(learner) >= self._goal
             is_present = learner in advertised and learner in self._leader.reachable()
             if caught_up and is_present and raft.may_change_members:
                 membership = self._copy()
@@ -135,12 +149,12 @@ class MemberChanges:
     def _check_quorum_without(self, leaving: str, now: float) -> None:
         """By a fresh round of heartbeats: a voter heard a moment ago may just have died."""
         round_, began = self._checks.get(leaving, (0, -math.inf))
-        if now > began + 2 * QUORUM_CHECK_S:
+        if now > began + self._patience_s:
             round_, began = self._checks[leaving] = self._leader.request_round(), now
         staying = set(self._raft.members.voters) - {leaving}
         reachable = staying & self._leader.who_answered(round_)
         if 2 * len(reachable) <= len(staying):
-            if now < began + QUORUM_CHECK_S:
+            if now < began + self._check_s:
                 raise _not_yet()
             raise fail(
                 errors.INVALID_REQUEST,

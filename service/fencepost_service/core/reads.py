@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from fencepost_consensus.leader import Leader
 from fencepost_model import machine
-from fencepost_model.limits import FRAME_BYTES
 from fencepost_model.store import Context
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.sessions_pb2 import WatchRequest
@@ -18,7 +17,6 @@ GROUP_CALLS = 512
 GROUPS_IN_FLIGHT = 2
 SLICE_COST = 1024
 """How much is answered before the event loop gets a turn. A look-up costs 1."""
-_PAGE_COST = 256
 _PAGED = {
     methods.LIST_RECORDS,
     methods.COUNT_RECORDS,
@@ -37,33 +35,58 @@ class _Group:
 
 class Reads:
     def __init__(self, leader: Leader, state: State, watches: Watches) -> None:
-        self.queue = FairQueue()
         self.turns = Turns(state, leader.term)
         self._leader, self._state, self._watches = leader, state, watches
+        self._unconfirmed = FairQueue()
         self._groups: deque[_Group] = deque()
+        self._pages = FairQueue()
+        """Confirmed, and long to read. One is answered in each pass of the event loop."""
+
+    def accept(self, call: Call) -> None:
+        if call.method == methods.TAKE_TURN and self.turns.may_take_at_once(call):
+            self.turns.take(call)
+        elif not self._unconfirmed.offer(call):
+            call.reply(OVERLOADED)
 
     def advance(self, now: float, commit: int) -> bool:
         """True if more could be answered at once."""
-        has_more_turns = self.turns.advance(now)
-        context = Context(self._state, self._state.head.now_us)
-        cost = 0
-        while self._groups and self._is_confirmed(self._groups[0]):
-            group = self._groups[0]
-            while group.calls:
-                if cost >= SLICE_COST:
-                    return True
-                cost += self._answer(context, group.calls.popleft(), now)
-            self._groups.popleft()
-        if self.queue and len(self._groups) < GROUPS_IN_FLIGHT:
-            calls = deque(self.queue.take(GROUP_CALLS, FRAME_BYTES))
+        has_more = self.turns.advance(now)
+        self.serve_quick(now, commit)
+        for call in self._pages.take(most_work=1) if self._pages else ():
+            self._answer(self._context(), call, now)
+        if self._groups and (self._is_confirmed(self._groups[0]) or not self._leader.followers):
+            has_more |= self._groups[0].index <= self._state.head.index
+        return has_more or bool(self._pages)
+
+    def serve_quick(self, now: float, commit: int) -> bool:
+        """Answers look-ups, and has new reads confirmed. True while any wait for that alone."""
+        if self._groups:
+            self._answer_confirmed(self._context(), now)
+        if self._unconfirmed and len(self._groups) < GROUPS_IN_FLIGHT:
+            calls = deque(self._unconfirmed.take(GROUP_CALLS))
             self._groups.append(_Group(self._leader.request_round(), commit, calls))
-            return has_more_turns or not self._leader.followers
-        return has_more_turns
+        return bool(self._groups) and self._groups[0].index <= self._state.head.index
 
     def abandon(self) -> None:
         grouped = [call for group in self._groups for call in group.calls]
-        for call in (*self.queue, *grouped, *self.turns):
+        for call in (*self._unconfirmed, *grouped, *self._pages, *self.turns):
             call.reply(NOT_LEADER)
+
+    def _answer_confirmed(self, context: Context, now: float) -> None:
+        cost = 0
+        while self._groups and self._is_confirmed(self._groups[0]):
+            calls = self._groups[0].calls
+            while calls:
+                if cost >= SLICE_COST:
+                    return
+                if (call := calls.popleft()).method not in _PAGED:
+                    cost += self._answer(context, call, now)
+                elif not self._pages.offer(call):
+                    call.reply(OVERLOADED)
+            self._groups.popleft()
+
+    def _context(self) -> Context:
+        return Context(self._state, self._state.head.now_us)
 
     def _is_confirmed(self, group: _Group) -> bool:
         applied = self._state.head.index >= group.index
@@ -75,13 +98,12 @@ class Reads:
         if caller.is_backlogged:
             caller.reply(tag, OVERLOADED)
         elif method == methods.TAKE_TURN:
-            self.turns.take(call)
-            return 1 + int(request.slots)
+            return self.turns.take(call)
         elif method == methods.WATCH and self._may_wait(request):
             self._watches.poll(call, now)
         else:
             caller.reply(tag, reply := machine.answer(context, method, request))
-            return _PAGE_COST if method in _PAGED else 1 + len(reply) // 8192
+            return 1 + len(reply) // 8192
         return 1
 
     def _may_wait(self, request: WatchRequest) -> bool:

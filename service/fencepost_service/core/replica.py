@@ -55,7 +55,8 @@ class Replica:
             raise StateDamaged(f"{folder.state_path} is older than the start of the log")
         self.id = log.header.id
         self.disk = Disk(folder, log, settings, random)
-        self._raft = Raft(self.id, log, head.index, head.term, head.membership, random)
+        position = head.index, head.term
+        self._raft = Raft(self.id, log, *position, head.membership, settings.timing, random)
         self.handshakes = Handshakes(log, self._raft, settings, lambda: self.head)
         self._following = Following(self._raft, log)
         self._leadership: Leadership | None = None
@@ -162,6 +163,8 @@ class Replica:
             slowed_for=map(name_of, catch_up.slowed_for if catch_up else ()),
             given_up_on=map(name_of, catch_up.given_up_on if catch_up else ()),
             grace_left_ms=max(0, head.grace_until_us - head.now_us) // 1000,
+            short_of_room=head.short_of_room,
+            tenants_slowed=self._leadership.pacing.tenants_slowed if self._leadership else 0,
         )
 
     # Calls and messages
@@ -213,7 +216,7 @@ class Replica:
         if message.kind == Message.APPEND:
             self._following.on_append(peer, message)
         elif self._leadership:
-            self._leadership.catch_up.note_unapplied(peer, message.unapplied_bytes)
+            self._leadership.on_answer(peer, message)
 
     def hand_over(self, now: float) -> bool:
         """Starts giving the lead to another voter. False if there is no lead, or no other."""
@@ -227,24 +230,30 @@ class Replica:
         """True if there is more to do at once."""
         self._raft.advance(now, self.handshakes.may_lead(now) and self.disk.keeps_up(now))
         if leadership := self._take_or_leave_office(now):
-            more = self._apply_slice()
-            more |= leadership.advance(now, self._log.last_index, self.handshakes.supported)
+            more = self._apply_slice(now)
+            more |= leadership.advance(now, self.disk.spare_bytes)
             self.is_current = self.is_serving
         else:
             more, following = False, self._following
             if self.watches.has_subscriptions or following.is_time_to_apply(now, self.head):
-                following.has_applied(now, more := self._apply_slice())
+                following.has_applied(now, more := self._apply_slice(now))
             self.is_current = following.keeps_up(now, self.head)
         if self.is_current:
             self.revocations.drop_suspects()
         self._raft.is_watched = self.watches.has_subscriptions
         return self.watches.advance(now) or more
 
+    def serve_reads(self, now: float) -> bool:
+        """The quick part of `advance`. True if a read may be answered in a moment."""
+        leadership = self._leadership
+        return bool(leadership and self.is_serving and leadership.serve_reads(now))
+
     def take_messages(self) -> list[tuple[str, Message]]:
         messages = self._raft.take_messages()
         if not self._leadership:
             for _, message in messages:
                 message.unapplied_bytes = self._log.bytes_after(self.head.index)
+                message.spare_bytes = self.disk.spare_bytes
         return messages
 
     # Snapshots
@@ -276,13 +285,14 @@ class Replica:
             self._leadership.close()
             self._leadership = self.disk.catch_up = None
         if leader and not self._leadership:
+            state, supported = self.disk.state, self.handshakes.supported
             self._leadership = Leadership(
-                self._raft, leader, self._log, self.disk.state, self.watches, self._settings, now
+                self._raft, leader, self._log, state, self.watches, self._settings, supported, now
             )
             self.disk.catch_up = self._leadership.catch_up
         return self._leadership
 
-    def _apply_slice(self) -> bool:
+    def _apply_slice(self, now: float) -> bool:
         head, size = self.head, 0
         last = min(self._raft.commit, self._log.synced_index)
         while head.index < last and self.disk.may_apply:
@@ -295,11 +305,11 @@ class Replica:
                 head.membership.ParseFromString(body[1:])
                 self.disk.flush_soon()  # an empty voter may be waiting for a snapshot that has it
             elif body[:1] == COMMANDS:
-                self._apply(Batch.FromString(body[1:]))
+                self._apply(Batch.FromString(body[1:]), now)
             size += ENTRY_OVERHEAD_BYTES + len(body)
         return False
 
-    def _apply(self, batch: Batch) -> None:
+    def _apply(self, batch: Batch, now: float) -> None:
         replies, events = machine.apply(self.disk.state, batch)
         numbers = set(batch.methods)
         if ACTIVATE in numbers or REVOKE in numbers:
@@ -309,7 +319,7 @@ class Replica:
             self.disk.flush_soon(_asks_for_digest(batch))
         self.watches.on_events(events)
         if self._leadership:
-            self._leadership.applied(self.head.index, replies, events)
+            self._leadership.applied(self.head.index, replies, events, now)
 
     def _follow_state(self) -> None:
         """Takes up what the state says of features and revocations."""

@@ -1,8 +1,9 @@
 """What the core takes from a voter's file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from fencepost_consensus.timing import Timing
 from fencepost_model import formats, lifecycle
 from fencepost_model.errors import InvalidRequest
 from fencepost_proto.admin_pb2 import Capabilities, Member, Membership
@@ -20,6 +21,9 @@ class Settings:
     identities: Identities
     listed: Sequence[Member]
     """The voters in its file, itself among them. Their addresses win over the recorded ones."""
+    history_bytes: int = 0
+    """What history may grow to, if this voter leads when the cluster decides that. 0 for fixed."""
+    timing: Timing = field(default_factory=Timing)
     flush_s: float = 4.0
     pinned_log_bytes: int = 256 * 1024 * 1024
     """The most log that a leader keeps for followers, unless its state is very large."""

@@ -15,7 +15,7 @@ from fencepost_model import keepers, leases, reads
 from fencepost_model.events import block_path
 from fencepost_model.store import Change, Context, key_of
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.sessions_pb2 import Event, Record, Turn, TurnRequest
+from fencepost_proto.sessions_pb2 import Event, Record, Turn
 from fencepost_proto.transitions_pb2 import Guard
 from fencepost_service.core.calls import OVERLOADED, Call
 from fencepost_service.core.lines import Line, Lines, Waiter
@@ -29,8 +29,11 @@ RETURN_S = 1.0
 """How long a place is kept after an answer, and how long a new leader waits for tickets."""
 TURN_S = 0.9
 """How long one waiter has a free key to itself. With RETURN_S, the most that it delays the rest."""
-RECHECK_S = 0.25
-"""For keys that an obligation or a restore's grace holds: no event tells of their end."""
+RECHECK_S = 0.1, 30.0
+"""A key that is in the way is looked at again when its lease would end, within these bounds.
+
+Its event may come much later, and the end of an obligation or of a restore's grace has none.
+"""
 RECENT_REVISIONS = 2048
 """A key that was freed this recently before a change of leader may have waiters on their way."""
 SLICE = 512
@@ -48,11 +51,12 @@ class Turns:
         self._lines = Lines()
         self._promises: dict[str, Waiter] = {}
         self._to_offer: deque[str] = deque()
-        self._to_recheck: dict[str, float] = {}
+        self._recheck_at: dict[str, float] = {}
+        self._rechecks: list[tuple[float, str]] = []
         self._wanted_children: dict[str, dict[str, None]] = {}
         """By their parent's path. Their own events may come long after its end."""
         self._timers: list[tuple[float, int, Waiter]] = []
-        self._order = count()
+        self._order, self._looks = count(), 0
         self._now, self._opens_at = 0.0, math.inf
         self._is_open = False
         """Until then, a key that may have had a line under the last leader goes to nobody."""
@@ -69,13 +73,21 @@ class Turns:
     def waiter_count(self) -> int:
         return self._places.taken
 
-    def may_take_at_once(self, request: TurnRequest) -> bool:
+    def may_take_at_once(self, call: Call) -> bool:
         """Without a read's barrier, which a waiter passed when it got its ticket."""
-        is_cheap = not request.slots or request.leave
-        return bool(request.ticket) and is_cheap and self._opens_at < math.inf
+        request = call.request
+        is_cheap = (
+            request.leave or not request.slots or self._lines.find(_path_of(call), request.slots)
+        )
+        return bool(request.ticket and is_cheap) and self._opens_at < math.inf
 
-    def take(self, call: Call) -> None:
-        """A call of `TakeTurn`."""
+    def take(self, call: Call) -> int:
+        """A call of `TakeTurn`. Returns its cost: one, and one for each key that it looked at."""
+        looks_before = self._looks
+        self._take(call)
+        return 1 + self._looks - looks_before
+
+    def _take(self, call: Call) -> None:
         request, ticket = call.request, call.request.ticket
         line = self._lines.find(path := _path_of(call), request.slots)
         waiter = line.waiters.get(ticket) if line else None
@@ -92,7 +104,8 @@ class Turns:
         waiter.owner = request.owner
         self._park(waiter, call, PATIENT_POLL_S if request.patient else POLL_S)
         if waiter.call and not ticket:  # a newcomer must have its ticket before the leader changes
-            if any(self._is_held_back(waiter.line, path) for path in waiter.line.paths()):
+            line = waiter.line
+            if not self._is_open and any(self._is_held_back(line, path) for path in line.paths()):
                 self._set_timer(waiter, self._opens_at - self._now)
             else:
                 self._turn_away(waiter)
@@ -113,6 +126,7 @@ class Turns:
         for kind, path, _, details in changes:
             if kind == Event.LEASE_GRANTED and path in self._promises:
                 self._on_granted(self._promises.pop(path), Record.FromString(details).owner)
+                self._recheck(path, RECHECK_S[0])  # to learn when this lease would end
             elif kind == Event.LEASE_ENDED:
                 if not self._is_open:
                     self._recently_freed.add(path)
@@ -135,9 +149,11 @@ class Turns:
                 when, _, waiter = heapq.heappop(self._timers)
                 if when == waiter.until:
                     self._on_timer(waiter)
-            elif self._to_recheck and self._to_recheck[path := next(iter(self._to_recheck))] <= now:
-                del self._to_recheck[path]
-                self._offer(path)
+            elif self._rechecks and self._rechecks[0][0] <= now:
+                when, path = heapq.heappop(self._rechecks)
+                if when == self._recheck_at.get(path):
+                    del self._recheck_at[path]
+                    self._offer(path)
             else:
                 return False
         return True
@@ -156,7 +172,7 @@ class Turns:
     def _park(self, waiter: Waiter, call: Call, poll_s: float) -> None:
         if waiter.call:  # on a lane that its caller has left
             waiter.call.reply(OVERLOADED)
-        waiter.call, waiter.caller = call, call.caller.queue
+        waiter.call = call
         self._set_timer(waiter, poll_s)
         if waiter.promised:
             self._grant(waiter)
@@ -164,7 +180,7 @@ class Turns:
             self._find_key_for(waiter)
 
     def _on_granted(self, waiter: Waiter, owner: str) -> None:
-        waiter.promised = ""
+        waiter.take_promise_back()
         if waiter.owner == owner:
             self._remove(waiter)
         else:  # a plain Acquire came first, so it stays at the front
@@ -173,7 +189,7 @@ class Turns:
     def _find_key_for(self, waiter: Waiter) -> None:
         """Behind an unserved waiter there is no need to look: each key was offered to that one."""
         if waiter.line.first_unserved() is waiter:
-            for path in waiter.line.paths():
+            for path in waiter.line.paths_to_try():
                 self._offer(path)
                 if waiter.promised:
                     return
@@ -183,22 +199,38 @@ class Turns:
 
     def _offer(self, path: str, is_free: bool = False) -> None:
         """Promise a free key to whoever has waited longest for it."""
-        firsts = filter(None, (line.first_unserved() for line in self._lines.wanting(path)))
+        lines = list(self._lines.wanting(path))
+        firsts = filter(None, map(Line.first_unserved, lines))
         waiter = min(firsts, key=lambda each: each.ticket, default=None)
-        if waiter is None or path in self._promises or self._is_held_back(waiter.line, path):
+        if waiter is None:
+            for line in lines:
+                line.may_be_free(path)
+        elif path in self._promises or self._is_held_back(waiter.line, path):
             return
-        if not is_free and (obstacle := reads.obstacle(self._context(waiter.line.tenant), path)):
-            session = self._state.sessions.get(path)
-            if not obstacle.fence:
-                self._to_recheck.setdefault(path, self._now + RECHECK_S)
-            elif session and session.parent_path:
-                self._wanted_children.setdefault(session.parent_path, {})[path] = None
-            return
-        waiter.promised, self._promises[path] = path, waiter
-        if waiter.call:
-            self._grant(waiter)
+        elif is_free or self._is_free(waiter.line.tenant, path):
+            waiter.promise(path)
+            self._promises[path] = waiter
+            if waiter.call:
+                self._grant(waiter)
+
+    def _is_free(self, tenant: str, path: str) -> bool:
+        """If it is not, it will be offered again."""
+        self._looks += 1
+        if not (obstacle := reads.obstacle(self._context(tenant), path)):
+            return True
+        self._recheck(path, obstacle.time_left_ms / 1000)
+        if obstacle.fence and (session := self._state.sessions.get(path)) and session.parent_path:
+            self._wanted_children.setdefault(session.parent_path, {})[path] = None
+        return False
+
+    def _recheck(self, path: str, seconds: float) -> None:
+        when = self._now + min(max(seconds, RECHECK_S[0]), RECHECK_S[1])
+        if when < self._recheck_at.get(path, math.inf):
+            self._recheck_at[path] = when
+            heapq.heappush(self._rechecks, (when, path))
 
     def _grant(self, waiter: Waiter) -> None:
+        waiter.was_told = True
         turn = Turn(granted=True, ticket=waiter.ticket, key=key_of(waiter.promised))
         self._answer(waiter, turn, TURN_S)
 
@@ -222,13 +254,19 @@ class Turns:
         if waiter.call:
             self._turn_away(waiter)
             return
-        if waiter.promised:
-            # Its process may have gone. Its other waiters must call again, all at once, or each
-            # would hold up the line for a turn of its own.
-            for other in waiter.line.waiters.values():
-                if other.call and other.caller == waiter.caller:
-                    self._turn_away(other)
+        if waiter.was_told:
+            self._call_the_roll(waiter.line)
         self._remove(waiter)
+
+    def _call_the_roll(self, line: Line) -> None:
+        """One has let its turn pass, and more may have gone. All must call again, at once, or each
+        dead one would hold up the line for a turn of its own.
+        """
+        if self._now >= line.called_at + TURN_S / 2:
+            line.called_at = self._now
+            for waiter in line.waiters.values():
+                if waiter.call:
+                    self._set_timer(waiter, 0)
 
     def _remove(self, waiter: Waiter) -> None:
         if waiter.call:

@@ -41,11 +41,18 @@ _LANE_IS_FULL = fail(errors.OVERLOADED, f"a client has at most {MOST_PER_LANE:,}
 
 @dataclass(slots=True)
 class _CatchUp:
-    """One caller's watches that are behind. Each pass through the event log serves many."""
+    """One tenant's watches that are behind. Each pass through the event log serves many."""
 
     reading: Cohort = field(default_factory=Cohort)
-    waiting: Cohort = field(default_factory=Cohort)
-    """For the next pass."""
+    waiting: dict[Caller, Cohort] = field(default_factory=dict)
+    """For the next pass at which their caller has room."""
+
+    def start_pass(self) -> None:
+        for caller, cohort in list(self.waiting.items()):
+            if not (cohort and caller.is_backlogged):
+                self.reading.revision = 0
+                for watch in self.waiting.pop(caller):
+                    self.reading.add(watch)
 
 
 class Watches:
@@ -54,7 +61,7 @@ class Watches:
         self._places = Places(MOST_WATCHES)
         self._subscriptions: dict[Caller, dict[int, Watcher]] = {}  # by tag
         self._polls: deque[tuple[float, Watcher]] = deque()  # with the time that each is due
-        self._catch_ups: dict[Caller, _CatchUp] = {}  # in the order of their turns
+        self._catch_ups: dict[str, _CatchUp] = {}  # by tenant, in the order of their turns
         self._following = Cohort(state.head.revision)
         self._gathered: list[Change] = []
         self._publish_at = 0.0
@@ -140,9 +147,9 @@ class Watches:
         self._report(watch)
 
     def _set_back(self, watch: Watcher) -> None:
-        if watch.caller not in self._catch_ups:
-            self._catch_ups[watch.caller] = _CatchUp()
-        self._catch_ups[watch.caller].waiting.add(watch)
+        caller = watch.caller
+        catch_up = self._catch_ups.setdefault(caller.identity.tenant, _CatchUp())
+        catch_up.waiting.setdefault(caller, Cohort()).add(watch)
         self._report(watch)
 
     def _report(self, watch: Watcher) -> None:
@@ -166,22 +173,20 @@ class Watches:
         return self._move_on(self._following, changes, head.revision)
 
     def _give_a_turn(self) -> bool:
-        """To the next caller that has watches to catch up, and room. False if there is none."""
-        for caller, catch_up in self._catch_ups.items():
-            if not (catch_up.reading or catch_up.waiting):
-                del self._catch_ups[caller]
-                return True
-            if not caller.is_backlogged:
-                self._catch_ups[caller] = self._catch_ups.pop(caller)
-                self._read_on(catch_up)
+        """To the next tenant that has watches to catch up, and room. False if there is none."""
+        for tenant, catch_up in self._catch_ups.items():
+            if not catch_up.reading:
+                catch_up.start_pass()
+            if catch_up.reading or not catch_up.waiting:
+                del self._catch_ups[tenant]
+                if catch_up.reading:
+                    self._catch_ups[tenant] = catch_up
+                    self._read_on(catch_up.reading)
                 return True
         return False
 
-    def _read_on(self, catch_up: _CatchUp) -> None:
-        if not catch_up.reading:
-            catch_up.reading, catch_up.waiting = catch_up.waiting, Cohort()
-            catch_up.reading.revision = min(watch.after for watch in catch_up.reading)
-        cohort = catch_up.reading
+    def _read_on(self, cohort: Cohort) -> None:
+        cohort.revision = max(cohort.revision, min(watch.after for watch in cohort))
         stretch = events.read_after(self._state, cohort.revision)
         if stretch.after > cohort.revision:
             for watch in cohort:

@@ -37,7 +37,7 @@ def make(
     is_shared: bool = False,
 ) -> list[VoterConfig]:
     """Voters that share a file get no data folders: `fencepost found` fills those."""
-    history.profile()
+    history.growth_limit()
     check_size(len(hosts))
     if len(client_hosts) != len(hosts):
         raise InvalidRequest("--client-hosts needs one host for each voter")
@@ -103,6 +103,7 @@ def _shared_file(cluster: str, voters: Sequence[OwnFile]) -> SharedFile:
         data="{name}/data",
         listen_host=min(bound) if is_local else "",
         log_keep_bytes=max(voter.log_keep_bytes for voter in voters),
+        election_timeout=voters[0].election_timeout,
         without_features=sorted({name for voter in voters for name in voter.without_features}),
         members={voter.names[0]: new_voter.listing(voter) for voter in voters},
         tls=tls_files("{name}"),
@@ -111,12 +112,13 @@ def _shared_file(cluster: str, voters: Sequence[OwnFile]) -> SharedFile:
 
 
 def sustained_rate(history: HistorySettings) -> float:
-    return lifecycle.sustained_rate(history.profile())
+    return lifecycle.sustained_rate(history.profile(), history.growth_limit())
 
 
 def capacity_for(rate: float, history: HistorySettings) -> int:
     """The epoch capacity with which the other settings sustain this rate."""
-    capacity = rate * history.profile().retention_ms / 1000 / (history.epochs - 1)
+    profile = history.profile()
+    capacity = rate * profile.retention_ms / 1000 / (profile.epochs - 1)
     if capacity > limits.EPOCH_CAPACITY:
         raise InvalidRequest(
             f"that rate needs epochs of over {limits.EPOCH_CAPACITY:,} receipts;"

@@ -12,13 +12,14 @@ from google.protobuf.message import DecodeError
 from fencepost_model.identity import Role
 from fencepost_model.limits import FRAME_BYTES, FRAME_CALLS
 from fencepost_proto.lanes_pb2 import SUBSCRIBE, Calls, Notice, Replies
+from fencepost_service.core.places import Places
 from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.call_stats import CallStats
 from fencepost_service.rpc.tls import Principal, RpcContext, Tls
 
 logger = logging.getLogger(__name__)
 
-MOST_LANES = 2048
+MOST_LANES = 3072
 LANES_PER_CERTIFICATE = 1024
 LANE_BACKLOG_BYTES = 4 * 1024 * 1024
 """Past this many bytes of unread replies, a lane's calls are no longer read."""
@@ -30,9 +31,13 @@ PART_BYTES = 64 * 1024
 
 CALLER_ROLES = frozenset(Role) - {Role.VOTER}
 _REPLY_OVERHEAD_BYTES = 128
-_SLICE_WORK = 2048
+_SLICE_WORK = 512
 """How much of a frame is checked before the event loop gets a turn."""
 _LARGE_FRAME_CALLS = 128
+_TOO_MANY_LANES = (
+    f"too many lanes: of a voter's {MOST_LANES:,}, a certificate may take"
+    f" {LANES_PER_CERTIFICATE:,}, and a tenant half of what the others leave"
+)
 
 
 class Lane:
@@ -131,6 +136,7 @@ class Lanes:
         self.backlog_bytes = 0
         self.notice = Notice()
         self._tls, self._replica, self._wake = tls, replica, wake
+        self._places = Places(MOST_LANES, LANES_PER_CERTIFICATE)
         self._one_at_a_time = asyncio.Lock()
 
     def announce(self, notice: Notice) -> None:
@@ -144,9 +150,10 @@ class Lanes:
 
     async def serve(self, frames: AsyncIterator[bytes], context: RpcContext) -> None:
         principal = await self._tls.admit(context, CALLER_ROLES, self._replica.revocations)
-        siblings = sum(lane.identity.name == principal.identity.name for lane in self.open)
-        if len(self.open) >= MOST_LANES or siblings >= LANES_PER_CERTIFICATE:
-            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "the voter has too many lanes")
+        holder = principal.identity.tenant, principal.identity.name
+        if not self._places.take(*holder):
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, _TOO_MANY_LANES)
+        context.add_done_callback(lambda _: self._places.give_back(*holder))  # type: ignore[arg-type]
         # Not left to the first write: if that is cancelled, gRPC could no longer send a status.
         await context.send_initial_metadata(())
         lane = Lane(self, principal)

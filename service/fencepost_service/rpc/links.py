@@ -11,6 +11,7 @@ from fencepost_model.identity import Role, name_of
 from fencepost_proto.peer_pb2 import Frame, Message
 from fencepost_service.core.replica import Replica
 from fencepost_service.core.settings import Settings
+from fencepost_service.rpc import pieces
 from fencepost_service.rpc.tls import Principal, RpcContext, Tls
 
 logger = logging.getLogger(__name__)
@@ -110,7 +111,7 @@ class Links:
                 del self._handshakes.supported[peer]
 
     async def _read(self, peer: str, frames: AsyncIterator[Frame]) -> None:
-        async for frame in frames:
+        async for frame in pieces.joined(frames):
             self._deliver(peer, frame)
 
     def address_of(self, peer: str) -> str:
@@ -177,5 +178,7 @@ class Links:
                 await link.wake.wait()
                 link.wake.clear()
                 continue
-            await stream.write(link.take_frame())
+            frame = link.take_frame()
+            for piece in pieces.cut(frame) if answer.hello.takes_pieces else [frame]:
+                await stream.write(piece)
         return "it hung up"

@@ -14,13 +14,15 @@ from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.lanes_pb2 import SUBSCRIBE, TAKE_TURN, WATCH, Method
 from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
 from fencepost_service.core.calls import NOT_LEADER, OUTCOME_UNKNOWN, OVERLOADED
+from fencepost_service.core.places import Places
 from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.call_stats import CallStats
 from fencepost_service.rpc.lanes import TOTAL_BACKLOG_BYTES
 from fencepost_service.rpc.links import Links
 from fencepost_service.rpc.tls import REVOKED, Principal, RpcContext
 
-MOST_UNARY_CALLS = 512
+MOST_UNARY_CALLS = 1024
+UNARY_CALLS_PER_CERTIFICATE = 256
 UNREAD_BYTES_PER_CERTIFICATE = TOTAL_BACKLOG_BYTES // 2
 FORWARDS_IN_FLIGHT = 128
 """They share a connection with Raft, which must not be crowded out."""
@@ -45,7 +47,6 @@ class _OneCall:
         self.queue: Hashable = identity
         self.answer: asyncio.Future[bytes] = asyncio.Future()
         self._unary, self._unread_bytes = unary, 0
-        unary.calls[identity] += 1
 
     @property
     def is_backlogged(self) -> bool:
@@ -67,17 +68,17 @@ class _OneCall:
     def end(self, _context: object) -> None:
         self.answer.cancel()
         unary, identity = self._unary, self.identity
+        unary.places.give_back(identity.tenant, identity.name)
         unary.unread_bytes[identity] -= self._unread_bytes
-        unary.calls[identity] -= 1
-        if not unary.calls[identity]:
-            del unary.calls[identity], unary.unread_bytes[identity]
+        if not unary.unread_bytes[identity]:
+            del unary.unread_bytes[identity]
 
 
 class Unary:
     def __init__(
         self, replica: Replica, links: Links, stats: CallStats, wake: Callable[[], None]
     ) -> None:
-        self.calls: Counter[Identity] = Counter()
+        self.places = Places(MOST_UNARY_CALLS, UNARY_CALLS_PER_CERTIFICATE)
         self.unread_bytes: Counter[Identity] = Counter()
         self._replica, self._links, self._stats, self._wake = replica, links, stats, wake
         # By whether the call may wait at the leader, so that those hold up no write.
@@ -127,7 +128,7 @@ class Unary:
         self, identity: Identity, method: int, request: bytes, context: RpcContext
     ) -> _OneCall | None:
         """None if there is no room for the call."""
-        if self.calls.total() >= MOST_UNARY_CALLS or self.calls[identity] >= MOST_UNARY_CALLS // 2:
+        if not self.places.take(identity.tenant, identity.name):
             return None
         caller = _OneCall(self, identity)
         context.add_done_callback(caller.end)  # type: ignore[arg-type]

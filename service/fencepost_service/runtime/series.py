@@ -51,6 +51,9 @@ def of_the_voter(sample: Sample) -> Iterator[Metric]:
         ("waiters", "Callers in line for a lease, at the leader", sample.waiters),
         ("disk_bytes", "The size of the data folder", status.disk_bytes),
         ("disk_free_bytes", "Free space on its disk", status.disk_free_bytes),
+        ("snapshot_needs_bytes", "Free space that a snapshot needs", status.snapshot_needs_bytes),
+        ("disk_is_short", "1 while nothing may grow for it", status.name in status.short_of_room),
+        ("tenants_slowed", "For history, which is near its limit", status.tenants_slowed),
         ("certificate_expiry_seconds", "Unix time of expiry", status.certificate_expires),
         ("certificate_warning_seconds", "Unix time to renew by", status.certificate_warning),
     ):
@@ -64,7 +67,7 @@ def of_the_voter(sample: Sample) -> Iterator[Metric]:
 
 def of_the_state(sample: Sample) -> Iterator[Metric]:
     status, history = sample.status, sample.status.history
-    sustained = lifecycle.sustained_rate(history.limits)
+    sustained = lifecycle.sustained_rate(history.limits, history.history_bytes)
     for name, meaning, value in (
         ("revision", "The cluster-wide revision", status.revision),
         ("active_epoch", "The epoch that takes receipts", history.active_epoch),
@@ -72,6 +75,8 @@ def of_the_state(sample: Sample) -> Iterator[Metric]:
         ("epoch_capacity", "Receipts per epoch", history.limits.epoch_capacity),
         ("receipts", "V2 receipts stored", history.bound_entries),
         ("history_room", "Receipts that fit before an epoch must be reclaimed", history.room),
+        ("history_bytes", "The size of history", history.used_bytes),
+        ("history_limit_bytes", "What it may grow to; 0 if it is fixed", history.history_bytes),
         ("sustained_rate", "Transitions a second that history can take for good", sustained),
         ("v1_receipts", "V1 receipts stored", history.v1_entries),
         ("blocking_obligations", "Obligations that block a key", status.blocking_obligations),

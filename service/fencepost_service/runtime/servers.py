@@ -39,7 +39,7 @@ Requests = AsyncIterator[Any]
 Serve = Callable[[Identity, Any, RpcContext], Awaitable[Any]]
 """Answers an admitted caller's one request."""
 
-MOST_CONNECTIONS = 4096
+MOST_CONNECTIONS = MOST_CALLS
 
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or two voters could share a port in silence

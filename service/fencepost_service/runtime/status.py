@@ -12,6 +12,7 @@ from fencepost_service.rpc.lanes import Lanes
 from fencepost_service.rpc.tls import RpcContext, Tls
 from fencepost_service.runtime import probes
 from fencepost_service.runtime.transfers import Transfers
+from fencepost_storage import room
 from fencepost_storage.folder import Folder
 
 RATE_SAMPLES = 60
@@ -50,6 +51,8 @@ class Reporter:
         status.receipts_per_second = (bound_now - bound_then) / max(now - then, 1)
         status.disk_bytes = self._folder.size_bytes()
         status.disk_free_bytes = shutil.disk_usage(self._folder.path).free
+        state_bytes = self._replica.disk.state.size_bytes
+        status.snapshot_needs_bytes = room.needed_for_copy(self._folder.path, state_bytes)
         status.certificate_expires = self._tls.expires
         status.certificate_warning = self._tls.warn_from
         status.lane_setups = self._lanes.setups

@@ -19,6 +19,7 @@ from fencepost_service.runtime import late_check, snapshots
 from fencepost_storage import database, images
 from fencepost_storage.database import StateDamaged, StorageError
 from fencepost_storage.folder import Folder
+from fencepost_storage.room import MB
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,6 @@ KEPT_DIGESTS = 8
 ALONE_S = 3.0
 """A voter that finds no leader in this time takes the quorum for lost."""
 _POLL_S = 0.05
-_MB = 1_000_000
 
 
 class Transfers:
@@ -50,8 +50,7 @@ class Transfers:
 
     async def catch_up(self) -> None:
         """Fetch the leader's snapshot whenever it no longer has the entries that we lack."""
-        replica = self._replica
-        image, pauses = self._folder.image_path("incoming"), snapshots.retry_pauses()
+        replica, pauses = self._replica, snapshots.retry_pauses()
         # A gRPC call that fails just as we are cancelled raises its own error instead.
         while (task := asyncio.current_task()) and not task.cancelling():
             await asyncio.sleep(_POLL_S)
@@ -60,16 +59,12 @@ class Transfers:
                 continue
             leader = replica.leader
             try:
-                await self._fetch_until_deposed(leader, image)
-                await self._install(image)
+                await self._fetch_and_install(leader)
             except snapshots.TransferFailed as error:
                 logger.warning("no snapshot from %s: %s", name_of(leader), error)
                 self.fetching = f"waiting to ask {name_of(leader)} for a snapshot again ({error})"
-                await asyncio.to_thread(images.discard, image)
                 await self._pause_while_it_leads(leader, next(pauses))
-            finally:
-                self.fetching = ""
-                await asyncio.to_thread(images.discard, image)
+            self.fetching = ""
 
     async def check_rest(self) -> None:
         """What the check at start left out. It waits, so as not to slow the return to service."""
@@ -110,6 +105,14 @@ class Transfers:
         async with self._sending(context), making as (image, _):
             await snapshots.send(image, context)
 
+    async def _fetch_and_install(self, leader: str) -> None:
+        image = self._folder.image_path("incoming")
+        try:
+            await self._fetch_until_deposed(leader, image)
+            await self._install(image)
+        finally:
+            await asyncio.to_thread(images.discard, image)
+
     async def _fetch_until_deposed(self, leader: str, image: Path) -> None:
         """Gives up once another voter leads, since that one may commit nothing until we catch up.
 
@@ -135,9 +138,7 @@ class Transfers:
         name = name_of(leader)
 
         def note_progress(done: int, total: int) -> None:
-            self.fetching = (
-                f"fetching a snapshot from {name}: {done // _MB:,} of {total // _MB:,} MB"
-            )
+            self.fetching = f"fetching a snapshot from {name}: {done // MB:,} of {total // MB:,} MB"
 
         self.fetching = f"waiting for {name} to make a snapshot"
         logger.info("%s no longer has the entries that this voter lacks; fetching a snapshot", name)

@@ -12,7 +12,6 @@ from fencepost_proto.peer_pb2 import Frame
 from fencepost_service.config import VoterConfig
 from fencepost_service.core.census import Census
 from fencepost_service.core.disk import Flush
-from fencepost_service.core.membership import HANDOVER_S
 from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.admission import Admission
 from fencepost_service.rpc.health import Health
@@ -22,19 +21,23 @@ from fencepost_service.rpc.tls import Tls
 from fencepost_service.rpc.unary import Unary
 from fencepost_service.runtime import servers
 from fencepost_service.runtime.catch_up_log import CatchUpLog
-from fencepost_service.runtime.full_history import FullHistoryLog
 from fencepost_service.runtime.metrics import Metrics
 from fencepost_service.runtime.series import Sample
+from fencepost_service.runtime.shortages import ShortageLog
 from fencepost_service.runtime.status import Reporter
 from fencepost_service.runtime.transfers import Transfers
+from fencepost_storage import room
 from fencepost_storage.folder import Folder
 
 logger = logging.getLogger(__name__)
 
 TICK_S = 0.01
-FOLLOWER_TICK_S = 0.04
+RESTING_TICK_S = 0.04
+"""For a follower, and for a leader that has had no call or change for `REST_AFTER_S`."""
+REST_AFTER_S = 0.25
 QUICK_SYNC_S = 0.003
 """While the log syncs faster than this, it does so on the event loop: a thread would cost more."""
+LONG_PASS_S, BREATH_S, BREATHS = 0.008, 0.001, 4
 REVIEW_S = 0.5
 CENSUS_SLICE_S, CENSUS_REST_S = 0.1, 5.0
 
@@ -45,20 +48,21 @@ class Stopped(Exception):
 
 class Voter:
     def __init__(self, config: VoterConfig, tls: Tls, folder: Folder, replica: Replica) -> None:
-        self._config, self._tls, self._replica = config, tls, replica
+        self._config, self._tls, self._folder, self._replica = config, tls, folder, replica
         self._tasks = asyncio.TaskGroup()
         self._wake = asyncio.Event()
         self._inbox: list[tuple[str, Frame]] = []
         self._disk = ThreadPoolExecutor(2)  # one for the log, one for the state
         self._last_sync_s = 0.0
+        self._calls = 0
         self._metrics = Metrics(tls.cluster, config.name)
         self._health = Health()
         self._census = Census()
         self._admission = Admission(tls, replica.revocations)
-        self._full_history = FullHistoryLog()
+        self._shortages = ShortageLog()
         self._catch_up_log = CatchUpLog()
         self._links = Links(config.settings, tls, replica, self._tasks, self._deliver)
-        self._lanes = Lanes(tls, replica, self._metrics.calls, self._wake.set)
+        self._lanes = Lanes(tls, replica, self._metrics.calls, self._on_calls)
         self._transfers = Transfers(tls, folder, replica, self._links, self._stop_with)
         self._reporter = Reporter(tls, folder, replica, self._lanes, self._transfers)
         replica.revocations.on_change = self._review_callers
@@ -66,7 +70,7 @@ class Voter:
     async def run(self, stop: asyncio.Event) -> NoReturn:
         """Raises Stopped, or whatever went wrong. Nothing is acknowledged after a failure."""
         config = self._config
-        unary = Unary(self._replica, self._links, self._metrics.calls, self._wake.set)
+        unary = Unary(self._replica, self._links, self._metrics.calls, self._on_calls)
         clients = servers.for_clients(
             self._admission, self._lanes, unary, self._reporter, self._transfers, self._health
         )
@@ -96,10 +100,7 @@ class Voter:
         while True:
             await self._wake.wait()
             self._wake.clear()
-            inbox, self._inbox = self._inbox, []
-            for peer, frame in inbox:
-                for message in frame.messages:
-                    replica.receive(peer, message)
+            self._read_inbox()
             if replica.leader != replica.id:
                 await self._sync_and_send()  # before applying, which the leader is not waiting for
             now = time.monotonic()
@@ -110,7 +111,30 @@ class Voter:
             self._announce()
             if more:
                 self._wake.set()
+            if time.monotonic() - now >= LONG_PASS_S:
+                await self._breathe()
+            elif more:
                 await asyncio.sleep(0)
+
+    def _read_inbox(self) -> None:
+        inbox, self._inbox = self._inbox, []
+        for peer, frame in inbox:
+            for message in frame.messages:
+                self._replica.receive(peer, message)
+
+    async def _breathe(self) -> None:
+        """Between long pieces of work, reads are confirmed and answered, and the streams drain.
+
+        A message takes several passes of the event loop. If each pass were long, messages would
+        come faster than they are read.
+        """
+        for _ in range(BREATHS):
+            await asyncio.sleep(BREATH_S)
+            self._read_inbox()
+            is_awaited = self._replica.serve_reads(time.monotonic())
+            await self._sync_and_send()
+            if not is_awaited:
+                return
 
     async def _sync_and_send(self) -> None:
         await self._send()  # a leader's followers start on an entry while it syncs
@@ -159,11 +183,19 @@ class Voter:
                 logger.info("term %d: the leader is %s", notice.term, notice.leader or "unknown")
             self._lanes.announce(notice)
 
+    def _on_calls(self) -> None:
+        self._calls += 1
+        self._wake.set()
+
     async def _tick(self) -> None:
-        replica = self._replica
+        replica, seen, rest_at = self._replica, (0, 0), 0.0
         while True:
+            replica.disk.note_free_bytes(room.spare_bytes(self._folder.path))
             self._wake.set()
-            await asyncio.sleep(TICK_S if replica.leader == replica.id else FOLLOWER_TICK_S)
+            if seen != (seen := (self._calls, replica.head.revision)):
+                rest_at = time.monotonic() + REST_AFTER_S
+            is_busy = replica.leader == replica.id and time.monotonic() < rest_at
+            await asyncio.sleep(TICK_S if is_busy else RESTING_TICK_S)
 
     async def _review(self) -> None:
         replica = self._replica
@@ -186,7 +218,7 @@ class Voter:
             self._health.set(is_ready)
             self._catch_up_log.review(status, time.monotonic())
             if replica.has_replayed:
-                self._full_history.review(replica.head)
+                self._shortages.review(replica.head, status)
             await asyncio.sleep(REVIEW_S)
 
     def _review_callers(self) -> None:
@@ -203,7 +235,7 @@ class Voter:
         replica = self._replica
         if replica.hand_over(time.monotonic()):
             with suppress(TimeoutError):
-                async with asyncio.timeout(HANDOVER_S):
+                async with asyncio.timeout(self._config.settings.timing.silence_s):
                     while replica.leader in (replica.id, ""):
                         await asyncio.sleep(TICK_S)
 

@@ -56,6 +56,11 @@ class Cluster:
     def file_of(self, name: str) -> Path:
         return self.shared_file if self.shared_file.exists() else self.folder / f"{name}.toml"
 
+    def issue(self, name: str, tenant: str) -> Path:
+        """Makes a client's certificate, and returns its file."""
+        run_quietly(["cert", "issue", str(self.folder), name, "--tenant", tenant])
+        return self.folder / f"{name}.toml"
+
     def start(self, *names: str, environment: Mapping[str, str] | None = None) -> None:
         for name in names or self.names:
             assert not self.is_running(name)

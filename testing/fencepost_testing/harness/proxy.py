@@ -1,7 +1,9 @@
-"""Loopback proxies in front of every link of a cluster, which can be cut or made to go silent."""
+"""Loopback proxies in front of every link of a cluster, which can be cut, slowed or silenced."""
 
 import asyncio
 import copy
+import math
+import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from enum import Enum, auto
@@ -11,6 +13,7 @@ import msgspec
 from fencepost_testing.harness.processes import Cluster
 
 HIDDEN_HOST = "127.0.0.2"
+CHUNK_BYTES, CHUNKS_ON_THE_WAY = 32 * 1024, 256
 CLIENTS = "clients"
 """Stands for every client, as the source of a link."""
 
@@ -28,6 +31,9 @@ class Mode(Enum):
 class Link:
     def __init__(self, port: int, host: str = "127.0.0.1") -> None:
         self._target, self._mode = (host, port), Mode.OPEN
+        self.delay_s, self.bytes_per_s = 0.0, math.inf
+        """Each way."""
+        self._free_at = dict.fromkeys((False, True), 0.0)  # for calls, and for replies
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._ends: set[asyncio.StreamWriter] = set()
@@ -57,16 +63,41 @@ class Link:
     async def _pump(
         self, source: asyncio.StreamReader, sink: asyncio.StreamWriter, is_reply: bool
     ) -> None:
-        with suppress(OSError):
-            while data := await source.read(1 << 16):
-                await self._flowing.wait()
-                if sink.is_closing():
-                    break
-                if not (is_reply and self._mode is Mode.ONE_WAY):
-                    sink.write(data)
-                    await sink.drain()
+        on_the_way: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(CHUNKS_ON_THE_WAY)
+        sending = asyncio.create_task(self._send(source, on_the_way, is_reply))
+        try:
+            with suppress(OSError):
+                while data := await _next_to_arrive(on_the_way):
+                    await self._flowing.wait()
+                    if sink.is_closing():
+                        break
+                    if not (is_reply and self._mode is Mode.ONE_WAY):
+                        sink.write(data)
+                        await sink.drain()
+        finally:
+            sending.cancel()
         await self._flowing.wait()
         sink.close()
+
+    async def _send(
+        self,
+        source: asyncio.StreamReader,
+        on_the_way: asyncio.Queue[tuple[float, bytes]],
+        is_reply: bool,
+    ) -> None:
+        with suppress(OSError):
+            while data := await source.read(CHUNK_BYTES):
+                begins_at = max(self._free_at[is_reply], time.monotonic())
+                self._free_at[is_reply] = sent_at = begins_at + len(data) / self.bytes_per_s
+                await on_the_way.put((sent_at + self.delay_s, data))
+        await on_the_way.put((0, b""))
+
+
+async def _next_to_arrive(on_the_way: asyncio.Queue[tuple[float, bytes]]) -> bytes:
+    arrives_at, data = await on_the_way.get()
+    if (left := arrives_at - time.monotonic()) > 0:
+        await asyncio.sleep(left)
+    return data
 
 
 class Network:
@@ -79,9 +110,17 @@ class Network:
             if voter in ends and (from_clients or CLIENTS not in ends):
                 link.set(mode)
 
+    def between_voters(self, one_of_them: str | None = None) -> list[Link]:
+        return [
+            link
+            for ends, link in self.links.items()
+            if CLIENTS not in ends and one_of_them in (None, *ends)
+        ]
+
     def heal(self) -> None:
         for link in self.links.values():
             link.set(Mode.OPEN)
+            link.delay_s, link.bytes_per_s = 0, math.inf
 
 
 @asynccontextmanager

@@ -81,7 +81,11 @@ impl Reader {
         loop {
             let piece = tokio::select! {
                 piece = self.next_piece() => piece?,
-                _ = ticks.tick() => { self.count_silence()?; continue }
+                _ = ticks.tick() => {
+                    self.lane.traffic.stop_gathering();
+                    self.count_silence()?;
+                    continue;
+                }
                 _ = progress.tick() => { self.lane.traffic.ask_for_progress(); continue }
             };
             (self.silent_ticks, self.give_up_at) = (0, None);

@@ -28,6 +28,7 @@ const WINDOW_BYTES: usize = 4 << 20;
 const LEAST_CALL_BYTES: usize = 1024;
 const URGENT_CALLS: usize = 1024;
 const RETRY_PAUSE: Duration = Duration::from_millis(25);
+const REST: Duration = Duration::from_millis(500);
 /// A refused call pauses this much longer for each KiB, so a full window comes back at 2 MB/s.
 const REFUSAL_PAUSE_PER_KIB: Duration = Duration::from_millis(2);
 
@@ -82,7 +83,7 @@ impl Transport {
         deadline: Instant,
         doubt: &Doubt,
     ) -> Result<Bytes> {
-        check_size(&request)?;
+        check_size(request.len())?;
         let mut last_refusal = None;
         let attempts = async {
             let _room = self.wait_for_room(method, request.len()).await;
@@ -103,6 +104,13 @@ impl Transport {
                     Code::NotLeader => {}
                     // A new cluster opens its first epoch once every voter has been up.
                     Code::EpochNotActive if error.active_epoch == 0 => {}
+                    // Its tenant is being slowed. If it would still be waiting at its deadline,
+                    // it stays here, and so out of doubt.
+                    Code::Overloaded if error.time_left_ms > 0 => {
+                        let left = deadline.saturating_duration_since(Instant::now());
+                        let has_time = left > REST + Duration::from_millis(error.time_left_ms);
+                        pause = if has_time { REST } else { left + REST };
+                    }
                     Code::Overloaded => {
                         pause += REFUSAL_PAUSE_PER_KIB * (request.len() >> 10) as u32;
                     }
@@ -139,8 +147,8 @@ pub fn decode<Reply: Message + Default>(reply: Bytes) -> Result<Reply> {
 }
 
 /// A call that is too large for a frame would end its lane, and with it other callers' calls.
-pub fn check_size(request: &[u8]) -> Result<()> {
-    match request.len() {
+pub fn check_size(request_bytes: usize) -> Result<()> {
+    match request_bytes {
         ..=REQUEST_BYTES => Ok(()),
         size => Err(Error::Invalid(format!(
             "a request is at most {REQUEST_BYTES} bytes, with 1 MiB of payload; this has {size}"

@@ -152,6 +152,11 @@ impl Traffic {
         });
     }
 
+    /// The last frame may hold a write that is waiting its turn, and reads must not wait too.
+    pub fn stop_gathering(&self) {
+        self.change(|state| state.last_sent = 0);
+    }
+
     pub fn ask_for_notice(&self) {
         self.change(|state| state.wants_notice = true);
     }
