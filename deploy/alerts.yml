@@ -104,6 +104,11 @@ groups:
         expr: fencepost_record_quota_ratio > 0.8
         labels: {severity: warning}
         annotations: {summary: "A tenant's records are near their quota."}
+      - alert: FencepostQueueLate
+        expr: fencepost_queue_late_seconds > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Jobs are not being taken. Add takers, and see `fencepost queues`."}
       - alert: FencepostObligationsNeverDrain
         expr: min_over_time(fencepost_blocking_obligations[30m]) > 0
         labels: {severity: info}

@@ -1,10 +1,10 @@
-"""Records and leases from a shell."""
+"""Records from a shell."""
 
-import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator
-from typing import Annotated
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
 
 import typer
 
@@ -28,13 +28,16 @@ from fencepost_cli.terminal import (
 app = typer.Typer()
 
 WRITE_LEASE_S = 10
-WATCH_RETRY_S = 0.1
 
 Owner = Annotated[str | None, typer.Option(help="The lease's owner.  [default: HOST:PID]")]
 Wait = Annotated[float, duration("How long to wait for a key that is leased.")]
 IfRevision = Annotated[
     int | None, typer.Option(min=0, help="Only if the record is at this revision; 0 for no record.")
 ]
+
+
+def pair(help_: str) -> Any:
+    return typer.Option(metavar="NAME=VALUE", help=help_)
 
 
 def default_owner() -> str:
@@ -51,31 +54,44 @@ async def put(
         float | None, duration("The record's TTL. Without it, an existing expiry stays.")
     ] = None,
     if_revision: IfRevision = None,
+    unique: Annotated[list[str] | None, pair("A unique value. May be given again.")] = None,
+    pick: Annotated[list[str] | None, pair("A unique number below the value.")] = None,
+    tag: Annotated[list[str] | None, pair("A tag. May be given again.")] = None,
+    due: Annotated[str | None, typer.Option(metavar="QUEUE", help="Make it due there.")] = None,
+    after: Annotated[float, duration("With --due: after this long.")] = 0,
     owner: Owner = None,
     wait: Wait = 2,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
-    """Create or update a record, under a lease taken for the purpose."""
-    payload = read_value(value)
+    """Create or update a record, under a lease taken for the purpose.
+
+    It keeps its unique values, tags and timer, unless any of those is given.
+    """
+    if after and due is None:
+        raise fp.InvalidRequest("--after goes with --due QUEUE")
+    payload, tags = read_value(value), _pairs(tag)
+    values = _pairs(unique) | {name: _pool(size) for name, size in _pairs(pick).items()}
+    timer = None if due is None else fp.Due(due, after)
     async with (
         fp.connect(config, timeout=timeout) as client,
-        client.hold(key, owner or default_owner(), WRITE_LEASE_S, wait) as held,
+        _writing(client, key, owner, wait) as guard,
     ):
         record = await client.get(key)
-        write: fp.Put | fp.Update | fp.Create
-        if if_revision is not None:
-            time_left = record.time_left if record else None  # or `Put` would clear the expiry
-            write = fp.Put(payload, if_revision, time_left if ttl is None else ttl)
-        elif record:
+        write: fp.Put | fp.Update
+        if record and not (values or tags or timer) and if_revision in (None, record.revision):
             write = fp.Update(payload, record.generation, ttl)
         else:
-            write = fp.Create(payload, ttl)
-        outcome = await client.transition(fp.Step(key, held.guard, write, release=True))
+            time_left = record.time_left if record else None  # or `Put` would clear the expiry
+            life = time_left if ttl is None else ttl
+            write = fp.Put(payload, if_revision, life, unique=values, tags=tags, due=timer)
+        outcome = await client.transition(fp.Step(key, guard, write, release=bool(guard)))
     if as_json:
-        print_json({"key": key, "generation": outcome.generation, "revision": outcome.revision})
+        result = {"key": key, "generation": outcome.generation, "revision": outcome.revision}
+        print_json(result | ({"unique": outcome.unique} if values else {}))
     else:
-        say(f"generation {outcome.generation}, revision {outcome.revision}")
+        given = "".join(f", {name}={value}" for name, value in outcome.unique.items())
+        say(f"generation {outcome.generation}, revision {outcome.revision}{given}")
 
 
 @app.command(cls=TakesText)
@@ -90,7 +106,37 @@ async def get(config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJs
     if as_json:
         print_json(record)
     else:
-        write_value(record.payload)
+        write_value(content_of(record))
+
+
+@app.command(cls=TakesText)
+@asynchronous
+async def add(
+    config: ConfigFile,
+    key: str,
+    amount: int,
+    least: Annotated[int | None, typer.Option(help="Refuse to go below this.")] = None,
+    most: Annotated[int | None, typer.Option(help="Refuse to go above this.")] = None,
+    ttl: Annotated[float | None, duration("The counter's TTL, if this creates it.")] = None,
+    timeout: Timeout = 10,
+) -> None:
+    """Change a counter, and print its new value."""
+    async with fp.connect(config, timeout=timeout) as client:
+        print(await client.add(key, amount, least, most, ttl))  # a number is JSON too
+
+
+@app.command(cls=TakesText)
+@asynchronous
+async def find(
+    config: ConfigFile, name: str, value: str, timeout: Timeout = 10, as_json: AsJson = False
+) -> None:
+    """Print the key and payload of the record that has a unique value. Exits 1 if none has."""
+    async with fp.connect(config, timeout=timeout) as client:
+        record = await client.find(name, value)
+    if record is None:
+        complain("no record has that value")
+        raise typer.Exit(1)
+    _print_line(record, as_json)
 
 
 @app.command(cls=TakesText)
@@ -99,25 +145,29 @@ async def delete(
     config: ConfigFile,
     key: str,
     if_revision: IfRevision = None,
+    all_: Annotated[
+        bool, typer.Option("--all", help="KEY is a prefix: delete all that nobody holds.")
+    ] = False,
     owner: Owner = None,
     wait: Wait = 2,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Delete a record, if there is one, under a lease taken for the purpose."""
-    async with (
-        fp.connect(config, timeout=timeout) as client,
-        client.hold(key, owner or default_owner(), WRITE_LEASE_S, wait) as held,
-    ):
-        record = await client.get(key)
-        if if_revision is not None:
-            await client.transition(fp.Step(key, held.guard, fp.Remove(if_revision), True))
-        elif record:
-            await client.transition(fp.Step(key, held.guard, fp.Delete(record.generation), True))
+    if all_ and if_revision is not None:
+        raise fp.InvalidRequest("--if-revision is for one key, so it does not go with --all")
+    async with fp.connect(config, timeout=timeout) as client:
+        if all_:
+            count = await client.delete_all(key)
+            result, text = {"prefix": key, "deleted": count}, f"deleted {count:,}"
+        else:
+            was_there = await _delete_one(client, key, if_revision, owner, wait)
+            result = {"key": key, "deleted": was_there}
+            text = "deleted" if was_there else "there was no record"
     if as_json:
-        print_json({"key": key, "deleted": record is not None})
+        print_json(result)
     else:
-        say("deleted" if record else "there was no record")
+        say(text)
 
 
 @app.command("list", cls=TakesText)
@@ -128,101 +178,73 @@ async def list_records(
     owner: Annotated[
         str | None, typer.Option(help="Only those that this owner wrote last.")
     ] = None,
+    tag: Annotated[str | None, pair("Only those with this tag.")] = None,
+    after: Annotated[str | None, typer.Option(metavar="KEY", help="Start after this key.")] = None,
+    limit: Annotated[int | None, typer.Option(min=0, help="At most this many.")] = None,
     count: Annotated[bool, typer.Option("--count", help="Print only how many there are.")] = False,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Print each record with the prefix, one to a line, or only count them."""
+    if count and (after is not None or limit is not None):
+        raise fp.InvalidRequest(
+            "--count counts them all, so it does not go with --after or --limit"
+        )
+    wanted = None if tag is None else _pairs([tag]).popitem()
     async with fp.connect(config, timeout=timeout) as client:
         if count:
-            print(await client.count(prefix, owner))  # a number is JSON too
+            print(await client.count(prefix, owner, tag=wanted))  # a number is JSON too
             return
-        async for record in client.list(prefix, owner):
-            if as_json:
-                print_json(record)
-            else:
-                print(printable(record.key), printable(show_bytes(record.payload)), sep="\t")
+        async for record in client.list(prefix, owner, tag=wanted, after=after, limit=limit):
+            _print_line(record, as_json)
 
 
-@app.command(cls=TakesText)
-@asynchronous
-async def watch(
-    config: ConfigFile,
-    prefix: Annotated[str, typer.Argument()] = "",
-    after: Annotated[
-        int | None, typer.Option(help="Start after this revision.  [default: now]")
-    ] = None,
-    leases: Annotated[bool, typer.Option("--leases", help="Print grants of leases too.")] = False,
-    timeout: Timeout = 10,
-    as_json: AsJson = False,
-) -> None:
-    """Print each change under the prefix as it happens, until stopped. It outlasts any outage."""
-    async with fp.connect(config, timeout=timeout) as client:
-        async for event in _through_outages(client.watch(prefix, after, leases=leases)):
-            if as_json:
-                print_json(event)
-            elif event.kind is fp.EventKind.LEASE_GRANTED:
-                grant = f"to {event.owner} with fence {event.fence}"
-                say(f"{event.revision} {event.kind.name} {event.key} {grant}")
-            else:
-                payload = show_bytes(event.record.payload) if event.record else ""
-                say(f"{event.revision} {event.kind.name} {event.key} {payload}".rstrip())
-
-
-@app.command(cls=TakesText)
-@asynchronous
-async def lease(
-    config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJson = False
-) -> None:
-    """Show a key's lease: its owner, its fence, the time left, and any parent."""
-    async with fp.connect(config, timeout=timeout) as client:
-        held = await client.lease(key)
-    if as_json:
-        print_json(held)
-    elif held:
-        say(_describe(held))
+@asynccontextmanager
+async def _writing(
+    client: fp.Client, key: str, owner: str | None, wait: float
+) -> AsyncIterator[fp.Guard | None]:
+    """A job gets no lease, since its taker may have one, and lets a write without one pass."""
+    if (record := await client.get(key)) and record.attempts:
+        yield None
     else:
-        say("not leased")
+        async with client.hold(key, owner or default_owner(), WRITE_LEASE_S, wait) as held:
+            yield held.guard
 
 
-@app.command("leases", cls=TakesText)
-@asynchronous
-async def list_leases(
-    config: ConfigFile,
-    prefix: Annotated[str, typer.Argument()] = "",
-    owner: Annotated[str | None, typer.Option(help="Only this owner's.")] = None,
-    under: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Only the children of this key's lease.")
-    ] = None,
-    timeout: Timeout = 10,
-    as_json: AsJson = False,
-) -> None:
-    """Print each live lease with the prefix, one to a line."""
-    async with fp.connect(config, timeout=timeout) as client:
-        async for held in client.leases(prefix, owner, under):
-            if as_json:
-                print_json(held)
-            else:
-                print(printable(held.key), printable(_describe(held)), sep="\t")
+async def _delete_one(
+    client: fp.Client, key: str, if_revision: int | None, owner: str | None, wait: float
+) -> bool:
+    async with _writing(client, key, owner, wait) as guard:
+        record = await client.get(key)
+        if if_revision is not None:
+            await client.transition(fp.Step(key, guard, fp.Remove(if_revision), bool(guard)))
+        elif record:
+            await client.transition(fp.Step(key, guard, fp.Delete(record.generation), bool(guard)))
+    return record is not None
 
 
-def _describe(held: fp.Lease) -> str:
-    if not held.owner:
-        return f"broken, and free once its keeper has heard, or in {held.time_left:.1f} s"
-    text = f"held by {held.owner} with fence {held.fence}, for {held.time_left:.1f} s more"
-    return f"{text}, under {held.parent}" if held.parent else text
+def _pairs(given: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for each in given or ():
+        name, is_pair, value = each.partition("=")
+        if not is_pair or name in pairs:
+            raise fp.InvalidRequest(f"{each!r} is not NAME=VALUE with a name of its own")
+        pairs[name] = value
+    return pairs
 
 
-async def _through_outages(events: fp.Watch) -> AsyncIterator[fp.Event]:
-    """A watch goes on from where it was after a read that failed, so nothing is missed."""
-    await events.started()
-    has_complained = False
-    while True:
-        try:
-            yield await anext(events)
-            has_complained = False
-        except (fp.Unavailable, fp.Overloaded) as error:
-            if not has_complained:
-                complain(f"{error}; still watching")
-            has_complained = True
-            await asyncio.sleep(WATCH_RETRY_S)
+def _pool(size: str) -> fp.Pick:
+    if not (size.isascii() and size.isdecimal() and len(size) < 20):
+        raise fp.InvalidRequest(f"a pool's size is a whole number, not {size!r}")
+    return fp.Pick(int(size))
+
+
+def content_of(record: fp.Record) -> bytes:
+    return record.payload if record.value is None else b"%d" % record.value
+
+
+def _print_line(record: fp.Record, as_json: bool) -> None:
+    if as_json:
+        print_json(record)
+    else:
+        print(printable(record.key), printable(show_bytes(content_of(record))), sep="\t")

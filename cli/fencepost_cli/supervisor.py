@@ -1,4 +1,4 @@
-"""The process between `fencepost lock` and its command. It ends when all that it started has.
+"""The process between `lock` or `take` and its command. It ends when all that it started has.
 
 It passes on the signals that it gets, and kills everything if `lock` dies, which `lock` could not
 do for itself. It is run as `python -m fencepost_cli.supervisor LOCK_PID COMMAND...`, with those

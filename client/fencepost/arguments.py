@@ -35,6 +35,14 @@ def ttl_ms(ttl: Duration) -> int:
     return math.ceil(milliseconds - 1e-6) or 1
 
 
+def delay_ms(delay: Duration) -> int:
+    """Rounded up, so that nothing is due early."""
+    milliseconds = seconds(delay, "`after`") * 1000
+    if milliseconds > TTL_MS:
+        raise InvalidRequest("a record is due after at most 365 days")
+    return math.ceil(milliseconds - 1e-6)
+
+
 def path_of(path: str | os.PathLike[str], what: str) -> Path:
     try:
         return Path(path)

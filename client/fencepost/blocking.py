@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import builtins
 import os
 import sys
@@ -10,32 +9,31 @@ from collections.abc import (
     Awaitable,
     Callable,
     Coroutine,
-    Generator,
-    ItemsView,
     Iterable,
     Iterator,
-    Mapping,
-    MutableMapping,
-    ValuesView,
 )
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from functools import partial, wraps
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from fencepost._process.loop_thread import LoopThread, Refusal
 from fencepost._transport.execution import unknown
-from fencepost.arguments import Duration, check_function, each_of, seconds
+from fencepost.arguments import Duration, check_function, each_of
+from fencepost.blocking_results import (
+    BlockingHeld,
+    BlockingJob,
+    BlockingListing,
+    BlockingLost,
+    BlockingMirror,
+    BlockingWatch,
+)
 from fencepost.client import Client, Recovered, connect, replacing
 from fencepost.facts import Fact, ObligationRecord, ObligationState
-from fencepost.holding import Held, Lost
-from fencepost.listing import Cursor, Listing
-from fencepost.mirror import Mirror
+from fencepost.holding import Held
 from fencepost.request import Request, wire_of
-from fencepost.results import Event, Lease, Outcome, Record, Stats
+from fencepost.results import Lease, Outcome, Record, Stats
 from fencepost.sealing import Keyring
-from fencepost.steps import Guard, Step
-from fencepost.watch import Watch
+from fencepost.steps import Step
 from fencepost_model.errors import FencepostError, NotTransmitted, Unavailable
 
 Arguments = ParamSpec("Arguments")
@@ -76,129 +74,6 @@ def _held(loop: LoopThread, holding: AbstractAsyncContextManager[Held]) -> Itera
         yield BlockingHeld(held.guard, BlockingLost(loop, held.lost))
 
 
-class BlockingLost:
-    """As `Lost`, for the blocking client."""
-
-    def __init__(self, loop: LoopThread, lost: Lost) -> None:
-        self._loop, self._lost = loop, lost
-
-    def is_set(self) -> bool:
-        return self._lost.is_set()
-
-    def time_left(self) -> float:
-        return self._lost.time_left()
-
-    def wait(self, timeout: Duration | None = None) -> bool:
-        """As `threading.Event.wait`."""
-        limit = None if timeout is None else seconds(timeout, "timeout")
-        with suppress(TimeoutError):
-            if not self.is_set():
-                self._loop.run(lambda: asyncio.wait_for(self._lost.wait(), limit))
-        return self.is_set()
-
-
-@dataclass(frozen=True, slots=True)
-class BlockingHeld:
-    """As `Held`, for the blocking client."""
-
-    guard: Guard
-    lost: BlockingLost
-
-    def linger(self) -> None:
-        Held(self.guard, self.lost._lost).linger()
-
-
-class BlockingCursor(Generator[Result, None, None]):
-    """Like `Cursor`, it goes on after a read that failed, timed out or was interrupted."""
-
-    def __init__(self, loop: LoopThread, cursor: Cursor[Result]) -> None:
-        self._loop, self._cursor = loop, cursor
-        self._has_ended = False
-
-    def send(self, value: None) -> Result:
-        if not (self._has_ended or self._cursor._has_item):
-            self._loop.run(self._cursor._fill)
-        if self._has_ended or not self._cursor._has_item:
-            raise StopIteration
-        return self._cursor._take()
-
-    def throw(self, error: Any, *_: Any) -> Result:
-        """Ends it. `close` comes here."""
-        self._has_ended = True
-        raise error
-
-
-class BlockingWatch(BlockingCursor[Event]):
-    """As `Watch`, for a plain `for` loop. `close` ends it."""
-
-    def __init__(self, loop: LoopThread, watch: Watch) -> None:
-        super().__init__(loop, watch)
-        self._watch = watch
-
-    def started(self) -> int:
-        return self._loop.run(self._watch.started)
-
-    def throw(self, error: Any, *_: Any) -> Event:
-        self._watch._unsubscribe()
-        return super().throw(error)
-
-
-class BlockingListing(Generic[Result]):
-    """As `Listing`, for a plain `for` loop."""
-
-    def __init__(self, loop: LoopThread, listing: Listing[Result]) -> None:
-        self._loop, self._listing = loop, listing
-
-    @property
-    def revision(self) -> int:
-        return self._listing.revision
-
-    def __iter__(self) -> Iterator[Result]:
-        return BlockingCursor(self._loop, self._listing.__aiter__())
-
-
-class BlockingMirror(Mapping[str, Record]):
-    """`Mirror` without `await`. It may change between two reads, so use `snapshot` for several."""
-
-    def __init__(self, loop: LoopThread, mirror: Mirror) -> None:
-        self._loop, self._mirror = loop, mirror
-
-    @property
-    def revision(self) -> int:
-        return self._mirror.revision
-
-    @property
-    def is_current(self) -> bool:
-        return self._mirror.is_current
-
-    def snapshot(self) -> MutableMapping[str, Record]:
-        return self._mirror.snapshot()
-
-    def reach(self, revision: int, timeout: Duration | None = None) -> None:
-        self._loop.run(lambda: self._mirror.reach(revision, timeout))
-
-    def changed(self, after: int | None = None, timeout: Duration | None = None) -> None:
-        self._loop.run(lambda: self._mirror.changed(after, timeout))
-
-    def __getitem__(self, key: str) -> Record:
-        return self._mirror[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._mirror
-
-    def __len__(self) -> int:
-        return len(self._mirror)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._mirror)
-
-    def items(self) -> ItemsView[str, Record]:
-        return self._mirror.items()
-
-    def values(self) -> ValuesView[Record]:
-        return self._mirror.values()
-
-
 class BlockingClient:
     """`Client` without `await`. Any number of threads may share it."""
 
@@ -226,6 +101,12 @@ class BlockingClient:
     get = _blocking(Client.get)
     put = _blocking(Client.put, NotTransmitted)
     delete = _blocking(Client.delete, NotTransmitted)
+    delete_all = _blocking(Client.delete_all, NotTransmitted)
+    add = _blocking(Client.add, NotTransmitted)
+    enqueue = _blocking(Client.enqueue, NotTransmitted)
+    read = _blocking(Client.read)
+    find = _blocking(Client.find)
+    queues = _blocking(Client.queues)
     count = _blocking(Client.count)
     lease = _blocking(Client.lease)
     keep_alive = _blocking(Client.keep_alive)
@@ -278,8 +159,30 @@ class BlockingClient:
         run = partial(self._client.transition_many, timeout=timeout)
         return self._in_batches(run, listed, NotTransmitted)
 
-    def list(self, prefix: str = "", owner: str | None = None) -> BlockingListing[Record]:
-        return BlockingListing(self._loop, self._client.list(prefix, owner))
+    def list(
+        self,
+        prefix: str = "",
+        owner: str | None = None,
+        *,
+        tag: tuple[str, str] | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+        timeout: Duration | None = None,
+    ) -> BlockingListing[Record]:
+        listing = self._client.list(
+            prefix, owner, tag=tag, after=after, limit=limit, timeout=timeout
+        )
+        return BlockingListing(self._loop, listing)
+
+    def jobs(self, queue: str) -> BlockingListing[Record]:
+        return BlockingListing(self._loop, self._client.jobs(queue))
+
+    @contextmanager
+    def take(
+        self, queue: str, owner: str, ttl: Duration, wait: Duration | None = None
+    ) -> Iterator[BlockingJob]:
+        with self._loop.entered(self._client.take(queue, owner, ttl, wait)) as job:
+            yield BlockingJob(job.guard, BlockingLost(self._loop, job.lost), job.record, job)
 
     def leases(
         self, prefix: str = "", owner: str | None = None, under: str | None = None
@@ -301,8 +204,9 @@ class BlockingClient:
         after: int | None = None,
         leases: bool = False,
         timeout: Duration | None = None,
+        exact: bool = False,
     ) -> BlockingWatch:
-        return BlockingWatch(self._loop, self._client.watch(prefix, after, leases, timeout))
+        return BlockingWatch(self._loop, self._client.watch(prefix, after, leases, timeout, exact))
 
     @contextmanager
     def mirror(self, prefix: str = "") -> Iterator[BlockingMirror]:

@@ -7,6 +7,7 @@ import builtins
 import inspect
 import os
 import string
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -14,9 +15,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from fencepost import facts, request, results
+from fencepost import encoding, facts, request, results
 from fencepost._leases.acquirer import Acquirer
 from fencepost._leases.renewer import Renewer
+from fencepost._leases.taking import Taking
 from fencepost._process.shutdown import CLOSING_S
 from fencepost._transport.bulk import Bulk
 from fencepost._transport.calls import Room
@@ -35,18 +37,22 @@ from fencepost.arguments import (
     wrong_type,
 )
 from fencepost.config import Config
+from fencepost.encoding import attribute
 from fencepost.errors import OutcomeUnknown
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
 from fencepost.holding import Held
+from fencepost.jobs import Job, queues_from
 from fencepost.listing import Listing, Page
 from fencepost.mirror import Mirror
 from fencepost.request import Request
-from fencepost.results import History, Lease, Outcome, Receipt, Record, Stats
+from fencepost.results import History, Lease, Outcome, Queue, Receipt, Record, Stats
 from fencepost.sealing import Keyring, seal_step
 from fencepost.steps import (
     Acquire,
+    Add,
     Create,
     Delete,
+    Due,
     Guard,
     Mutation,
     Put,
@@ -59,7 +65,7 @@ from fencepost.steps import (
 from fencepost.watch import Watch
 from fencepost_model.errors import FencepostError, InvalidRequest, Unavailable
 from fencepost_model.formats import SEEN_REVISION_FORMAT
-from fencepost_model.limits import SLOTS
+from fencepost_model.limits import PAGE_ROWS, SLOTS
 from fencepost_proto import facts_pb2, history_pb2, sessions_pb2, transitions_pb2
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.errors_pb2 import Done
@@ -172,14 +178,14 @@ class Client:
         """Make steps into a request with an ID of its own. Nothing is sent."""
         if version not in (1, 2):
             raise InvalidRequest("the version is 1 or 2")
-        request.check_sizes(steps)
+        encoding.check_sizes(steps)
         if version == 1 or self._dispatcher.pool.format < SEEN_REVISION_FORMAT:
             steps = tuple(map(with_plain_generation, steps))
         if keyring := self._keyring:
             tenant = self._dispatcher.pool.identity.tenant
             steps = tuple(seal_step(keyring, tenant, step) for step in steps)
         epoch = self._executor.epoch if version == 2 else None
-        return request.prepare(request.encode(steps), steps, epoch)
+        return request.prepare(encoding.encode(steps), steps, epoch)
 
     async def execute(self, request: Request, timeout: Duration | None = None) -> Outcome:
         """Run a request, or get its first outcome. Retries keep its ID."""
@@ -264,13 +270,69 @@ class Client:
         """Delete the record, if there is one, of a key that nobody holds, exactly once."""
         return await self.transition(Step(key, None, Remove(if_revision)), timeout=timeout)
 
-    def list(self, prefix: str = "", owner: str | None = None) -> Listing[Record]:
-        """Records in order of key, or one last writer's. Each page is current when it is read."""
-        return Listing(partial(self._reader.records_page, prefix, owner), self._reader.record)
+    async def delete_all(self, prefix: str, timeout: Duration | None = None) -> int:
+        """Delete the records under a prefix that nobody holds, in slices. Returns how many."""
+        removing, total = build(transitions_pb2.RemoveAll, prefix=prefix), 0
+        while True:
+            outcome = await self._act(timeout, remove_all=removing)
+            total, removing.after = total + outcome.removed, outcome.resume_after
+            if not outcome.resume_after:
+                return total
 
-    async def count(self, prefix: str = "", owner: str | None = None) -> int:
+    async def add(
+        self,
+        key: str,
+        amount: int,
+        least: int | None = None,
+        most: int | None = None,
+        ttl: Duration | None = None,
+        timeout: Duration | None = None,
+    ) -> int:
+        """Change the counter of a key that nobody holds, exactly once. Returns its new value."""
+        step = Step(key, None, Add(amount, least, most, ttl))
+        return (await self.transition(step, timeout=timeout)).steps[0].value or 0
+
+    async def read(
+        self, *keys: str, timeout: Duration | None = None
+    ) -> builtins.list[Record | None]:
+        """The record of each of up to 1,024 keys, or None, all as of one revision."""
+        return await self._reader.read(keys, timeout)
+
+    async def find(self, name: str, value: str, timeout: Duration | None = None) -> Record | None:
+        """The record that has this unique value, or None."""
+        query = attribute((name, value), "a unique value")
+        reply = await self._ask(methods.FIND_RECORD, query, sessions_pb2.RecordReply, timeout)
+        return self._reader.record(reply.record) if reply.HasField("record") else None
+
+    def list(
+        self,
+        prefix: str = "",
+        owner: str | None = None,
+        *,
+        tag: tuple[str, str] | None = None,
+        after: str | None = None,
+        limit: int | None = None,
+        timeout: Duration | None = None,
+    ) -> Listing[Record]:
+        """Records in order of key: all, one last writer's, or those with a tag.
+
+        It starts after the key `after`. Each page is current when it is read.
+        """
+        if limit is not None and not (type(limit) is int and limit >= 0):
+            raise InvalidRequest("limit is a whole number from 0")
+        most = sys.maxsize if limit is None else min(limit, sys.maxsize)
+
+        async def fetch(resume_after: str) -> Page:
+            query = _query(prefix, owner, tag, after=after, limit=limit and min(limit, PAGE_ROWS))
+            return await self._reader.records_page(query, resume_after, timeout)
+
+        return Listing(fetch, self._reader.record, most)
+
+    async def count(
+        self, prefix: str = "", owner: str | None = None, *, tag: tuple[str, str] | None = None
+    ) -> int:
         """How many records `list` would give, without sending them."""
-        total, query = 0, build(sessions_pb2.ListRequest, prefix=prefix, **optional(owner=owner))
+        total, query = 0, _query(prefix, owner, tag)
         while True:
             page = await self._ask(methods.COUNT_RECORDS, query, sessions_pb2.CountPage)
             total, query.after = total + page.count, page.resume_after
@@ -283,14 +345,15 @@ class Client:
         after: int | None = None,
         leases: bool = False,
         timeout: Duration | None = None,
+        exact: bool = False,
     ) -> Watch:
         """Every change after a revision, or from now on, once and in order; or WatchGap.
 
-        With `leases`, it gives LEASE_GRANTED too. A read that waits longer than `timeout` raises
-        TimeoutError, and the watch goes on.
+        With `leases`, it gives LEASE_GRANTED too. With `exact`, the prefix is one whole key. A read
+        that waits longer than `timeout` raises TimeoutError, and the watch goes on.
         """
         limit = None if timeout is None else seconds(timeout, "timeout")
-        subscription = self._reader.subscription(prefix, after, leases=leases)
+        subscription = self._reader.subscription(prefix, after, leases=leases, exact=exact)
         return Watch(subscription, self._reader.event, limit)
 
     @asynccontextmanager
@@ -399,6 +462,47 @@ class Client:
     def keep(self, guard: Guard, ttl: Duration) -> AbstractAsyncContextManager[Held]:
         """Keep alive a lease that is already won, and release it at the end, as `hold` does."""
         return self._holding(lambda: self._renewer.keep(guard, ttl_ms(ttl)), ttl)
+
+    # Queues
+
+    async def enqueue(
+        self, queue: str, payload: bytes, after: Duration = 0, timeout: Duration | None = None
+    ) -> Outcome:
+        """Write a record that is due in the queue. Its new key is `outcome.guard.key`."""
+        key, job = f"{queue}/{request.new_nonce().hex()}", Create(payload, due=Due(queue, after))
+        return await self.transition(Step(key, None, job), timeout=timeout)
+
+    @asynccontextmanager
+    async def take(
+        self, queue: str, owner: str, ttl: Duration, wait: Duration | None = None
+    ) -> AsyncIterator[Job]:
+        """Wait in line for the record that has been due longest, and hold its key.
+
+        It raises TimeoutError after `wait`.
+        """
+        taking = Taking(self._dispatcher, self._renewer, queue, owner, ttl)
+        async with self._holding(partial(taking.win, wait), ttl) as held:
+            yield Job(held.guard, held.lost, self._reader.record(taking.record), self.transition)
+
+    async def queues(self, timeout: Duration | None = None) -> builtins.list[Queue]:
+        """Each queue that has a record, in order of name."""
+        query, parts = sessions_pb2.QueueQuery(), builtins.list[sessions_pb2.Queue]()
+        while True:
+            page = await self._ask(methods.LIST_QUEUES, query, sessions_pb2.QueuePage, timeout)
+            parts += page.queues
+            query.after = page.resume_after
+            if not page.resume_after:
+                return queues_from(parts)
+
+    def jobs(self, queue: str) -> Listing[Record]:
+        """A queue's records in the order in which they are due, and then those that are taken."""
+
+        async def fetch(after: str) -> Page:
+            query = build(sessions_pb2.QueueQuery, queue=queue, after=after)
+            page = await self._ask(methods.LIST_JOBS, query, sessions_pb2.RecordPage)
+            return Page(page.records, page.resume_after or None, page.revision)
+
+        return Listing(fetch, self._reader.record)
 
     # Facts and obligations
 
@@ -534,8 +638,10 @@ class Client:
             yield held
         finally:
             del self._holders[held]
+            patience = min(seconds(ttl, "a TTL"), self._dispatcher.timeout)
             with suppress(FencepostError):  # then it runs out by itself
-                await self.release(held.guard, min(seconds(ttl, "a TTL"), self._dispatcher.timeout))
+                if not held.lost._has_ended:
+                    await self.release(held.guard, patience)
 
     async def _let_cancelled_holders_leave(self) -> None:
         """At a program's end, the task that closes is cancelled together with those that hold."""
@@ -557,6 +663,13 @@ class Client:
             receipt = await self.status(left)
             recovered.append(Recovered(left, receipt.state, receipt.outcome))
         self.recovered = recovered
+
+
+def _query(
+    prefix: str, owner: str | None, tag: tuple[str, str] | None, **more: object
+) -> sessions_pb2.ListRequest:
+    filters = optional(owner=owner, tag=None if tag is None else attribute(tag, "a tag"), **more)
+    return build(sessions_pb2.ListRequest, prefix=prefix, **filters)
 
 
 def replacing(record: Record | None, payload: bytes | None, guard: Guard) -> Step:

@@ -15,7 +15,7 @@ class Lost:
 
     def __init__(self, until: float) -> None:
         self._until = until
-        self._is_set = self._lingers = False
+        self._is_set = self._lingers = self._has_ended = False
         self._waiters: asyncio.Event | None = None
         self._fork_generation = forks.generation
 

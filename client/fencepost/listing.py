@@ -1,8 +1,10 @@
 """Results that come a page at a time."""
 
+import sys
 from abc import abstractmethod
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable
+from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fencepost._process.shared_task import SharedTask
@@ -63,10 +65,10 @@ class Cursor(AsyncGenerator[Item, None]):
 
 class _ListingCursor(Cursor[Item]):
     def __init__(
-        self, fetch: Callable[[str], Awaitable[Page]], convert: Callable[[Any], Item]
+        self, fetch: Callable[[str], Awaitable[Page]], convert: Callable[[Any], Item], limit: int
     ) -> None:
         super().__init__()
-        self._fetch, self._convert, self._after = fetch, convert, ""
+        self._fetch, self._convert, self._after, self._left = fetch, convert, "", limit
         self._fetching = SharedTask()
 
     def _take(self) -> Item:
@@ -82,8 +84,10 @@ class _ListingCursor(Cursor[Item]):
 
     async def _fetch_page(self) -> None:
         page = await self._fetch(self._after)
-        self._items.extend(page.items)
-        self._after, self._has_ended = page.resume_after or "", page.resume_after is None
+        self._items.extend(islice(page.items, self._left))
+        self._left -= len(self._items)
+        self._after = page.resume_after or ""
+        self._has_ended = page.resume_after is None or not self._left
 
 
 class Listing(Generic[Item]):
@@ -93,8 +97,9 @@ class Listing(Generic[Item]):
         self,
         fetch: Callable[[str], Awaitable[Page]],
         convert: Callable[[Any], Item] = lambda item: item,
+        limit: int = sys.maxsize,
     ) -> None:
-        self._fetch, self._convert = fetch, convert
+        self._fetch, self._convert, self._limit = fetch, convert, limit
         self._revision: int | None = None
 
     @property
@@ -110,7 +115,7 @@ class Listing(Generic[Item]):
         return self._revision
 
     def __aiter__(self) -> Cursor[Item]:
-        return _ListingCursor(self._fetch_and_note_revision, self._convert)
+        return _ListingCursor(self._fetch_and_note_revision, self._convert, self._limit)
 
     def __await__(self) -> Generator[Any, None, list[Item]]:
         async def collect() -> list[Item]:

@@ -1,11 +1,23 @@
 """What calls give back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
 from fencepost import errors
+from fencepost.encoding import texts_of
 from fencepost.request import Request
-from fencepost.steps import Acquire, AcquireUnder, Guard, Renew, Step, Transfer, generation_seen_at
+from fencepost.steps import (
+    Acquire,
+    AcquireUnder,
+    Due,
+    Guard,
+    Renew,
+    Step,
+    Transfer,
+    Under,
+    generation_seen_at,
+)
 from fencepost_model import lifecycle
 from fencepost_model.errors import FencepostError
 from fencepost_proto import history_pb2, sessions_pb2, transitions_pb2
@@ -19,6 +31,10 @@ class StepOutcome:
     """After a step without a lease, it has no owner, and names no lease."""
     generation: int
     """0 if the key has no record afterwards."""
+    value: int | None = None
+    """Of the counter, after an `Add`."""
+    unique: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The values that a `Create` or a `Put` gave the record, with the numbers that were picked."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +53,11 @@ class Outcome:
     def generation(self) -> int:
         """The first step's generation."""
         return self.steps[0].generation
+
+    @property
+    def unique(self) -> Mapping[str, str]:
+        """The unique values of all steps. Where two use one name, it has the earlier's."""
+        return {name: value for step in self.steps[::-1] for name, value in step.unique.items()}
 
 
 class ReceiptState(Enum):
@@ -77,6 +98,26 @@ class Record:
     ephemeral: bool = False
     time_left: float | None = field(default=None, compare=False)
     """From `get` and `list`, if it has a TTL."""
+    unique: Mapping[str, str] = field(default_factory=dict, hash=False)
+    tags: Mapping[str, str] = field(default_factory=dict, hash=False)
+    value: int | None = None
+    """Of a counter, whose payload is empty."""
+    due: Due | None = field(default=None, compare=False)
+    """Its queue and the seconds until it is due. Events and mirrors lack it, and the next."""
+    attempts: int = field(default=0, compare=False)
+    """How often it has been taken."""
+
+
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """How many of a queue's records are not due yet, are due, and are taken."""
+
+    name: str
+    waiting: int
+    due: int
+    taken: int
+    late_by: float
+    """Seconds for which the first of those that are due has been so."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,7 +239,15 @@ def outcome_from_wire(request: Request, wire: transitions_pb2.Outcome) -> Outcom
     ):
         lease = step.lease
         guard = lease if isinstance(lease, Guard) else _guard_after(step, fence)
-        steps.append(StepOutcome(guard, generation_seen_at(generation, wire.revision)))
+        seen = generation_seen_at(generation, wire.revision)
+        if given := getattr(step.mutation, "unique", None):
+            steps.append(StepOutcome(guard, seen, unique=dict(given)))
+        else:
+            steps.append(StepOutcome(guard, seen))
+    for result in wire.results:
+        before, value = steps[result.step], result.value if result.HasField("value") else None
+        unique = {**before.unique, **texts_of(result.picked)}
+        steps[result.step] = StepOutcome(before.guard, before.generation, value, unique)
     return Outcome(wire.revision, tuple(steps))
 
 
@@ -208,7 +257,7 @@ def _guard_after(step: Step, fence: int) -> Guard:
         return lease.guard
     if isinstance(lease, Acquire):
         owner = lease.owner
-    elif isinstance(lease, AcquireUnder):
+    elif isinstance(lease, AcquireUnder | Under):
         owner = lease.parent.owner
     elif isinstance(lease, Transfer):
         owner = lease.to

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from fencepost.arguments import Duration, build
@@ -60,6 +61,13 @@ class AcquireUnder:
 
 
 @dataclass(frozen=True, slots=True)
+class Under:
+    """Act under the key's lease if that is this parent's child, or else as `AcquireUnder`."""
+
+    parent: Guard
+
+
+@dataclass(frozen=True, slots=True)
 class Transfer:
     """Give a live lease, with its children, to a new owner under a new fence."""
 
@@ -77,12 +85,30 @@ class Renew:
 
 
 @dataclass(frozen=True, slots=True)
+class Pick:
+    """As a unique value: a free number below `size`, or the value that the record has already."""
+
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Due:
+    """Makes a record due in a queue, after this much cluster time."""
+
+    queue: str
+    after: Duration = 0
+
+
+@dataclass(frozen=True, slots=True)
 class Create:
     """Write a record for a key that has none. With a `ttl`, the record expires."""
 
     payload: bytes
     ttl: Duration | None = None
     ephemeral: bool = False
+    unique: Mapping[str, str | Pick] | None = field(default=None, hash=False)
+    tags: Mapping[str, str] | None = field(default=None, hash=False)
+    due: Due | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +119,9 @@ class Put:
     if_revision: int | None = None
     ttl: Duration | None = None
     ephemeral: bool = False
+    unique: Mapping[str, str | Pick] | None = field(default=None, hash=False)
+    tags: Mapping[str, str] | None = field(default=None, hash=False)
+    due: Due | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,10 +155,28 @@ class RefreshTtl:
     ttl: Duration
 
 
-LeaseAction = Acquire | AcquireUnder | Renew | Transfer | Guard
+@dataclass(frozen=True, slots=True)
+class Add:
+    """Change a counter, within its bounds. An absent one counts as 0, and is given the `ttl`."""
+
+    amount: int
+    least: int | None = None
+    most: int | None = None
+    ttl: Duration | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reschedule:
+    """Make the record at this revision due anew, as `Job.again` does. Nothing else changes."""
+
+    due: Due
+    if_revision: int
+
+
+LeaseAction = Acquire | AcquireUnder | Under | Renew | Transfer | Guard
 Write = Create | Update | Put
 """The mutations that have a payload, which a keyring seals."""
-Mutation = Write | Delete | Remove | RefreshTtl
+Mutation = Write | Delete | Remove | RefreshTtl | Add | Reschedule
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,6 +189,29 @@ class Step:
     mutation: Mutation | None = None
     release: bool = False
     oblige: Obligation | None = None
+
+
+class Check(Step):
+    """Stands among the steps, and changes nothing. The record must be at this revision, or 0."""
+
+    __slots__ = ("if_revision",)
+    if_revision: int
+
+    def __init__(self, key: str, if_revision: int) -> None:
+        super().__init__(key, None)
+        object.__setattr__(self, "if_revision", if_revision)  # a Step is frozen
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Check) and self.__reduce__() == other.__reduce__()
+
+    def __hash__(self) -> int:
+        return hash(self.__reduce__())
+
+    def __reduce__(self) -> tuple[type[Check], tuple[str, int]]:
+        return Check, (self.key, self.if_revision)
+
+    def __repr__(self) -> str:
+        return f"Check(key={self.key!r}, if_revision={self.if_revision!r})"
 
 
 def with_plain_generation(step: Step) -> Step:

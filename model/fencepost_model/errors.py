@@ -67,6 +67,32 @@ class RevisionMismatch(Rejected):
     code = pb.REVISION_MISMATCH
 
 
+class OutOfRange(Rejected):
+    """The counter would pass one of its bounds, or overflow."""
+
+    code = pb.OUT_OF_RANGE
+
+
+class NotACounter(Rejected):
+    """The key's record has a payload."""
+
+    code = pb.NOT_A_COUNTER
+
+
+class NotUnique(Rejected):
+    """Another record has the unique value."""
+
+    code = pb.NOT_UNIQUE
+    key: str
+    """Of that record."""
+
+
+class PoolEmpty(Rejected):
+    """Every number below the pool's size is taken."""
+
+    code = pb.POOL_EMPTY
+
+
 class NestedLease(Rejected):
     """The lease that was named as a parent is itself a child."""
 
@@ -194,6 +220,8 @@ def from_wire(error: pb.Error) -> FencepostError:
     raised.never_ran = error.never_ran
     if isinstance(raised, Rejected):
         raised.step = error.step
+    if isinstance(raised, NotUnique):
+        raised.key = error.key
     if isinstance(raised, LeaseHeld):
         raised.owner, raised.fence = error.owner, error.fence
     if isinstance(raised, LeaseHeld | HistoryFull):

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from google.protobuf.descriptor import FieldDescriptor
 
-from fencepost_model import lease_actions, obligations, records
+from fencepost_model import counters, lease_actions, obligations, records
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.facts import FACT_WORK
 from fencepost_model.formats import SEEN_REVISION_FORMAT
@@ -44,6 +44,7 @@ class Kind:
 _GUARD = ("owner", "fence")
 _UNDER_A_LEASE = ("release", "oblige")
 _RECORD = ("payload", "record_ttl_ms")
+_NEW_RECORD = ("ephemeral", "unique", "tags", "due")
 _GENERATION = ("expected_generation", "seen_revision")
 
 KINDS = (
@@ -67,6 +68,27 @@ KINDS = (
         other_keys=lambda step: [step.parent.key],
         check=lease_actions.check_free_under_parent,
         apply=lease_actions.acquire_under,
+        work=1,
+    ),
+    Kind(
+        "Under",
+        field="lease",
+        value=pb.UNDER,
+        needs=("parent",),
+        takes=_UNDER_A_LEASE,
+        since_format=3,
+        other_keys=lambda step: [step.parent.key],
+        check=lease_actions.check_under,
+        apply=lease_actions.under,
+        work=1,
+    ),
+    Kind(
+        "Check",
+        field="lease",
+        value=pb.CHECK,
+        needs=("if_revision",),
+        since_format=3,
+        check=records.check_revision,
         work=1,
     ),
     Kind(
@@ -105,7 +127,7 @@ KINDS = (
         value=pb.NO_LEASE,
         needs=("mutation",),
         since_format=2,
-        check=lease_actions.check_free,
+        check=lease_actions.check_writable,
         apply=lease_actions.take_none,
         work=1,
     ),
@@ -120,7 +142,7 @@ KINDS = (
         "Create",
         field="mutation",
         value=pb.CREATE,
-        takes=(*_RECORD, "ephemeral"),
+        takes=(*_RECORD, *_NEW_RECORD),
         check=records.check_absent,
         apply=records.put,
     ),
@@ -136,7 +158,7 @@ KINDS = (
         "Put",
         field="mutation",
         value=pb.PUT,
-        takes=(*_RECORD, "ephemeral", "if_revision"),
+        takes=(*_RECORD, *_NEW_RECORD, "if_revision"),
         since_format=2,
         check=records.check_revision,
         apply=records.put,
@@ -167,6 +189,27 @@ KINDS = (
         check=records.check_generation,
         apply=records.refresh_ttl,
     ),
+    Kind(
+        "Add",
+        field="mutation",
+        value=pb.ADD,
+        takes=("amount", "least", "most", "record_ttl_ms"),
+        since_format=3,
+        check=counters.check_addable,
+        apply=counters.add,
+    ),
+    Kind(
+        "Reschedule",
+        field="mutation",
+        value=pb.RESCHEDULE,
+        needs=("due", "if_revision"),
+        since_format=3,
+        check=records.check_present,
+        apply=records.reschedule,
+    ),
+    Kind("unique values", field="unique", since_format=3, check=records.check_indexable, work=2),
+    Kind("tags", field="tags", since_format=3, check=records.check_indexable, work=1),
+    Kind("a timer", field="due", since_format=3, check=records.check_indexable, work=1),
     Kind("an ephemeral record", field="ephemeral", since_format=2),
     Kind(
         "a generation that was seen",
@@ -188,8 +231,11 @@ class Form:
         self.work = sum(kind.work for kind in kinds)
         self.checks = [kind.check for kind in kinds if kind.check]
         self.applies = [kind.apply for kind in kinds if kind.apply]
+        self.only_looks = kinds[0].field == "lease" and kinds[0].value == pb.CHECK
         needed = {"key", *(field for kind in kinds for field in kind.needs)}
-        taken = {"lease", "mutation", *(field for kind in kinds for field in kind.takes)}
+        taken = {"lease", *(field for kind in kinds for field in kind.takes)}
+        if not self.only_looks:
+            taken.add("mutation")
         self.fields = sorted({*fields, *needed}, key=_number_of)
         """Those that are set, or should be."""
         self.strays = [field for field in fields if field not in needed | taken]
@@ -206,6 +252,8 @@ def form_of(step: pb.Step) -> Form:
 
 def users_of(field: str) -> list[str]:
     """The names of the kinds that have a use for a field."""
+    if field == "mutation":
+        return [kind.name for kind in KINDS if kind.field == "lease" and kind.value != pb.CHECK]
     return [kind.name for kind in KINDS if field in (*kind.needs, *kind.takes)]
 
 

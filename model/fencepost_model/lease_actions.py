@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from fencepost_model import children, keepers, leases, obligations, records
+from fencepost_model import children, keepers, leases, obligations, records, timers
 from fencepost_model.formats import GRANTS_FORMAT
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context, StepState
@@ -27,6 +27,26 @@ def check_free_under_parent(context: Context, state: StepState) -> None:
     check_free(context, state)
 
 
+def check_under(context: Context, state: StepState) -> None:
+    """For a child of that parent, it gives the step the child's guard."""
+    parent, session = state.step.parent, state.session
+    leases.check_parent(context, parent)
+    source = leases.source_of(context, session)
+    if source and session.parent_path == context.path(parent.key):
+        state.owner, state.fence = parent.owner, leases.fence_of(session, source)
+        state.keeper = 0  # its sender did not know that guard, so it may still count on the child
+    else:
+        check_free(context, state)
+
+
+def check_writable(context: Context, state: StepState) -> None:
+    """Without a lease. A taker shuts out other takers, but not writers."""
+    if leases.is_a_takers(context, state.session):
+        obligations.check_unblocked(context, state.step, state.path)
+    else:
+        check_free(context, state)
+
+
 def check_held(context: Context, state: StepState) -> None:
     if not leases.is_held_by(context, state.session, state.owner, state.fence):
         raise Rejection(Reason.GUARD_IS_STALE)
@@ -41,14 +61,18 @@ def check_transferable(context: Context, state: StepState) -> None:
 
 def take_none(context: Context, state: StepState) -> None:
     """The step runs under its revision as its fence."""
-    if state.session.fence:  # the check found that this lease has ended
+    if state.session.fence and not leases.is_a_takers(context, state.session):  # it has ended
         end(context, state.path, state.session)
     state.fence = context.store.head.revision
 
 
 def acquire(context: Context, state: StepState) -> None:
+    grant(context, state, state.step.lease_ttl_ms)
+
+
+def grant(context: Context, state: StepState, ttl_ms: int) -> None:
     take_none(context, state)
-    session, ttl_ms = state.session, state.step.lease_ttl_ms
+    session = state.session
     session.owner, session.fence = state.owner, state.fence
     leases.extend(context, session, ttl_ms)
     if state.keeps:
@@ -62,6 +86,11 @@ def acquire_under(context: Context, state: StepState) -> None:
     state.owner, state.session.fence = step.parent.owner, state.fence
     children.attach(context, step.key, state.session, context.path(step.parent.key))
     _announce_grant(context, state)
+
+
+def under(context: Context, state: StepState) -> None:
+    if not state.fence:
+        acquire_under(context, state)
 
 
 def renew(context: Context, state: StepState) -> None:
@@ -110,6 +139,8 @@ def end(context: Context, path: str, session: Session) -> None:
         children.parent_ends(context, path, session)
     if session.parent_path:
         children.detach(context, path, session)
+    if session.is_a_takers:
+        timers.back_off(context, path, session)
     leases.clear(session)
     context.changes.append((_LEASE_ENDED, path, context.store.head.revision, b""))
 
@@ -127,11 +158,11 @@ def _leave_parent(context: Context, path: str, child: Session) -> None:
 
 def _announce_grant(context: Context, state: StepState) -> None:
     if context.store.head.format >= GRANTS_FORMAT:
-        grant = _grant(state.owner, state.fence)
-        context.changes.append((_LEASE_GRANTED, state.path, state.fence, grant))
+        details = _details(state.owner, state.fence)
+        context.changes.append((_LEASE_GRANTED, state.path, state.fence, details))
 
 
 @lru_cache(1)
-def _grant(owner: str, fence: int) -> bytes:
+def _details(owner: str, fence: int) -> bytes:
     """What the event holds. The steps of one transition mostly share it."""
     return Record(owner=owner, fence=fence).SerializeToString()

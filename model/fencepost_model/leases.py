@@ -50,6 +50,10 @@ def is_held_by(context: Context, session: Session, owner: str, fence: int) -> bo
     return source.owner == owner and fence_of(session, source) == fence
 
 
+def is_a_takers(context: Context, session: Session) -> bool:
+    return session.is_a_takers and session.lease_expires_us > context.now_us
+
+
 def guarded(context: Context, guard: Guard) -> Session:
     """The session whose live lease the guard names."""
     session = context.store.sessions.get(context.path(guard.key))
@@ -114,7 +118,7 @@ def clear(session: Session) -> None:
         session.parent_path, session.parent_first_fence = "", 0
     else:
         session.first_fence, session.longest_ttl_ms = 0, 0
-        session.has_children = session.is_broken = False
+        session.has_children = session.is_broken = session.is_a_takers = False
         session.ClearField("child_keepers")
 
 

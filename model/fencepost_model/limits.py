@@ -4,12 +4,19 @@ KEY_BYTES = 512
 OWNER_BYTES = 128
 STEPS = 32
 PAYLOAD_BYTES = 1_048_576  # over all steps of one request
-REQUEST_BYTES = PAYLOAD_BYTES + 98_304  # the payload, and 32 of the largest steps around it
+REQUEST_BYTES = PAYLOAD_BYTES + 393_216  # the payload, and 32 of the largest steps around it
 TTL_MS = 365 * 24 * 3600 * 1000
 LEAST_GRACE_S = 60  # after a restore, unless the operator gives another
 V1_CAPACITY = 4096
 SLOTS = 1024
 KEEPERS = 256  # clients that keep one lease, and as many again that keep its children
+
+ATTRIBUTES = 8  # a record's unique values, and as many tags
+VALUE_BYTES = 256
+POOL_SIZE = 2**32
+COUNTERS = range(-(2**63), 2**63)
+READ_KEYS = 1024
+TAKE_WAIT_MS = 30_000
 
 NAME_BYTES = 256
 DIGEST_BYTES = 32

@@ -13,6 +13,7 @@ from fencepost_model import (
     events,
     facts,
     formats,
+    jobs,
     lifecycle,
     obligations,
     quotas,
@@ -33,11 +34,14 @@ from fencepost_proto.sessions_pb2 import (
     Key,
     LeaseQuery,
     ListRequest,
+    QueueQuery,
+    ReadRequest,
+    TakeRequest,
     TurnRequest,
     WatchRequest,
 )
 from fencepost_proto.state_pb2 import Activation, Expiry, ShortOfRoom
-from fencepost_proto.transitions_pb2 import Guard, Request, Transition
+from fencepost_proto.transitions_pb2 import Attribute, Guard, Request, Transition
 
 
 class Route(Enum):
@@ -47,6 +51,8 @@ class Route(Enum):
     """The leader answers, once a majority has confirmed that it still leads."""
     LEADER = auto()
     """The leader acts on it outside the rules."""
+    LINE = auto()
+    """It waits at the leader until there is something for it, and then every voter applies it."""
     VOTER = auto()
     """Any voter serves it, from what it has applied."""
 
@@ -67,7 +73,7 @@ _WRITERS = frozenset({Role.CLIENT, Role.RECONCILER})
 _READERS = TENANT_ROLES
 _ADMIN = frozenset({Role.ADMIN})
 _NOBODY = frozenset[Role]()
-_LOG, _READ, _LEADER, _VOTER = Route
+_LOG, _READ, _LEADER, _LINE, _VOTER = Route
 _FACTS = formats.FACTS
 
 METHODS: dict[int, Method] = {
@@ -78,14 +84,23 @@ METHODS: dict[int, Method] = {
     m.RELEASE: Method(_LOG, _WRITERS, Guard, v.check_release, sessions.release),
     m.GET_RECORD: Method(_READ, _READERS, Key, v.check_key, reads.get_record),
     m.GET_LEASE: Method(_READ, _READERS, Key, v.check_key, reads.get_lease),
-    m.LIST_RECORDS: Method(_READ, _READERS, ListRequest, v.check_list, reads.list_records),
+    m.LIST_RECORDS: Method(_READ, _READERS, ListRequest, v.check_record_list, reads.list_records),
     m.TAKE_TURN: Method(_READ, _WRITERS, TurnRequest, v.check_turn, since_format=2),
     m.COUNT_RECORDS: Method(
-        _READ, _READERS, ListRequest, v.check_list, reads.count_records, since_format=2
+        _READ, _READERS, ListRequest, v.check_record_list, reads.count_records, since_format=2
     ),
     m.LIST_LEASES: Method(
         _READ, _READERS, LeaseQuery, v.check_lease_query, reads.list_leases, since_format=2
     ),
+    m.READ_RECORDS: Method(
+        _READ, _READERS, ReadRequest, v.check_read, reads.read_records, since_format=3
+    ),
+    m.FIND_RECORD: Method(
+        _READ, _READERS, Attribute, v.check_attribute, reads.find_record, since_format=3
+    ),
+    m.TAKE_JOB: Method(_LINE, _WRITERS, TakeRequest, v.check_take, jobs.take, since_format=3),
+    m.LIST_JOBS: Method(_READ, _READERS, QueueQuery, v.check_queue, jobs.list_jobs, since_format=3),
+    m.LIST_QUEUES: Method(_READ, _READERS, QueueQuery, None, jobs.list_queues, since_format=3),
     m.WATCH: Method(_READ, _READERS, WatchRequest, v.check_prefix, events.start),
     m.SUBSCRIBE: Method(_VOTER, _READERS, WatchRequest, v.check_subscription),
     m.UNSUBSCRIBE: Method(_VOTER, _READERS, Empty),
@@ -121,8 +136,8 @@ METHODS: dict[int, Method] = {
 }
 
 _LATER_FIELDS: dict[type[Message], dict[str, int]] = {
-    ListRequest: {"owner": 2},
-    WatchRequest: {"leases": formats.GRANTS_FORMAT},
+    ListRequest: {"owner": 2, "tag": 3, "limit": 3},
+    WatchRequest: {"leases": formats.GRANTS_FORMAT, "exact": 3},
     admin.MemberChange: {"replace": 3},
     admin.AdvanceRequest: {"is_pressed": formats.GROWTH_FORMAT},
     admin.ResizeRequest: {"history_bytes": formats.GROWTH_FORMAT},
@@ -154,7 +169,7 @@ def admit(
         feature = formats.feature_for(format_)
     if feature and feature not in features:
         raise unsupported(feature)
-    return method.route, request, 1 if method.route is _READ else _work(request, checked)
+    return method.route, request, _work(request, checked)
 
 
 def format_needed(number: int, request: Message, checked: v.Checked | None) -> int:
@@ -173,16 +188,20 @@ def unsupported(feature: str) -> Unsupported:
 
 
 def _work(request: Message, checked: v.Checked | None) -> int:
-    """The most that a call takes to apply, in units of one row read and written."""
+    """The most that a call takes to apply or to read, in units of one row read and written."""
     if checked:
         return checked.work
+    if isinstance(request, ReadRequest):
+        return max(1, len(request.keys))
     if isinstance(request, BindRequest):
         return facts.FACT_WORK * (1 + len(request.requires))
     return quotas.COUNT_SLICE_ROWS if isinstance(request, admin.TenantLimits) else 1
 
 
 def _uses_facts(transition: Transition) -> bool:
-    return not transition.steps or any(step.HasField("oblige") for step in transition.steps)
+    if not transition.steps:
+        return not transition.HasField("remove_all")
+    return any(step.HasField("oblige") for step in transition.steps)
 
 
 def _check_holder_settles(transition: Transition) -> None:

@@ -50,7 +50,7 @@ def check_transferable(context: Context, path: str, session: Session) -> None:
 
 def check_declarable(context: Context, state: StepState) -> None:
     step = state.step
-    claims_successor = check_unblocked(context, step, state.path) and not step.fence
+    claims_successor = check_unblocked(context, step, state.path) and not state.fence
     if not claims_successor:
         id_ = _on_key(step.oblige, step.key)
         _check_new(context, id_)

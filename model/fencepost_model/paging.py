@@ -27,7 +27,7 @@ def page(
 
 
 def page_of(
-    rows: Iterable[tuple[str, Row]], show: Callable[[str, Row], Item | None]
+    rows: Iterable[tuple[str, Row]], show: Callable[[str, Row], Item | None], limit: int = 0
 ) -> tuple[list[Item], str]:
     """The same for any named rows. It gives the last name, unless the rows ran out."""
     items: list[Item] = []
@@ -36,6 +36,6 @@ def page_of(
         if (item := show(name, row)) is not None:
             items.append(item)
             size += item.ByteSize()
-        if seen >= PAGE_ROWS or size >= PAGE_BYTES:
+        if seen >= PAGE_ROWS or size >= PAGE_BYTES or 0 < limit <= len(items):
             return items, name
     return items, ""

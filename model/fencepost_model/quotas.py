@@ -6,15 +6,16 @@ cluster without quotas pays nothing for them.
 
 from collections.abc import Iterable
 
-from fencepost_model import keepers, records
+from fencepost_model import effects, records
 from fencepost_model.limits import RECEIPT_BYTES
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context, StepState, tenant_of
 from fencepost_proto.admin_pb2 import TenantLimits, TenantQuota
 from fencepost_proto.state_pb2 import Reason, Session, Usage
-from fencepost_proto.transitions_pb2 import CREATE, DELETE, NO_LEASE, PUT, REMOVE, UPDATE
+from fencepost_proto.transitions_pb2 import ADD, RESCHEDULE, UPDATE, Attribute
 
 NO_LIMIT = -1
+COUNTER_BYTES = 8
 COUNT_SLICE_ROWS = 2048
 COUNT_SLICE_BYTES = 8 * 1024 * 1024
 
@@ -96,34 +97,49 @@ def _count_slice(context: Context, usage: Usage) -> None:
 def _use(session: Session) -> tuple[int, int]:
     """In keys and bytes. What has expired counts until it is deleted, a moment later."""
     is_stored = bool(session.fence) or session.HasField("record")
-    return is_stored, session.apart_bytes + len(session.record.payload)
+    record = session.record
+    size = session.apart_bytes + len(record.payload) + COUNTER_BYTES * record.HasField("value")
+    if session.is_indexed:
+        size += _size_of(record.unique) + _size_of(record.tags) + len(session.timer.queue.encode())
+    return is_stored, size
 
 
 def _use_after(context: Context, state: StepState) -> tuple[int, int]:
     size = _record_bytes_after(context, state)
-    return _has_lease_after(context, state) or size is not None, size or 0
-
-
-def _has_lease_after(context: Context, state: StepState) -> bool:
-    step = state.step
-    if step.release:
-        return bool(step.fence) and keepers.has_others(context, state.session, state.keeper)
-    return step.lease != NO_LEASE
+    return effects.leaves_lease(context, state) or size is not None, size or 0
 
 
 def _record_bytes(context: Context, state: StepState) -> int:
+    return _use(state.session)[1] - state.session.apart_bytes + _apart_bytes(context, state)
+
+
+def _apart_bytes(context: Context, state: StepState) -> int:
+    """The row has that size only if its tenant's use is counted."""
     session = state.session
-    if session.payload_apart and not session.apart_bytes:  # its tenant's use is not counted
-        return len(records.payload_apart(context, state.path))
-    return _use(session)[1]
+    if not session.payload_apart:
+        return 0
+    return session.apart_bytes or len(records.payload_apart(context, state.path))
 
 
 def _record_bytes_after(context: Context, state: StepState) -> int | None:
     """None if the step leaves no record."""
     step, session = state.step, state.session
-    is_ephemeral = step.ephemeral if step.mutation in (CREATE, PUT) else session.record.ephemeral
-    if step.mutation in (DELETE, REMOVE) or (is_ephemeral and not _has_lease_after(context, state)):
+    if not effects.leaves_record(context, state):
         return None
-    if step.mutation in (CREATE, UPDATE, PUT):
-        return len(step.payload)
-    return _record_bytes(context, state) if records.generation_of(context, session) else None
+    if step.mutation == ADD and not records.generation_of(context, session):
+        return COUNTER_BYTES
+    queue_bytes = len(step.due.queue.encode())
+    if effects.replaces_record(state):
+        unique = sum(len(f"{name}{value}".encode()) for name, value in (state.unique or {}).items())
+        return len(step.payload) + unique + _size_of(step.tags) + queue_bytes
+    size, record = _record_bytes(context, state), session.record
+    if step.mutation == UPDATE:
+        size -= len(record.payload) + _apart_bytes(context, state)
+        return size - COUNTER_BYTES * record.HasField("value") + len(step.payload)
+    if step.mutation == RESCHEDULE:
+        return size - len(session.timer.queue.encode()) + queue_bytes
+    return size
+
+
+def _size_of(attributes: Iterable[Attribute]) -> int:
+    return sum(len(f"{each.name}{each.value}".encode()) for each in attributes)

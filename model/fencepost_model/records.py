@@ -1,6 +1,6 @@
 """When a record is there, what a mutation needs, and what it does."""
 
-from fencepost_model import leases
+from fencepost_model import indexes, leases, pools, timers
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context, StepState, key_of
 from fencepost_proto.sessions_pb2 import Event, Record
@@ -32,6 +32,10 @@ def live_record(context: Context, path: str, session: Session) -> Record | None:
         record.time_left_ms = context.ms_until(session.record_expires_us)
     if session.payload_apart:
         record.payload = payload_apart(context, path)
+    if session.is_indexed and (timer := session.timer).queue:
+        record.due.queue, record.attempts = timer.queue, timer.attempts
+        if timer.due_us != timers.TAKEN:
+            record.due.after_ms = max(0, context.ms_until(timer.due_us))
     return record
 
 
@@ -68,18 +72,36 @@ def check_revision(context: Context, state: StepState) -> None:
             raise Rejection(Reason.REVISION_DIFFERS, number=revision)
 
 
+def check_indexable(_context: Context, state: StepState) -> None:
+    """Unique values are checked for all steps together, once each has passed its own checks."""
+    state.is_indexed = True
+
+
+def check_present(context: Context, state: StepState) -> None:
+    check_revision(context, state)
+    if not generation_of(context, state.session):
+        raise Rejection(Reason.RECORD_IS_ABSENT)
+
+
 def put(context: Context, state: StepState) -> None:
     """Nothing but its generation is left of a record that it replaces."""
     state.session.record_expires_us = 0
     state.session.record.ephemeral = state.step.ephemeral
+    if state.is_indexed or state.session.is_indexed:
+        _index(context, state)
     update(context, state)
 
 
 def update(context: Context, state: StepState) -> None:
-    step, path, session = state.step, state.path, state.session
-    if step.record_ttl_ms:
+    if state.step.record_ttl_ms:
         refresh_ttl(context, state)
-    record, payload, revision = session.record, step.payload, context.store.head.revision
+    state.session.record.ClearField("value")
+    write(context, state, state.step.payload)
+
+
+def write(context: Context, state: StepState, payload: bytes) -> None:
+    path, session = state.path, state.session
+    record, revision = session.record, context.store.head.revision
     record.payload = payload
     record.generation += 1
     record.fence, record.owner, record.revision = state.fence, state.owner, revision
@@ -97,6 +119,11 @@ def refresh_ttl(context: Context, state: StepState) -> None:
     state.session.record_expires_us = context.now_us + state.step.record_ttl_ms * 1000
 
 
+def reschedule(context: Context, state: StepState) -> None:
+    due, state.session.is_indexed = state.step.due, True
+    timers.reschedule(context, state.path, state.session, due.queue, due.after_ms)
+
+
 def remove(context: Context, state: StepState) -> None:
     if state.session.HasField("record"):
         drop(context, state.path, state.session, Event.DELETE)
@@ -105,9 +132,32 @@ def remove(context: Context, state: StepState) -> None:
 def drop(context: Context, path: str, session: Session, why: Event.Kind) -> None:
     if session.payload_apart:
         _delete_payload(context, path, session)
+    if session.is_indexed:
+        indexes.set_unique(context, path, session.record, {})
+        indexes.set_tags(context, path, session.record, {})
+        timers.stop(context, path, session)
+        session.is_indexed = False
     session.ClearField("record")
     session.record_expires_us = 0
     context.changes.append((why, path, context.store.head.revision, b""))
+
+
+def _index(context: Context, state: StepState) -> None:
+    step, path, session = state.step, state.path, state.session
+    record, unique = session.record, state.unique or {}
+    picks = [each.name for each in step.unique if each.pick]
+    if picks:
+        kept = {each.name for each in record.unique}
+        for name in picks:
+            if name not in kept:
+                pools.note_picked(context, name, int(unique[name]))
+    indexes.set_unique(context, path, record, unique)
+    indexes.set_tags(context, path, record, {each.name: each.value for each in step.tags})
+    if queue := step.due.queue:
+        timers.start(context, path, session, queue, step.due.after_ms)
+    else:
+        timers.stop(context, path, session)
+    session.is_indexed = state.is_indexed
 
 
 def _delete_payload(context: Context, path: str, session: Session) -> None:

@@ -84,6 +84,12 @@ MEANINGS: dict[Reason, tuple[errors.Code, str]] = {
         "a voter's disk is nearly full, so nothing may grow until data is deleted or the disk is"
         " enlarged; see `fencepost status`",
     ),
+    Reason.BELOW_LEAST: (errors.OUT_OF_RANGE, "the counter would be {number} below its `least`"),
+    Reason.ABOVE_MOST: (errors.OUT_OF_RANGE, "the counter would be {number} above its `most`"),
+    Reason.COUNTER_OVERFLOWS: (errors.OUT_OF_RANGE, "the counter would overflow its 64 bits"),
+    Reason.RECORD_HAS_PAYLOAD: (errors.NOT_A_COUNTER, "the record is not a counter"),
+    Reason.VALUE_IS_TAKEN: (errors.NOT_UNIQUE, "another record has the unique value"),
+    Reason.POOL_IS_EMPTY: (errors.POOL_EMPTY, "all of the pool's {number} numbers are taken"),
 }
 """Each reason's error code and wording. No wording here is stored, so any of it may change."""
 
@@ -155,6 +161,7 @@ def _worded(details: state_pb2.Rejection, wording: str) -> errors.Error:
         never_ran=details.never_ran,
         owner=details.owner,
         fence=details.fence,
+        key=details.key,
         time_left_ms=details.time_left_ms,
         obligation=details.obligation if details.HasField("obligation") else None,
     )

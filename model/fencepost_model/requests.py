@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from fencepost_model import facts, lifecycle, obligations, request_id, sessions, validation
+from fencepost_model import facts, lifecycle, obligations, removal, request_id, sessions, validation
 from fencepost_model.errors import Failure, InvalidRequest
 from fencepost_model.formats import TooNew
 from fencepost_model.rejections import Rejection, reply_for
@@ -93,6 +93,8 @@ def _run(context: Context, request: Request) -> Outcome:
     transition = validation.parse(Transition, request.body)
     if steps := transition.steps[:]:
         return sessions.transition(context, request, steps)
+    if transition.HasField("remove_all"):
+        return removal.remove_all(context, transition.remove_all)
     if transition.HasField("set_progress"):
         return facts.set_progress(context, transition.set_progress)
     if transition.HasField("observe"):

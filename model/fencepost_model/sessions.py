@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from fencepost_model import (
     children,
+    claims,
     facts,
     formats,
     keepers,
@@ -15,11 +16,19 @@ from fencepost_model import (
 )
 from fencepost_model.kinds import Form
 from fencepost_model.rejections import Rejection
-from fencepost_model.store import Context, StepState
+from fencepost_model.store import Context, StepState, tenant_of
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, LeaseReply
 from fencepost_proto.state_pb2 import Expiry, Reason, Session
-from fencepost_proto.transitions_pb2 import TRANSFER, Guard, Outcome, Request, Step
+from fencepost_proto.transitions_pb2 import (
+    CHECK,
+    TRANSFER,
+    Attribute,
+    Guard,
+    Outcome,
+    Request,
+    Step,
+)
 
 Checked = tuple[Form, StepState]
 
@@ -28,6 +37,7 @@ def transition(context: Context, request: Request, steps: Sequence[Step]) -> Out
     """Check every step, then apply them all at one revision."""
     checked: list[Checked] = []
     keeper, keeps, fact_bytes = request.keeper, request.keeps, 0
+    has_results = False
     for step in steps:
         form, path = kinds.form_of(step), context.path(step.key)
         if form.since_format > context.store.head.format:
@@ -43,21 +53,19 @@ def transition(context: Context, request: Request, steps: Sequence[Step]) -> Out
             raise
         checked.append((form, state))
         fact_bytes += state.fact_bytes
-    if fact_bytes:
-        facts.check_quota(context, fact_bytes)
-    if context.tenant in context.usages:
-        quotas.check(context, [state for _, state in checked])
-    if context.short_of_room:
-        quotas.check_no_growth(context, [state for _, state in checked])
+        has_results = has_results or state.is_indexed or state.value is not None
+    if fact_bytes or has_results or context.tenant in context.usages or context.short_of_room:
+        _check_together(context, [state for _, state in checked])
     if len(checked) > 1:
-        return _apply_together(context, checked)
-
-    context.store.head.revision += 1
-    _apply(context, form, state)
-    outcome = Outcome()
-    outcome.revision = context.store.head.revision
-    outcome.fences.append(state.fence)
-    outcome.generations.append(session.record.generation)
+        outcome = _apply_together(context, checked)
+    else:
+        context.store.head.revision += 1
+        outcome = Outcome()
+        outcome.revision = context.store.head.revision
+        outcome.generations.append(_apply(context, form, state))
+        outcome.fences.append(state.fence)
+    for at, (_, state) in enumerate(checked) if has_results else ():
+        _add_result(outcome, at, state)
     return outcome
 
 
@@ -101,6 +109,7 @@ def expire(context: Context, expiry: Expiry) -> errors.Done:
         has_expired = _record_has_expired(context, session)
         has_ended = session.fence and leases.source_of(context, session) is None
         if has_expired or has_ended:
+            context.tenant = tenant_of(path)
             context.store.head.revision += 1
             if has_expired:
                 records.drop(context, path, session, Event.EXPIRE)
@@ -125,46 +134,69 @@ def save(context: Context, path: str, session: Session) -> None:
         context.store.sessions.delete(path)
 
 
+def _check_together(context: Context, states: list[StepState]) -> None:
+    claims.settle(context, states)
+    if fact_bytes := sum(state.fact_bytes for state in states):
+        facts.check_quota(context, fact_bytes)
+    writes = [state for state in states if state.step.lease != CHECK]
+    if context.tenant in context.usages:
+        quotas.check(context, writes)
+    if context.short_of_room:
+        quotas.check_no_growth(context, writes)
+
+
 def _apply_together(context: Context, checked: list[Checked]) -> Outcome:
     """A parent is released or transferred last, so its children's steps run as checked."""
     states = [state for _, state in checked]
     first, last = [], []
-    for form, state in checked:
+    for at, state in enumerate(states):
         if state.session.has_children and (state.step.release or state.step.lease == TRANSFER):
             _check_no_child_declares(state, states)
-            last.append((form, state))
+            last.append(at)
         else:
-            first.append((form, state))
+            first.append(at)
 
     context.store.head.revision += 1
-    for form, state in first + last:
-        if state.step.fence and not state.session.parent_path:  # a child's step may have changed it
-            state.session = context.store.sessions.get(state.path) or state.session
-        _apply(context, form, state)
-    return Outcome(
-        revision=context.store.head.revision,
-        fences=[state.fence for state in states],
-        generations=[state.session.record.generation for state in states],
-    )
+    generations = [0] * len(states)
+    for at in first + last:
+        form, state = checked[at]
+        session = state.session
+        if session.fence and not session.parent_path:  # a child's step may have changed it
+            state.session = context.store.sessions.get(state.path) or session
+        generations[at] = _apply(context, form, state)
+    fences = [state.fence for state in states]
+    return Outcome(revision=context.store.head.revision, fences=fences, generations=generations)
+
+
+def _add_result(outcome: Outcome, at: int, state: StepState) -> None:
+    if state.value is not None:
+        outcome.results.add(step=at, value=state.value)
+    elif state.unique and (names := [each.name for each in state.step.unique if each.pick]):
+        picked = [Attribute(name=name, value=state.unique[name]) for name in names]
+        outcome.results.add(step=at, picked=picked)
 
 
 def _check_no_child_declares(parent: StepState, states: list[StepState]) -> None:
     """Or the new owner would get a key that its last owner's obligation blocks."""
     for at, state in enumerate(states):
         step = state.step
-        is_child = state.session.parent_path == parent.path and step.fence
+        is_child = state.session.parent_path == parent.path and state.fence
         stays_a_child = is_child and step.lease != TRANSFER
         if parent.step.lease == TRANSFER and stays_a_child and step.HasField("oblige"):
             raise Rejection(Reason.CHILD_DECLARES_IN_TRANSFER, step=at)
 
 
-def _apply(context: Context, form: Form, state: StepState) -> None:
+def _apply(context: Context, form: Form, state: StepState) -> int:
+    """Returns the record's generation afterwards."""
     path, session = state.path, state.session
+    if form.only_looks:
+        return records.generation_of(context, session)
     if session.record_expires_us and _record_has_expired(context, session):
         records.drop(context, path, session, Event.EXPIRE)
     for apply in form.applies:
         apply(context, state)
     save(context, path, session)
+    return session.record.generation
 
 
 def _record_has_expired(context: Context, session: Session) -> bool:

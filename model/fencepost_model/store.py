@@ -8,13 +8,18 @@ from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
 from fencepost_proto.sessions_pb2 import Event
 from fencepost_proto.state_pb2 import (
+    Bits,
+    Claim,
     EndedParent,
     EventBlock,
     Head,
     Ledger,
     Lifecycle,
     Mark,
+    Number,
     Payload,
+    Pool,
+    QueueCounts,
     Session,
     StoredFact,
     Usage,
@@ -62,6 +67,13 @@ class Store(Protocol):
     children: Rows[Mark]
     blocked_children: Rows[Mark]
     ended_parents: Rows[EndedParent]
+    claims: Rows[Claim]
+    tags: Rows[Mark]
+    pools: Rows[Pool]
+    pool_lines: Rows[Number]
+    pool_bits: Rows[Bits]
+    timers: Rows[Mark]
+    queues: Rows[QueueCounts]
 
 
 @dataclass(slots=True)
@@ -108,6 +120,12 @@ class StepState:
     """With `keeper`, as the request was sent."""
     fact_bytes: int = 0
     """What it would add to the tenant's facts."""
+    is_indexed: bool = False
+    """It writes a record with unique values, tags or a timer."""
+    unique: dict[str, str] | None = None
+    """That record's, once its numbers are picked."""
+    value: int | None = None
+    """Of its counter afterwards."""
 
 
 def tenant_of(path: str) -> str:

@@ -1,12 +1,12 @@
 """What makes a request well formed. Clients check for a quick answer, voters before the log."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
-from fencepost_model import kinds, limits, request_id
+from fencepost_model import kinds, limits, removal, request_id
 from fencepost_model.errors import InvalidRequest
 from fencepost_model.facts import FACT_WORK
 from fencepost_model.identity import check_address, check_label
@@ -19,12 +19,17 @@ from fencepost_proto.sessions_pb2 import (
     Key,
     LeaseQuery,
     ListRequest,
+    QueueQuery,
+    ReadRequest,
+    TakeRequest,
     TurnRequest,
     WatchRequest,
 )
 from fencepost_proto.transitions_pb2 import (
     NO_LEASE,
     TRANSFER,
+    Attribute,
+    Due,
     Guard,
     Request,
     Settle,
@@ -74,7 +79,9 @@ def check_request(request: Request) -> Checked:
     elif len(transition.steps) != 1 or transition.steps[0].HasField("oblige"):
         raise InvalidRequest("a V1 request has exactly one step, and no obligation")
     elif checked.since_format > 1:
-        raise InvalidRequest("V1 has no children, transfers, Put or writes without a lease; use V2")
+        raise InvalidRequest(
+            "V1 has only Acquire, Renew, Create, Update, Delete and RefreshTtl; use V2"
+        )
     return checked
 
 
@@ -84,6 +91,10 @@ def check_transition(transition: Transition) -> Checked:
         raise InvalidRequest("a request has steps or another action, not both")
     if 0 < len(steps) <= limits.STEPS:
         return _check_steps(transition, steps)
+    if action == "remove_all":
+        _check_text("a prefix to delete", transition.remove_all.prefix, limits.KEY_BYTES)
+        _check_size("a key", transition.remove_all.after.encode(), limits.KEY_BYTES)
+        return Checked(transition, since_format=3, work=removal.SLICE_ROWS)
     if action == "set_progress":
         _check_name("an operation", transition.set_progress.operation)
         _check_size("a progress value", transition.set_progress.value, limits.PROGRESS_BYTES)
@@ -136,6 +147,8 @@ def check_key(request: Key) -> None:
 
 def check_prefix(request: ListRequest | WatchRequest | LeaseQuery) -> None:
     _check_size("a prefix", request.prefix.encode(), limits.KEY_BYTES)
+    if isinstance(request, WatchRequest) and request.exact:
+        _check_text("a key", request.prefix, limits.KEY_BYTES)
 
 
 def check_subscription(request: WatchRequest) -> None:
@@ -147,6 +160,45 @@ def check_subscription(request: WatchRequest) -> None:
 def check_list(request: ListRequest | LeaseQuery) -> None:
     check_prefix(request)
     _check_size("an owner", request.owner.encode(), limits.OWNER_BYTES)
+
+
+def check_record_list(request: ListRequest) -> None:
+    check_list(request)
+    _check_size("a key to list after", request.after.encode(), limits.KEY_BYTES)
+    if request.HasField("tag"):
+        check_attribute(request.tag, "a tag")
+
+
+def check_attribute(attribute: Attribute, what: str = "a unique value") -> None:
+    _check_name(f"the name of {what}", attribute.name)
+    _check_size(what, attribute.value.encode(), limits.VALUE_BYTES)
+    if attribute.HasField("pick"):
+        raise InvalidRequest("Pick goes only in a step's unique values, in place of a text")
+
+
+def check_read(request: ReadRequest) -> None:
+    if len(request.keys) > limits.READ_KEYS:
+        raise too_many_keys(len(request.keys))
+    if len(request.revisions) not in (0, len(request.keys)):
+        raise InvalidRequest("a read has no revisions, or one for each key")
+    for key in request.keys:
+        _check_text("a key", key, limits.KEY_BYTES)
+
+
+def too_many_keys(count: int) -> InvalidRequest:
+    return InvalidRequest(f"a read has at most {limits.READ_KEYS} keys, not {count}")
+
+
+def check_queue(request: QueueQuery | TakeRequest | Due) -> None:
+    _check_name("a queue's name", request.queue)
+
+
+def check_take(request: TakeRequest) -> None:
+    check_queue(request)
+    _check_text("an owner", request.owner, limits.OWNER_BYTES)
+    check_ttl(request.ttl_ms)
+    if request.wait_ms > limits.TAKE_WAIT_MS:
+        raise InvalidRequest(f"one call waits at most {limits.TAKE_WAIT_MS} ms for a job")
 
 
 def check_lease_query(query: LeaseQuery) -> None:
@@ -167,8 +219,8 @@ def check_turn(request: TurnRequest) -> None:
 
 def check_fact_list(request: ListRequest) -> None:
     check_prefix(request)
-    if request.HasField("owner"):
-        raise InvalidRequest("facts have no owner to list them by")
+    if request.HasField("owner") or request.HasField("tag") or request.limit:
+        raise InvalidRequest("facts are listed by prefix alone, with no owner, tag or limit")
 
 
 def check_fact_name(request: Name) -> None:
@@ -300,6 +352,48 @@ def _check_parent(step: Step) -> None:
 def _check_ephemeral(step: Step) -> None:
     if step.lease == NO_LEASE:
         raise InvalidRequest("an ephemeral record needs a lease, and the step has none")
+    if step.HasField("due"):
+        raise InvalidRequest("an ephemeral record cannot be due, as its key is never free to take")
+
+
+def _check_attributes(attributes: Sequence[Attribute], what: str) -> None:
+    if len(attributes) > limits.ATTRIBUTES:
+        raise too_many_attributes(what, len(attributes))
+    names = set()
+    for each in attributes:
+        names.add(each.name)
+        if each.HasField("pick") and what == "unique value" and not each.value:
+            _check_name("the name of a pool", each.name)
+            if not 0 < each.pick <= limits.POOL_SIZE:
+                raise wrong_pool_size(each.pick)
+        else:
+            check_attribute(each, f"a {what}")
+    if len(names) < len(attributes):
+        raise InvalidRequest(f"a record's {what}s need distinct names")
+
+
+def too_many_attributes(what: str, count: int) -> InvalidRequest:
+    return InvalidRequest(f"a record has at most {limits.ATTRIBUTES} {what}s, not {count}")
+
+
+def wrong_pool_size(size: int) -> InvalidRequest:
+    return InvalidRequest(f"a pool's size is 1 to {limits.POOL_SIZE}, not {size}")
+
+
+def _check_due(step: Step) -> None:
+    check_queue(step.due)
+    if step.due.after_ms > limits.TTL_MS:
+        raise InvalidRequest("a record is due after at most 365 days")
+
+
+def _check_bounds(step: Step) -> None:
+    if step.HasField("most") and step.least > step.most:
+        raise InvalidRequest("a counter's `least` is above its `most`")
+
+
+def _check_if_revision(step: Step) -> None:
+    if not step.HasField("if_revision"):
+        raise InvalidRequest("the step needs `if_revision`: the record's, or 0 for no record")
 
 
 def _check_oblige(step: Step) -> None:
@@ -319,6 +413,11 @@ _FIELD_CHECKS: dict[str, Callable[[Step], None]] = {
     "parent": _check_parent,
     "ephemeral": _check_ephemeral,
     "oblige": _check_oblige,
+    "unique": lambda step: _check_attributes(step.unique[:], "unique value"),
+    "tags": lambda step: _check_attributes(step.tags[:], "tag"),
+    "due": _check_due,
+    "least": _check_bounds,
+    "if_revision": _check_if_revision,
 }
 """For each field of a step that is set or needed. Any value will do in the others."""
 

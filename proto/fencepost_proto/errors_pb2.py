@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from fencepost_proto import obligations_pb2 as fencepost__proto_dot_obligations__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66\x65ncepost_proto/errors.proto\x12\tfencepost\x1a!fencepost_proto/obligations.proto\"\xcd\x01\n\x05\x45rror\x12\x1d\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x0f.fencepost.Code\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04step\x18\x03 \x01(\r\x12\x11\n\tnever_ran\x18\x04 \x01(\x08\x12\r\n\x05owner\x18\x05 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x06 \x01(\x04\x12\x14\n\x0ctime_left_ms\x18\x07 \x01(\x04\x12)\n\nobligation\x18\x08 \x01(\x0b\x32\x15.fencepost.Obligation\x12\x14\n\x0c\x61\x63tive_epoch\x18\t \x01(\x04\"\'\n\x04\x44one\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error*\xf2\x03\n\x04\x43ode\x12\x14\n\x10\x43ODE_UNSPECIFIED\x10\x00\x12\x0e\n\nLEASE_HELD\x10\x01\x12\x0f\n\x0bSTALE_FENCE\x10\x02\x12\x12\n\x0e\x41LREADY_EXISTS\x10\x03\x12\r\n\tNO_RECORD\x10\x04\x12\x17\n\x13GENERATION_MISMATCH\x10\x05\x12\x0b\n\x07\x42LOCKED\x10\x06\x12\x16\n\x12MISSING_DEPENDENCY\x10\x07\x12\x11\n\rFACT_CONFLICT\x10\x08\x12\x11\n\rSTALE_VERSION\x10\t\x12\x17\n\x13OBLIGATION_CONFLICT\x10\n\x12\x12\n\x0eQUOTA_EXCEEDED\x10\x0b\x12\x10\n\x0cNESTED_LEASE\x10\x0c\x12\x15\n\x11REVISION_MISMATCH\x10\r\x12\x14\n\x10REQUEST_CONFLICT\x10\x14\x12\x0b\n\x07RETIRED\x10\x15\x12\x14\n\x10\x45POCH_NOT_ACTIVE\x10\x16\x12\x10\n\x0cHISTORY_FULL\x10\x17\x12\n\n\x06VOIDED\x10\x18\x12\r\n\tWATCH_GAP\x10\x19\x12\x13\n\x0fINVALID_REQUEST\x10(\x12\x15\n\x11PERMISSION_DENIED\x10)\x12\x0e\n\nOVERLOADED\x10*\x12\x0e\n\nNOT_LEADER\x10+\x12\x0f\n\x0bUNSUPPORTED\x10,\x12\x13\n\x0fOUTCOME_UNKNOWN\x10<B\"\n\tfencepostZ\x15\x66\x65ncepost/fencepostpbb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66\x65ncepost_proto/errors.proto\x12\tfencepost\x1a!fencepost_proto/obligations.proto\"\xda\x01\n\x05\x45rror\x12\x1d\n\x04\x63ode\x18\x01 \x01(\x0e\x32\x0f.fencepost.Code\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x0c\n\x04step\x18\x03 \x01(\r\x12\x11\n\tnever_ran\x18\x04 \x01(\x08\x12\r\n\x05owner\x18\x05 \x01(\t\x12\r\n\x05\x66\x65nce\x18\x06 \x01(\x04\x12\x14\n\x0ctime_left_ms\x18\x07 \x01(\x04\x12)\n\nobligation\x18\x08 \x01(\x0b\x32\x15.fencepost.Obligation\x12\x14\n\x0c\x61\x63tive_epoch\x18\t \x01(\x04\x12\x0b\n\x03key\x18\n \x01(\t\"\'\n\x04\x44one\x12\x1f\n\x05\x65rror\x18\x01 \x01(\x0b\x32\x10.fencepost.Error*\xb7\x04\n\x04\x43ode\x12\x14\n\x10\x43ODE_UNSPECIFIED\x10\x00\x12\x0e\n\nLEASE_HELD\x10\x01\x12\x0f\n\x0bSTALE_FENCE\x10\x02\x12\x12\n\x0e\x41LREADY_EXISTS\x10\x03\x12\r\n\tNO_RECORD\x10\x04\x12\x17\n\x13GENERATION_MISMATCH\x10\x05\x12\x0b\n\x07\x42LOCKED\x10\x06\x12\x16\n\x12MISSING_DEPENDENCY\x10\x07\x12\x11\n\rFACT_CONFLICT\x10\x08\x12\x11\n\rSTALE_VERSION\x10\t\x12\x17\n\x13OBLIGATION_CONFLICT\x10\n\x12\x12\n\x0eQUOTA_EXCEEDED\x10\x0b\x12\x10\n\x0cNESTED_LEASE\x10\x0c\x12\x15\n\x11REVISION_MISMATCH\x10\r\x12\x10\n\x0cOUT_OF_RANGE\x10\x0e\x12\x11\n\rNOT_A_COUNTER\x10\x0f\x12\x0e\n\nNOT_UNIQUE\x10\x10\x12\x0e\n\nPOOL_EMPTY\x10\x11\x12\x14\n\x10REQUEST_CONFLICT\x10\x14\x12\x0b\n\x07RETIRED\x10\x15\x12\x14\n\x10\x45POCH_NOT_ACTIVE\x10\x16\x12\x10\n\x0cHISTORY_FULL\x10\x17\x12\n\n\x06VOIDED\x10\x18\x12\r\n\tWATCH_GAP\x10\x19\x12\x13\n\x0fINVALID_REQUEST\x10(\x12\x15\n\x11PERMISSION_DENIED\x10)\x12\x0e\n\nOVERLOADED\x10*\x12\x0e\n\nNOT_LEADER\x10+\x12\x0f\n\x0bUNSUPPORTED\x10,\x12\x13\n\x0fOUTCOME_UNKNOWN\x10<B\"\n\tfencepostZ\x15\x66\x65ncepost/fencepostpbb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,10 +33,10 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fencepost_proto.errors_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\tfencepostZ\025fencepost/fencepostpb'
-  _globals['_CODE']._serialized_start=328
-  _globals['_CODE']._serialized_end=826
+  _globals['_CODE']._serialized_start=341
+  _globals['_CODE']._serialized_end=908
   _globals['_ERROR']._serialized_start=79
-  _globals['_ERROR']._serialized_end=284
-  _globals['_DONE']._serialized_start=286
-  _globals['_DONE']._serialized_end=325
+  _globals['_ERROR']._serialized_end=297
+  _globals['_DONE']._serialized_start=299
+  _globals['_DONE']._serialized_end=338
 # @@protoc_insertion_point(module_scope)

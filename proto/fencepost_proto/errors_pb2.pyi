@@ -22,6 +22,10 @@ class Code(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     QUOTA_EXCEEDED: _ClassVar[Code]
     NESTED_LEASE: _ClassVar[Code]
     REVISION_MISMATCH: _ClassVar[Code]
+    OUT_OF_RANGE: _ClassVar[Code]
+    NOT_A_COUNTER: _ClassVar[Code]
+    NOT_UNIQUE: _ClassVar[Code]
+    POOL_EMPTY: _ClassVar[Code]
     REQUEST_CONFLICT: _ClassVar[Code]
     RETIRED: _ClassVar[Code]
     EPOCH_NOT_ACTIVE: _ClassVar[Code]
@@ -48,6 +52,10 @@ OBLIGATION_CONFLICT: Code
 QUOTA_EXCEEDED: Code
 NESTED_LEASE: Code
 REVISION_MISMATCH: Code
+OUT_OF_RANGE: Code
+NOT_A_COUNTER: Code
+NOT_UNIQUE: Code
+POOL_EMPTY: Code
 REQUEST_CONFLICT: Code
 RETIRED: Code
 EPOCH_NOT_ACTIVE: Code
@@ -62,7 +70,7 @@ UNSUPPORTED: Code
 OUTCOME_UNKNOWN: Code
 
 class Error(_message.Message):
-    __slots__ = ("code", "message", "step", "never_ran", "owner", "fence", "time_left_ms", "obligation", "active_epoch")
+    __slots__ = ("code", "message", "step", "never_ran", "owner", "fence", "time_left_ms", "obligation", "active_epoch", "key")
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -72,6 +80,7 @@ class Error(_message.Message):
     TIME_LEFT_MS_FIELD_NUMBER: _ClassVar[int]
     OBLIGATION_FIELD_NUMBER: _ClassVar[int]
     ACTIVE_EPOCH_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
     code: Code
     message: str
     step: int
@@ -81,7 +90,8 @@ class Error(_message.Message):
     time_left_ms: int
     obligation: _obligations_pb2.Obligation
     active_epoch: int
-    def __init__(self, code: _Optional[_Union[Code, str]] = ..., message: _Optional[str] = ..., step: _Optional[int] = ..., never_ran: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., active_epoch: _Optional[int] = ...) -> None: ...
+    key: str
+    def __init__(self, code: _Optional[_Union[Code, str]] = ..., message: _Optional[str] = ..., step: _Optional[int] = ..., never_ran: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., active_epoch: _Optional[int] = ..., key: _Optional[str] = ...) -> None: ...
 
 class Done(_message.Message):
     __slots__ = ("error",)

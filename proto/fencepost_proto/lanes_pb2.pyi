@@ -30,6 +30,11 @@ class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LIST_FACTS: _ClassVar[Method]
     GET_PROGRESS: _ClassVar[Method]
     LIST_OBLIGATIONS: _ClassVar[Method]
+    READ_RECORDS: _ClassVar[Method]
+    FIND_RECORD: _ClassVar[Method]
+    TAKE_JOB: _ClassVar[Method]
+    LIST_JOBS: _ClassVar[Method]
+    LIST_QUEUES: _ClassVar[Method]
     ADVANCE: _ClassVar[Method]
     RESIZE: _ClassVar[Method]
     SET_QUOTA: _ClassVar[Method]
@@ -63,6 +68,11 @@ GET_FACT: Method
 LIST_FACTS: Method
 GET_PROGRESS: Method
 LIST_OBLIGATIONS: Method
+READ_RECORDS: Method
+FIND_RECORD: Method
+TAKE_JOB: Method
+LIST_JOBS: Method
+LIST_QUEUES: Method
 ADVANCE: Method
 RESIZE: Method
 SET_QUOTA: Method

@@ -16,7 +16,7 @@ class Key(_message.Message):
     def __init__(self, key: _Optional[str] = ...) -> None: ...
 
 class Record(_message.Message):
-    __slots__ = ("key", "payload", "generation", "fence", "owner", "revision", "ephemeral", "time_left_ms")
+    __slots__ = ("key", "payload", "generation", "fence", "owner", "revision", "ephemeral", "time_left_ms", "unique", "tags", "value", "due", "attempts")
     KEY_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_FIELD_NUMBER: _ClassVar[int]
     GENERATION_FIELD_NUMBER: _ClassVar[int]
@@ -25,6 +25,11 @@ class Record(_message.Message):
     REVISION_FIELD_NUMBER: _ClassVar[int]
     EPHEMERAL_FIELD_NUMBER: _ClassVar[int]
     TIME_LEFT_MS_FIELD_NUMBER: _ClassVar[int]
+    UNIQUE_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    DUE_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     key: str
     payload: bytes
     generation: int
@@ -33,7 +38,96 @@ class Record(_message.Message):
     revision: int
     ephemeral: bool
     time_left_ms: int
-    def __init__(self, key: _Optional[str] = ..., payload: _Optional[bytes] = ..., generation: _Optional[int] = ..., fence: _Optional[int] = ..., owner: _Optional[str] = ..., revision: _Optional[int] = ..., ephemeral: bool = ..., time_left_ms: _Optional[int] = ...) -> None: ...
+    unique: _containers.RepeatedCompositeFieldContainer[_transitions_pb2.Attribute]
+    tags: _containers.RepeatedCompositeFieldContainer[_transitions_pb2.Attribute]
+    value: int
+    due: _transitions_pb2.Due
+    attempts: int
+    def __init__(self, key: _Optional[str] = ..., payload: _Optional[bytes] = ..., generation: _Optional[int] = ..., fence: _Optional[int] = ..., owner: _Optional[str] = ..., revision: _Optional[int] = ..., ephemeral: bool = ..., time_left_ms: _Optional[int] = ..., unique: _Optional[_Iterable[_Union[_transitions_pb2.Attribute, _Mapping]]] = ..., tags: _Optional[_Iterable[_Union[_transitions_pb2.Attribute, _Mapping]]] = ..., value: _Optional[int] = ..., due: _Optional[_Union[_transitions_pb2.Due, _Mapping]] = ..., attempts: _Optional[int] = ...) -> None: ...
+
+class ReadRequest(_message.Message):
+    __slots__ = ("keys", "revisions")
+    KEYS_FIELD_NUMBER: _ClassVar[int]
+    REVISIONS_FIELD_NUMBER: _ClassVar[int]
+    keys: _containers.RepeatedScalarFieldContainer[str]
+    revisions: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, keys: _Optional[_Iterable[str]] = ..., revisions: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class ReadReply(_message.Message):
+    __slots__ = ("error", "revisions", "records")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    REVISIONS_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    revisions: _containers.RepeatedScalarFieldContainer[int]
+    records: _containers.RepeatedCompositeFieldContainer[Record]
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., revisions: _Optional[_Iterable[int]] = ..., records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ...) -> None: ...
+
+class TakeRequest(_message.Message):
+    __slots__ = ("queue", "owner", "ttl_ms", "keeper", "wait_ms", "ticket", "taker", "leave", "key")
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    TTL_MS_FIELD_NUMBER: _ClassVar[int]
+    KEEPER_FIELD_NUMBER: _ClassVar[int]
+    WAIT_MS_FIELD_NUMBER: _ClassVar[int]
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    TAKER_FIELD_NUMBER: _ClassVar[int]
+    LEAVE_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    queue: str
+    owner: str
+    ttl_ms: int
+    keeper: int
+    wait_ms: int
+    ticket: int
+    taker: int
+    leave: bool
+    key: str
+    def __init__(self, queue: _Optional[str] = ..., owner: _Optional[str] = ..., ttl_ms: _Optional[int] = ..., keeper: _Optional[int] = ..., wait_ms: _Optional[int] = ..., ticket: _Optional[int] = ..., taker: _Optional[int] = ..., leave: bool = ..., key: _Optional[str] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ("error", "record", "fence", "ticket")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    TICKET_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    record: Record
+    fence: int
+    ticket: int
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., record: _Optional[_Union[Record, _Mapping]] = ..., fence: _Optional[int] = ..., ticket: _Optional[int] = ...) -> None: ...
+
+class QueueQuery(_message.Message):
+    __slots__ = ("queue", "after")
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    queue: str
+    after: str
+    def __init__(self, queue: _Optional[str] = ..., after: _Optional[str] = ...) -> None: ...
+
+class Queue(_message.Message):
+    __slots__ = ("name", "records", "taken", "due", "late_by_ms")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    TAKEN_FIELD_NUMBER: _ClassVar[int]
+    DUE_FIELD_NUMBER: _ClassVar[int]
+    LATE_BY_MS_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    records: int
+    taken: int
+    due: int
+    late_by_ms: int
+    def __init__(self, name: _Optional[str] = ..., records: _Optional[int] = ..., taken: _Optional[int] = ..., due: _Optional[int] = ..., late_by_ms: _Optional[int] = ...) -> None: ...
+
+class QueuePage(_message.Message):
+    __slots__ = ("error", "queues", "resume_after")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    QUEUES_FIELD_NUMBER: _ClassVar[int]
+    RESUME_AFTER_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    queues: _containers.RepeatedCompositeFieldContainer[Queue]
+    resume_after: str
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., queues: _Optional[_Iterable[_Union[Queue, _Mapping]]] = ..., resume_after: _Optional[str] = ...) -> None: ...
 
 class RecordReply(_message.Message):
     __slots__ = ("error", "record")
@@ -122,14 +216,18 @@ class Turn(_message.Message):
     def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., granted: bool = ..., obstacle: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., ticket: _Optional[int] = ..., key: _Optional[str] = ...) -> None: ...
 
 class ListRequest(_message.Message):
-    __slots__ = ("prefix", "after", "owner")
+    __slots__ = ("prefix", "after", "owner", "tag", "limit")
     PREFIX_FIELD_NUMBER: _ClassVar[int]
     AFTER_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
+    TAG_FIELD_NUMBER: _ClassVar[int]
+    LIMIT_FIELD_NUMBER: _ClassVar[int]
     prefix: str
     after: str
     owner: str
-    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[str] = ..., owner: _Optional[str] = ...) -> None: ...
+    tag: _transitions_pb2.Attribute
+    limit: int
+    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[str] = ..., owner: _Optional[str] = ..., tag: _Optional[_Union[_transitions_pb2.Attribute, _Mapping]] = ..., limit: _Optional[int] = ...) -> None: ...
 
 class CountPage(_message.Message):
     __slots__ = ("error", "count", "resume_after")
@@ -154,14 +252,16 @@ class RecordPage(_message.Message):
     def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., records: _Optional[_Iterable[_Union[Record, _Mapping]]] = ..., resume_after: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class WatchRequest(_message.Message):
-    __slots__ = ("prefix", "after", "leases")
+    __slots__ = ("prefix", "after", "leases", "exact")
     PREFIX_FIELD_NUMBER: _ClassVar[int]
     AFTER_FIELD_NUMBER: _ClassVar[int]
     LEASES_FIELD_NUMBER: _ClassVar[int]
+    EXACT_FIELD_NUMBER: _ClassVar[int]
     prefix: str
     after: int
     leases: bool
-    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[int] = ..., leases: bool = ...) -> None: ...
+    exact: bool
+    def __init__(self, prefix: _Optional[str] = ..., after: _Optional[int] = ..., leases: bool = ..., exact: bool = ...) -> None: ...
 
 class Event(_message.Message):
     __slots__ = ("kind", "key", "record", "revision", "owner", "fence")

@@ -46,6 +46,12 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     RECORD_IS_NEWER: _ClassVar[Reason]
     TOO_MANY_FACT_BYTES: _ClassVar[Reason]
     DISK_IS_NEARLY_FULL: _ClassVar[Reason]
+    BELOW_LEAST: _ClassVar[Reason]
+    ABOVE_MOST: _ClassVar[Reason]
+    COUNTER_OVERFLOWS: _ClassVar[Reason]
+    RECORD_HAS_PAYLOAD: _ClassVar[Reason]
+    VALUE_IS_TAKEN: _ClassVar[Reason]
+    POOL_IS_EMPTY: _ClassVar[Reason]
 REASON_UNSPECIFIED: Reason
 KEY_IS_LEASED: Reason
 KEY_IS_IN_GRACE: Reason
@@ -78,6 +84,12 @@ TOO_MANY_KEEPERS: Reason
 RECORD_IS_NEWER: Reason
 TOO_MANY_FACT_BYTES: Reason
 DISK_IS_NEARLY_FULL: Reason
+BELOW_LEAST: Reason
+ABOVE_MOST: Reason
+COUNTER_OVERFLOWS: Reason
+RECORD_HAS_PAYLOAD: Reason
+VALUE_IS_TAKEN: Reason
+POOL_IS_EMPTY: Reason
 
 class Batch(_message.Message):
     __slots__ = ("format", "elapsed_us", "tenants", "reconcilers", "methods", "requests")
@@ -241,7 +253,7 @@ class Lifecycle(_message.Message):
     def __init__(self, generation: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., active: _Optional[_Union[Ledger, _Mapping]] = ..., replay: _Optional[_Iterable[_Union[Ledger, _Mapping]]] = ..., retired_through: _Optional[int] = ..., reclaim_remaining: _Optional[int] = ..., ever_bound: _Optional[int] = ..., reclaimed: _Optional[int] = ..., history_bytes: _Optional[int] = ...) -> None: ...
 
 class Session(_message.Message):
-    __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us", "parent_path", "parent_first_fence", "first_fence", "has_children", "apart_bytes", "keepers", "child_keepers", "is_broken", "longest_ttl_ms")
+    __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us", "parent_path", "parent_first_fence", "first_fence", "has_children", "apart_bytes", "keepers", "child_keepers", "is_broken", "longest_ttl_ms", "is_indexed", "timer", "is_a_takers")
     RECORD_FIELD_NUMBER: _ClassVar[int]
     RECORD_EXPIRES_US_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_APART_FIELD_NUMBER: _ClassVar[int]
@@ -257,6 +269,9 @@ class Session(_message.Message):
     CHILD_KEEPERS_FIELD_NUMBER: _ClassVar[int]
     IS_BROKEN_FIELD_NUMBER: _ClassVar[int]
     LONGEST_TTL_MS_FIELD_NUMBER: _ClassVar[int]
+    IS_INDEXED_FIELD_NUMBER: _ClassVar[int]
+    TIMER_FIELD_NUMBER: _ClassVar[int]
+    IS_A_TAKERS_FIELD_NUMBER: _ClassVar[int]
     record: _sessions_pb2.Record
     record_expires_us: int
     payload_apart: bool
@@ -272,7 +287,58 @@ class Session(_message.Message):
     child_keepers: _containers.RepeatedCompositeFieldContainer[Keeper]
     is_broken: bool
     longest_ttl_ms: int
-    def __init__(self, record: _Optional[_Union[_sessions_pb2.Record, _Mapping]] = ..., record_expires_us: _Optional[int] = ..., payload_apart: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_expires_us: _Optional[int] = ..., parent_path: _Optional[str] = ..., parent_first_fence: _Optional[int] = ..., first_fence: _Optional[int] = ..., has_children: bool = ..., apart_bytes: _Optional[int] = ..., keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., child_keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., is_broken: bool = ..., longest_ttl_ms: _Optional[int] = ...) -> None: ...
+    is_indexed: bool
+    timer: Timer
+    is_a_takers: bool
+    def __init__(self, record: _Optional[_Union[_sessions_pb2.Record, _Mapping]] = ..., record_expires_us: _Optional[int] = ..., payload_apart: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_expires_us: _Optional[int] = ..., parent_path: _Optional[str] = ..., parent_first_fence: _Optional[int] = ..., first_fence: _Optional[int] = ..., has_children: bool = ..., apart_bytes: _Optional[int] = ..., keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., child_keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., is_broken: bool = ..., longest_ttl_ms: _Optional[int] = ..., is_indexed: bool = ..., timer: _Optional[_Union[Timer, _Mapping]] = ..., is_a_takers: bool = ...) -> None: ...
+
+class Timer(_message.Message):
+    __slots__ = ("queue", "due_us", "revision", "attempts")
+    QUEUE_FIELD_NUMBER: _ClassVar[int]
+    DUE_US_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    queue: str
+    due_us: int
+    revision: int
+    attempts: int
+    def __init__(self, queue: _Optional[str] = ..., due_us: _Optional[int] = ..., revision: _Optional[int] = ..., attempts: _Optional[int] = ...) -> None: ...
+
+class QueueCounts(_message.Message):
+    __slots__ = ("records", "taken")
+    RECORDS_FIELD_NUMBER: _ClassVar[int]
+    TAKEN_FIELD_NUMBER: _ClassVar[int]
+    records: int
+    taken: int
+    def __init__(self, records: _Optional[int] = ..., taken: _Optional[int] = ...) -> None: ...
+
+class Claim(_message.Message):
+    __slots__ = ("key",)
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    def __init__(self, key: _Optional[str] = ...) -> None: ...
+
+class Pool(_message.Message):
+    __slots__ = ("mark", "front", "back")
+    MARK_FIELD_NUMBER: _ClassVar[int]
+    FRONT_FIELD_NUMBER: _ClassVar[int]
+    BACK_FIELD_NUMBER: _ClassVar[int]
+    mark: int
+    front: int
+    back: int
+    def __init__(self, mark: _Optional[int] = ..., front: _Optional[int] = ..., back: _Optional[int] = ...) -> None: ...
+
+class Number(_message.Message):
+    __slots__ = ("value",)
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    value: int
+    def __init__(self, value: _Optional[int] = ...) -> None: ...
+
+class Bits(_message.Message):
+    __slots__ = ("little_endian",)
+    LITTLE_ENDIAN_FIELD_NUMBER: _ClassVar[int]
+    little_endian: bytes
+    def __init__(self, little_endian: _Optional[bytes] = ...) -> None: ...
 
 class Keeper(_message.Message):
     __slots__ = ("id", "fence", "until_us", "children")
@@ -311,13 +377,14 @@ class V1Receipt(_message.Message):
     def __init__(self, body_digest: _Optional[bytes] = ..., outcome: _Optional[bytes] = ...) -> None: ...
 
 class Rejection(_message.Message):
-    __slots__ = ("step", "never_ran", "owner", "fence", "time_left_ms", "obligation", "reason", "number")
+    __slots__ = ("step", "never_ran", "owner", "fence", "time_left_ms", "obligation", "key", "reason", "number")
     STEP_FIELD_NUMBER: _ClassVar[int]
     NEVER_RAN_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
     TIME_LEFT_MS_FIELD_NUMBER: _ClassVar[int]
     OBLIGATION_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
     NUMBER_FIELD_NUMBER: _ClassVar[int]
     step: int
@@ -326,9 +393,10 @@ class Rejection(_message.Message):
     fence: int
     time_left_ms: int
     obligation: _obligations_pb2.Obligation
+    key: str
     reason: Reason
     number: int
-    def __init__(self, step: _Optional[int] = ..., never_ran: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., reason: _Optional[_Union[Reason, str]] = ..., number: _Optional[int] = ...) -> None: ...
+    def __init__(self, step: _Optional[int] = ..., never_ran: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., key: _Optional[str] = ..., reason: _Optional[_Union[Reason, str]] = ..., number: _Optional[int] = ...) -> None: ...
 
 class RejectedOutcome(_message.Message):
     __slots__ = ("rejection",)

@@ -9,7 +9,7 @@ from pathlib import Path
 import aiosqlite
 
 from fencepost_model import cluster, lease_actions, leases, sessions
-from fencepost_model.store import Context
+from fencepost_model.store import Context, tenant_of
 from fencepost_proto.state_pb2 import Head
 from fencepost_storage import database, state, witness
 from fencepost_storage.database import StateDamaged, blame
@@ -78,6 +78,7 @@ def rewrite_for_restore(image: Path, restored: Head, grace_us: int, covers_lease
             for after, session in rows:
                 if session.fence:
                     longest_us = max(longest_us, leases.longest_promise_us(context, session))
+                    context.tenant = tenant_of(after)
                     lease_actions.end(context, after, session)
                     sessions.save(context, after, session)
             context.changes.clear()

@@ -77,7 +77,15 @@ _CHILD_LEASES = f"""
     {_table("ended_parents")}
 """
 
-STATE: Sequence[str] = (_FIRST_STATE, _COUNT_MIGRATIONS, _CHILD_LEASES)
+_INDEXES_AND_QUEUES = "".join(
+    f"""
+    CREATE TABLE {name} (
+        path BLOB PRIMARY KEY, derived INTEGER, crc INTEGER NOT NULL, value BLOB NOT NULL
+    ) WITHOUT ROWID;"""
+    for name in ("claims", "tags", "pools", "pool_lines", "pool_bits", "timers", "queues")
+)
+
+STATE: Sequence[str] = (_FIRST_STATE, _COUNT_MIGRATIONS, _CHILD_LEASES, _INDEXES_AND_QUEUES)
 LOG: Sequence[str] = (_FIRST_LOG, _COUNT_MIGRATIONS)
 
 

@@ -15,11 +15,16 @@ from fencepost_model.sessions import due_us
 from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
 from fencepost_proto.state_pb2 import (
+    Bits,
+    Claim,
     EndedParent,
     EventBlock,
     Head,
     Mark,
+    Number,
     Payload,
+    Pool,
+    QueueCounts,
     Session,
     StoredFact,
     V1Receipt,
@@ -56,6 +61,13 @@ BLOCKS = Shape("blocks", ObligationId)
 CHILDREN = Shape("children", Mark, migration=3)
 BLOCKED_CHILDREN = Shape("blocked_children", Mark, migration=3)
 ENDED_PARENTS = Shape("ended_parents", EndedParent, migration=3)
+CLAIMS = Shape("claims", Claim, cache_bytes=8 * 1024 * 1024, migration=4)
+TAGS = Shape("tags", Mark, migration=4)
+POOLS = Shape("pools", Pool, cache_bytes=256 * 1024, migration=4)
+POOL_LINES = Shape("pool_lines", Number, migration=4)
+POOL_BITS = Shape("pool_bits", Bits, cache_bytes=2 * 1024 * 1024, migration=4)
+TIMERS = Shape("timers", Mark, migration=4)
+QUEUES = Shape("queues", QueueCounts, cache_bytes=256 * 1024, migration=4)
 
 SHAPES: tuple[Shape[Any], ...] = (
     HEAD,
@@ -70,5 +82,12 @@ SHAPES: tuple[Shape[Any], ...] = (
     CHILDREN,
     BLOCKED_CHILDREN,
     ENDED_PARENTS,
+    CLAIMS,
+    TAGS,
+    POOLS,
+    POOL_LINES,
+    POOL_BITS,
+    TIMERS,
+    QUEUES,
 )
 """A digest takes them in this order, so a new one goes last."""

@@ -12,11 +12,16 @@ from fencepost_model.store import Receipts, Rows
 from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
 from fencepost_proto.state_pb2 import (
+    Bits,
+    Claim,
     EndedParent,
     EventBlock,
     Head,
     Mark,
+    Number,
     Payload,
+    Pool,
+    QueueCounts,
     Session,
     StoredFact,
     V1Receipt,
@@ -27,9 +32,14 @@ from fencepost_storage.facts import FactTable
 from fencepost_storage.payloads import PayloadTable
 from fencepost_storage.receipts import ReceiptTable
 from fencepost_storage.tables import Reader, Table
+from fencepost_storage.timers import TimerTable
 
 _WRITER_CACHE_MIB = 16
-_SPECIAL_TABLES: dict[str, type[Table[Any]]] = {"facts": FactTable, "payloads": PayloadTable}
+_SPECIAL_TABLES: dict[str, type[Table[Any]]] = {
+    "facts": FactTable,
+    "payloads": PayloadTable,
+    "timers": TimerTable,
+}
 
 
 def create(path: Path, head: Head) -> None:
@@ -89,6 +99,13 @@ class State:
         self.children: Rows[Mark] = self._tables["children"]
         self.blocked_children: Rows[Mark] = self._tables["blocked_children"]
         self.ended_parents: Rows[EndedParent] = self._tables["ended_parents"]
+        self.claims: Rows[Claim] = self._tables["claims"]
+        self.tags: Rows[Mark] = self._tables["tags"]
+        self.pools: Rows[Pool] = self._tables["pools"]
+        self.pool_lines: Rows[Number] = self._tables["pool_lines"]
+        self.pool_bits: Rows[Bits] = self._tables["pool_bits"]
+        self.timers: Rows[Mark] = self._tables["timers"]
+        self.queues: Rows[QueueCounts] = self._tables["queues"]
         self.expiries: Table[Session] = self._tables["sessions"]
         """The sessions again. Their derived column is when each expires."""
         self.reusable_bytes = self._read_reusable_bytes()
@@ -104,6 +121,11 @@ class State:
         """Of the file."""
         with blame(self.path, StateDamaged):
             return self.path.stat().st_size
+
+    def tell_of_timers(self, listener: Callable[[str], None] | None) -> None:
+        """It is given the path of each row that is added to `timers`."""
+        assert isinstance(self.timers, TimerTable)
+        self.timers.on_put = listener
 
     def expired_paths(self) -> list[str]:
         """All at once. A leader, which has other things to do, searches `expiries` in slices."""

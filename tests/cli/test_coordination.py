@@ -54,7 +54,9 @@ async def test_lock_takes_a_free_slot_and_publishes_while_it_holds_it(client, co
 async def test_a_quota_is_set_shown_and_lifted_by_an_admin_only(shared, config):
     quota = ("quota", "acme", "--config", shared.admin_file)
     done = await cli(*quota, "--record-bytes", "64MiB", "--keys", 1000)
-    assert done.out == "keys: 0 of 1,000\nrecord bytes: 0 of 67,108,864\n"
+    assert (
+        done.out == "keys: 0 of 1,000\nrecord bytes: 0 of 67,108,864\nwrites a second: no limit\n"
+    )
     found = await cli_json(*quota, "--record-bytes", "1.5MB", "--keys", "none")
     assert (found["most_record_bytes"], found["most_keys"]) == (1_500_000, None)
     assert "admin role" in (await cli("quota", "acme", config=config, status=1)).err

@@ -4,6 +4,7 @@ import signal
 import pytest
 
 import fencepost as fp
+from fencepost._transport.frames import Frames
 from fencepost_bench import workload
 from fencepost_bench.measuring import Latencies
 from tests.support import create, followers_of, until
@@ -104,7 +105,10 @@ async def test_a_half_written_file_leaves_the_last_whole_one_in_use(config, part
         file.write_bytes(whole)
 
 
-async def test_a_trickle_of_calls_gathers_while_the_voter_is_behind_but_a_release_goes(launch):
+async def test_a_trickle_of_calls_gathers_while_the_voter_is_behind_but_a_release_goes(
+    launch, monkeypatch
+):
+    monkeypatch.setattr(Frames, "tick", lambda _: None)  # which would let a frame go now and then
     cluster = await launch("--voters", 1)
     async with fp.connect(cluster.client_file, timeout=30) as client:
         cluster.signal(signal.SIGSTOP)

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 
 import fencepost as fp
+from tests.model.reference_extras import TAKEN, Extras, No, require, settle
 
 BLOCKING = ("OUTSTANDING", "QUARANTINED")
 TABLES = (
-    *("records", "leases", "parents", "duties"),
+    *("records", "leases", "parents", "duties", "extras", "taken"),
     *("broken", "keepers", "child_keepers", "fact_bytes"),
 )
 
@@ -17,15 +18,6 @@ TABLES = (
 def size_of(named):
     """Its four parts, each with a tag and a length, and 64 bytes for its state."""
     return len(f"{named.operation}{named.step}{named.key}".encode()) + 32 + 4 * 2 + 64
-
-
-class No(Exception):
-    pass
-
-
-def require(condition, otherwise):
-    if not condition:
-        raise No(otherwise)
 
 
 @dataclass(frozen=True)
@@ -43,6 +35,9 @@ class Reference:
         self.now = self.revision = 0
         self.records, self.leases = {}, {}  # by (tenant, key); the last item is the expiry
         self.parents = {}  # of each live child
+        self.extras = {}  # of each record
+        self.taken = set()  # the paths whose leases are takers'
+        self.picked = {}  # by key and name: what the product chose, in the call that is being made
         self.broken = set()  # children too
         self.keepers = {}  # by (path, fence, keeper): until when
         self.child_keepers = {}  # by a parent's (path, fence, keeper): until when, and of how many
@@ -74,7 +69,15 @@ class Reference:
     def use(self, tenant):
         """What has expired counts until it is swept."""
         keys = [path for path in self.records.keys() | self.leases.keys() if path[0] == tenant]
-        return len(keys), sum(len(self.records[path][0]) for path in keys if path in self.records)
+        stored = [path for path in keys if path in self.records]
+        return len(keys), sum(
+            len(self.records[path][0]) + self.extras[path].size for path in stored
+        )
+
+    def unique_values(self, tenant):
+        """Of its live records, by key."""
+        live = [path for path in self.records if path[0] == tenant and self.record(path)]
+        return {path[1]: self.extras[path].unique for path in live}
 
     def holds(self, tenant, guard):
         return self.names(tenant, guard) and (tenant, guard.key) not in self.broken
@@ -142,16 +145,18 @@ class Reference:
         given = {(tenant, step.key) for step in steps if isinstance(step.lease, fp.Transfer)}
         declares_in_transfer = any(
             step.oblige
-            and isinstance(step.lease, fp.Guard | fp.Renew)
+            and isinstance(step.lease, fp.Guard | fp.Renew | fp.Under)
             and self.parents.get((tenant, step.key)) in given
             for step in steps
         )
-        self._check_fact_quota(tenant, self._added_by(tenant, steps))
         after = self._copy()
         results = {
             step.key: after._step(tenant, step)
             for step in sorted(steps, key=lambda step: step.key in ends)
         }
+        for key, unique in self._settle_unique(tenant, steps, after).items():
+            after.extras[tenant, key] = replace(after.extras[tenant, key], unique=unique)
+        self._check_fact_quota(tenant, self._added_by(tenant, steps))
         limits = self.quotas.get(tenant, (None, None))
         for before, use, most in zip(self.use(tenant), after.use(tenant), limits, strict=True):
             require(most is None or use <= max(before, most), "QUOTA_EXCEEDED")
@@ -165,6 +170,21 @@ class Reference:
             setattr(self, table, getattr(after, table))
         self.revision += 1
         return self.revision, [results[step.key] for step in steps]
+
+    def take(self, tenant, queue, key, owner, ttl):
+        """The fence, or 0 if that record cannot be taken."""
+        path = tenant, key
+        if not self.record(path) or self.lease(path) or self._blockers(path):
+            return 0
+        if (job := self.extras[path]).queue != queue or job.due_at > self.now:
+            return 0
+        self._end(path)
+        self.revision += 1
+        self.leases[path] = owner, self.revision, self.now + ttl
+        self.extras[path] = replace(job, due_at=TAKEN, attempts=job.attempts + 1)
+        self.taken.add(path)
+        self._keep(path, ttl)
+        return self.revision
 
     def keep_alive(self, tenant, guard, ttl):
         require(self.holds(tenant, guard), "STALE_FENCE")
@@ -191,6 +211,8 @@ class Reference:
         ]
         self.revision += len({path for _, path in dead})
         for table, path in dead:
+            if table is self.leases:
+                self._back_off(path)
             del table[path]
         self.parents = {child: self.parents[child] for child in self.parents if self.lease(child)}
 
@@ -243,6 +265,21 @@ class Reference:
             return run()
         except No as no:
             return no.args[0]
+
+    def _settle_unique(self, tenant, steps, after):
+        own, stepped = self.unique_values(tenant), {step.key for step in steps}
+        replaced = {step.key for step in steps if isinstance(step.mutation, fp.Create | fp.Put)}
+        gone = replaced | {key for key in stepped if (tenant, key) not in after.records}
+        lasting = [pair for key in own.keys() - gone for pair in own[key].items()]
+        ended = [path for path in self.records if path[0] == tenant and path[1] not in own]
+        lingering = [pair for path in ended for pair in self.extras[path].unique.items()]
+        return settle(steps, own, lasting, lingering, self.picked)
+
+    def _back_off(self, path):
+        if path in self.taken and path in self.extras:
+            ended_at = min(self.now, self.leases[path][-1])
+            self.extras[path] = self.extras[path].backed_off(ended_at, self.revision + 1)
+        self.taken.discard(path)
 
     def _declare(self, tenant, named, fence):
         require((tenant, named.operation) in self.facts, "MISSING_DEPENDENCY")
@@ -310,6 +347,7 @@ class Reference:
 
     def _end(self, path):
         """A child's row stays until it is swept."""
+        self._back_off(path)
         for child in [child for child, parent in self.parents.items() if parent == path]:
             self.leases[child] = (*self.leases[child][:2], 0)
             del self.parents[child]
@@ -329,11 +367,22 @@ class Reference:
     def _step(self, tenant, step):
         path, action, revision = (tenant, step.key), step.lease, self.revision + 1
         record, named = self.record(path), step.oblige and replace(step.oblige, key=step.key)
-        blockers, claims = self._blockers(path), False
+        blockers, claims, keeper = self._blockers(path), False, self.keeper
+        if isinstance(step, fp.Check):
+            require(step.if_revision == (record[4] if record else 0), "REVISION_MISMATCH")
+            return 0, record[1] if record else 0
+        if isinstance(action, fp.Under):
+            is_child = self.lease(path) and self.parents.get(path) == (tenant, action.parent.key)
+            if is_child and self.holds(tenant, action.parent):
+                self.keeper, action = 0, fp.Guard(step.key, *self.leases[path][:2])
+            else:
+                action = fp.AcquireUnder(action.parent)
         if isinstance(action, fp.AcquireUnder):
             require(self.holds(tenant, action.parent), "STALE_FENCE")
             require((tenant, action.parent.key) not in self.parents, "NESTED_LEASE")
-        if isinstance(action, fp.Acquire | fp.AcquireUnder | None):
+        if passes_taker := action is None and path in self.taken and self.lease(path):
+            require(not blockers, "BLOCKED")
+        elif isinstance(action, fp.Acquire | fp.AcquireUnder | None):
             claims = named in blockers and blockers[named] == Duty("OUTSTANDING", 0, 1)
             require(claims or not blockers, "BLOCKED")
             require(not self.lease(path), "LEASE_HELD")
@@ -360,7 +409,7 @@ class Reference:
                 self.leases[each] = action.to, revision, self.leases[each][-1]
         if isinstance(action, fp.Renew | fp.Transfer):
             self._extend(path, action.ttl)
-        owner, fence, _ = self.leases.get(path, ("", revision, 0))
+        owner, fence, _ = self.leases.get(None if passes_taker else path, ("", revision, 0))
         if claims:
             self.duties[tenant, named] = Duty("OUTSTANDING", fence, 2)
         elif named:
@@ -368,14 +417,27 @@ class Reference:
             self._declare(tenant, named, fence)
 
         self.records.pop(path, None)
+        extras = self.extras[path] if record else Extras()
+        if isinstance(step.mutation, fp.Add):
+            require(not record or extras.value is not None, "NOT_A_COUNTER")
         if record := self._mutate(record, step.mutation, fence, owner):
             self.records[path] = record
+        self.extras[path] = extras.after(step.mutation, self.now, revision)
         if step.release:
             self._give_up(path)
+        self.keeper = keeper
         return fence, self.records[path][1] if path in self.records else 0
 
     def _mutate(self, record, mutation, fence, owner):
         _, generation, _, _, revision, ephemeral, expiry = record or (b"", 0, 0, "", 0, False, 0)
+        if isinstance(mutation, fp.Add):
+            if not record:
+                expiry = self.now + (mutation.ttl or float("inf"))
+            return b"", generation + 1, fence, owner, self.revision + 1, ephemeral, expiry
+        if isinstance(mutation, fp.Reschedule):
+            require(mutation.if_revision == revision, "REVISION_MISMATCH")
+            require(record, "NO_RECORD")
+            return record
         if isinstance(mutation, fp.Create):
             require(not record, "ALREADY_EXISTS")
         elif isinstance(mutation, fp.Put | fp.Remove):

@@ -1,6 +1,6 @@
 """The rules on a real state database, without a cluster around them."""
 
-from fencepost import request
+from fencepost import encoding
 from fencepost_model import cluster, formats, machine, methods, request_id
 from fencepost_model.identity import Role
 from fencepost_model.store import Context
@@ -48,7 +48,7 @@ class Rules:
         return Request(id=request_id.make(epoch, nonce, body) if epoch else nonce, body=body)
 
     def request(self, *steps, epoch=None):
-        return self.prepare(request.encode(steps), epoch)
+        return self.prepare(encoding.encode(steps), epoch)
 
     def execute(self, prepared, tenant="t"):
         return Outcome.FromString(self.apply(lanes_pb2.EXECUTE, prepared, tenant))

@@ -1,8 +1,10 @@
 """The rules on SQLite, held against the reference model."""
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
+from math import ceil
 from pathlib import Path
 from random import Random
 from unittest import mock
@@ -13,18 +15,23 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 import fencepost as fp
-from fencepost import request
+from fencepost import encoding
 from fencepost.facts import obligation_to_wire
 from fencepost.steps import generation_seen_at, guard_to_wire
 from fencepost_model import (
     children,
+    claims,
+    counters,
     facts,
     formats,
+    indexes,
+    jobs,
     keepers,
     kinds,
     leases,
     lifecycle,
     quotas,
+    timers,
     validation,
 )
 from fencepost_model.errors import InvalidRequest
@@ -36,17 +43,23 @@ from fencepost_proto.facts_pb2 import Binding, BindRequest, Fact, ObligationPage
 from fencepost_proto.obligations_pb2 import ObligationState
 from fencepost_proto.sessions_pb2 import (
     CountPage,
+    Job,
     KeepAliveRequest,
     Key,
     LeasePage,
     LeaseQuery,
     LeaseReply,
     ListRequest,
+    QueuePage,
+    QueueQuery,
     RecordPage,
+    RecordReply,
+    TakeRequest,
 )
 from fencepost_proto.state_pb2 import Activation, Expiry, ShortOfRoom
 from fencepost_storage import audit
-from tests.model.reference import No, Reference
+from tests.model.reference import Reference
+from tests.model.reference_extras import TAKEN, No
 from tests.model.rules import Rules
 
 KEYS, TENANTS = ("a", "a/b", "ab", "é\0"), ("t", "t2")
@@ -74,6 +87,8 @@ def expected(run):
 
 class RulesMatchTheReference(RuleBasedStateMachine):
     keepers = (0, 1, 1, 2)
+    extras = 0.4
+    """The share of steps that count, check, claim or are due."""
 
     def __init__(self):
         super().__init__()
@@ -126,7 +141,12 @@ class RulesMatchTheReference(RuleBasedStateMachine):
                 under,
                 None,
             ] * is_v2
-        action = random.choice(actions)
+        action, has_extras = random.choice(actions), is_v2 and random.random() < self.extras
+        if has_extras and random.random() < 0.1:
+            return fp.Check(key, random.choice((record[4] if record else 0,) * 5 + (1,)))
+        if has_extras and random.random() < 0.4:
+            is_taken = (tenant, key) in self.model.taken
+            action = None if is_taken or random.random() < 0.5 else fp.Under(under.parent)
 
         generation = (record[1] if record else 0) + (random.random() < 0.1)
         if is_v2 and record and random.random() < 0.5:
@@ -140,10 +160,28 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             changes = [fp.Update(payload, generation, life)] * 2
             changes += [fp.Delete(generation), fp.RefreshTtl(generation, ttl), None]
         changes += [fp.Put(payload, if_revision, life, ephemeral), fp.Remove(if_revision)] * is_v2
+        if has_extras:
+            changes = self.changes_with_extras(
+                random, record, fp.Put(payload, None, life, ephemeral)
+            )
         if action is None:
             return fp.Step(key, None, random.choice([change for change in changes if change]))
         oblige = self.obligation(random) if is_v2 and random.random() < 0.2 else None
         return fp.Step(key, action, random.choice(changes), random.random() < 0.2, oblige)
+
+    def changes_with_extras(self, random, record, put):
+        due, values = fp.Due(random.choice("qqr"), random.choice((0, 0.5))), ("0", "1", fp.Pick(2))
+        put = replace(
+            put,
+            unique={
+                name: random.choice(values) for name in random.sample("uv", random.randrange(3))
+            },
+            tags=random.choice((None, {"t": "0"}, {"t": "1"})),
+            due=None if put.ephemeral else random.choice((None, due, due)),
+        )
+        amount, bound = random.choice((1, 2, -1, 2**62)), random.choice((None, None, 2))
+        add = fp.Add(amount, bound and 0, bound, put.ttl)
+        return [put, put, put, put, add, add, fp.Reschedule(due, record[4] if record else 0)]
 
     def send(self, tenant, prepared, made_for, run, reconciler=False):
         self.model.keeper, self.model.keeps = prepared.keeper, prepared.keeps
@@ -152,6 +190,12 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         summary = got.revision, list(zip(got.fences, got.generations, strict=True))
         if not got.fences:
             summary = got.version or ObligationState.Name(got.obligation.state)
+        steps = pb.Transition.FromString(made_for).steps
+        self.model.picked = {
+            (steps[result.step].key, each.name): each.value
+            for result in got.results
+            for each in result.picked
+        }
         want = self.model.execute(
             tenant, prepared.id, made_for, prepared.body, partial(run, tenant)
         )
@@ -164,7 +208,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             keys = random.sample(KEYS, random.choice((1, 1, 2, 3)) if epoch else 1)
             steps = [self.step(random, tenant, key, is_v2=epoch > 0) for key in keys]
             try:
-                validation.check_transition(request.encode(steps))
+                validation.check_transition(encoding.encode(steps))
             except InvalidRequest as error:
                 assert "releases or transfers" in str(error)
                 continue
@@ -183,7 +227,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
     def resend_with_another_body(self, random):
         tenant, prepared, made_for, *_ = random.choice(self.sent)
         steps = [fp.Step("a", fp.Acquire("intruder", 1))]
-        forged = pb.Request(id=prepared.id, body=request.encode(steps).SerializeToString())
+        forged = pb.Request(id=prepared.id, body=encoding.encode(steps).SerializeToString())
         self.send(tenant, forged, made_for, partial(self.model.transition, steps=steps))
 
     @rule(random=randoms, tenant=tenants)
@@ -209,6 +253,13 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             renewal = KeepAliveRequest(guard=wire, ttl_ms=ttl * 1000)
             got = Done.FromString(self.rules.apply(methods.KEEP_ALIVE, renewal, tenant))
             assert answer(got, None) == expected(lambda: self.model.keep_alive(tenant, guard, ttl))
+
+    @rule(random=randoms, tenant=tenants, key=st.sampled_from(KEYS))
+    def take(self, random, tenant, key):
+        self.model.keeper = random.choice(self.keepers)
+        asking = TakeRequest(queue="q", key=key, owner="x", ttl_ms=1000, keeper=self.model.keeper)
+        got = Job.FromString(self.rules.apply(methods.TAKE_JOB, asking, tenant))
+        assert got.fence == self.model.take(tenant, "q", key, "x", 1)
 
     @rule(seconds=st.sampled_from((0.25, 0.5, 1, 7)), sweep=st.booleans())
     def time_passes(self, seconds, sweep):
@@ -343,9 +394,12 @@ class RulesMatchTheReference(RuleBasedStateMachine):
                 assert [(lease.key, lease.parent.key) for lease in page.leases] == want
             for key in KEYS:
                 lease = LeaseReply.FromString(read(methods.GET_LEASE, Key(key=key), tenant))
-                got = lease.owner, lease.fence, model.now + lease.time_left_ms / 1000
-                owner, *rest = model.lease((tenant, key)) or ("", 0, model.now)
-                assert got == ("" if (tenant, key) in model.broken else owner, *rest)
+                owner, fence, expiry = model.lease((tenant, key)) or ("", 0, model.now)
+                assert lease.owner == ("" if (tenant, key) in model.broken else owner)
+                assert (lease.fence, lease.time_left_ms) == (
+                    fence,
+                    ceil((expiry - model.now) * 1000),
+                )
             assert (
                 facts.quota_of(self.rules.state.head, tenant).used_bytes == model.fact_bytes[tenant]
             )
@@ -357,6 +411,35 @@ class RulesMatchTheReference(RuleBasedStateMachine):
                 (d.state, d.fence, d.version) for (t, _), d in model.duties.items() if t == tenant
             ]
             assert sorted(got) == sorted(want)
+
+    @invariant()
+    def extras_agree(self):
+        model, read = self.model, self.rules.read
+        for tenant in TENANTS:
+            want = {key: model.extras[tenant, key] for key in KEYS if model.record((tenant, key))}
+            page = RecordPage.FromString(read(methods.LIST_RECORDS, ListRequest(), tenant))
+            for got, extras in zip(page.records, want.values(), strict=True):
+                texts = map(encoding.texts_of, (got.unique, got.tags))
+                value = got.value if got.HasField("value") else None
+                assert (*texts, value) == (extras.unique, extras.tags, extras.value)
+                assert (got.due.queue, got.attempts) == (extras.queue, extras.attempts)
+                left_s = 0 if extras.due_at == TAKEN else max(0, extras.due_at - model.now)
+                assert abs(got.due.after_ms - left_s * 1000) < 1
+            for value in "01":
+                query = pb.Attribute(name="u", value=value)
+                found = RecordReply.FromString(read(methods.FIND_RECORD, query, tenant)).record.key
+                assert found == "".join(k for k in want if want[k].unique.get("u") == value)
+                query = ListRequest(tag=pb.Attribute(name="t", value=value))
+                page = RecordPage.FromString(read(methods.LIST_RECORDS, query, tenant))
+                tagged = [key for key in want if want[key].tags == {"t": value}]
+                assert [each.key for each in page.records] == tagged
+            stored = [model.extras[path] for path in model.records if path[0] == tenant]
+            page = QueuePage.FromString(read(methods.LIST_QUEUES, QueueQuery(), tenant))
+            assert [(each.name, each.records, each.taken, each.due) for each in page.queues] == [
+                (queue, len(times), times.count(TAKEN), sum(at <= model.now for at in times))
+                for queue in "qr"
+                if (times := [each.due_at for each in stored if each.queue == queue])
+            ]
 
     @invariant()
     def history_agrees(self):
@@ -407,24 +490,31 @@ def without_seen_revisions(step, form_of=kinds.form_of):
         (keepers, "_parent", lambda *_: None),
         (keepers, "_uncount", lambda *_: None),
         (kinds, "form_of", without_seen_revisions),
+        (claims._Claims, "_lasting_holder", lambda *_: None),
+        (indexes.pools, "note_freed", lambda *_: None),
+        (counters, "COUNTERS", range(-(2**63), 3)),
+        (jobs, "is_due", lambda _context, session, queue: session.timer.queue == queue),
+        (timers, "back_off", lambda *_: None),
+        (leases, "is_a_takers", lambda *_: False),
     ],
     ids=[
         *("old fence", "children left behind", "blocked child", "no clean-up", "no quota"),
         *("growth on a full disk", "no growth of history"),
         *("no quota of progress", "no keepers", "kept and transferred", "kept child's parent"),
-        *("child kept for good", "later record"),
+        *("child kept for good", "later record", "value twice", "value never freed"),
+        *("wrong count", "taken early", "never due again", "reset refused"),
     ],
 )
 def test_the_reference_notices_a_broken_rule(monkeypatch, module, name, broken):
     monkeypatch.setattr(module, name, broken)
     with pytest.raises(AssertionError) as failure:
-        for seed in range(40):
+        for seed in range(80):
             walk(Random(seed))
     assert failure.traceback[-1].path == Path(__file__)
 
 
 def test_the_same_walks_pass_with_sound_rules():
-    for seed in range(40):
+    for seed in range(80):
         walk(Random(seed))
 
 
@@ -432,6 +522,7 @@ def walk(random):
     machine = RulesMatchTheReference()
     if not (has_keepers := random.random() < 0.5):  # which stand in the way of many transfers
         machine.keepers = (0,)
+    machine.extras = random.choice((0, 0, 0.8))
     machine.limit(tenant="t", keys=random.choice((-1, 3)), size=-1)
     pace_s = random.choice((0.25, 0.25, 1 / 16))
     if pace_s < 0.25:
@@ -441,6 +532,9 @@ def walk(random):
         machine.transition(random=random, tenant="t", times=2)
         for key in random.sample(KEYS, 2 * has_keepers):
             machine.keep_alive_or_release(random=random, tenant="t", key=key)
+        if machine.extras:
+            machine.take(random=random, tenant="t", key=random.choice(KEYS))
+            machine.extras_agree()
         if random.random() < 0.1:
             machine.set_progress(tenant="t", version=0, size=random.choice((1300, 2000)))
         machine.maintain(times=2)

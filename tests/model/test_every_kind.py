@@ -8,7 +8,8 @@ from unittest import mock
 import pytest
 
 import fencepost as fp
-from fencepost.request import encode, prepare
+from fencepost.encoding import encode
+from fencepost.request import prepare
 from fencepost.sealing import seal_step
 from fencepost.steps import LeaseAction, Mutation
 from fencepost_bench.checking.choices import Chooser
@@ -23,6 +24,7 @@ GUARD, SECRET = fp.Guard("k", "o", 1), b"secret"
 LEASE_ACTIONS = [
     fp.Acquire("o", 9),
     fp.AcquireUnder(fp.Guard("parent", "o", 1)),
+    fp.Under(fp.Guard("parent", "o", 1)),
     fp.Renew(GUARD, 9),
     fp.Transfer(GUARD, "heir", 9),
     GUARD,
@@ -30,12 +32,15 @@ LEASE_ACTIONS = [
 MUTATIONS = [
     fp.Create(SECRET),
     fp.Update(SECRET, 1),
-    fp.Put(SECRET),
+    fp.Put(SECRET, unique={"a": "b", "ip": fp.Pick(9)}, tags={"c": "d"}, due=fp.Due("q", 9)),
+    fp.Add(1, least=0, most=9, ttl=9),
+    fp.Reschedule(fp.Due("later", 9), 1),
     fp.Delete(1),
     fp.Remove(),
     fp.RefreshTtl(1, 9),
 ]
 STEPS = [
+    fp.Check("k", 1),
     *(fp.Step("k", lease) for lease in LEASE_ACTIONS),
     *(fp.Step("k", None, mutation) for mutation in MUTATIONS),
 ]
@@ -66,7 +71,7 @@ def test_a_keyring_lets_no_payload_out_in_the_clear(mutation):
 def test_the_quota_check_foresees_what_a_mutation_leaves(tmp_path, mutation):
     rules, use_after, foreseen = Rules(tmp_path, formats.FORMAT), quotas._use_after, []
     rules.apply(LIMIT_TENANT, TenantLimits(tenant="t", keys=9))
-    if not isinstance(mutation, fp.Create):
+    if not isinstance(mutation, fp.Create | fp.Add):
         rules.run(fp.Step("k", None, fp.Put(b"old")))
 
     def note(context, state):
@@ -80,7 +85,7 @@ def test_the_quota_check_foresees_what_a_mutation_leaves(tmp_path, mutation):
 
 
 def test_the_simulator_and_the_fault_run_send_every_kind():
-    """But RefreshTtl: only the reference model knows when a record expires."""
+    """Their workers send Add and Reschedule. Only the reference knows when a record expires."""
     chooser = Chooser(Random(0), count())
     with founded(seed=0, voters=1) as world:
         program, sent, chosen = Application(world, "o", "t"), [], []
@@ -90,4 +95,4 @@ def test_the_simulator_and_the_fault_run_send_every_kind():
             sent.append(program._step(key))
             chooser.guards, chooser._generations = {"k": GUARD}, {key: generation}
             chosen += chooser.steps([key], group=["k"])
-    assert kinds_in(sent) == kinds_in(chosen) == KINDS - {fp.RefreshTtl}
+    assert kinds_in(sent) == kinds_in(chosen) == KINDS - {fp.RefreshTtl, fp.Add, fp.Reschedule}

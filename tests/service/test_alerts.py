@@ -54,6 +54,7 @@ CAUSES = {
     "FactQuota": {"fact_quota_ratio": 0.9},
     "KeyQuota": {"key_quota_ratio": 0.9},
     "RecordQuota": {"record_quota_ratio": 0.9},
+    "QueueLate": {"queue_late_seconds": 61},
     "ObligationsNeverDrain": {"blocking_obligations": 1},
 }
 

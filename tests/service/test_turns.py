@@ -80,7 +80,10 @@ def test_a_vanished_process_delays_the_rest_by_two_seconds_however_many_waiters_
     leader.release(guard)
     leader.passes(0.5)
     assert not has_turn(live)
-    leader.passes(1.5)
+    leader.passes(0.5)  # the first lets its turn pass, so all are asked to call again
+    ticket = live.replies[-1][1].ticket
+    leader.ask(live, TurnRequest(key="k", owner="waiter", patient=True, ticket=ticket))
+    leader.passes(1)
     assert has_turn(live)
 
 
@@ -113,7 +116,7 @@ def test_any_calls_with_any_tickets_get_one_answer_each_and_leave_nothing_behind
     leader.passes(5)
     tags = [tag for lane in lanes for tag, _ in lane.replies]
     assert sorted(tags) == list(range(1, leader.calls + 1))
-    assert not (leader.turns or leader.turns._promises)
+    assert not (leader.turns.waiter_count or leader.turns._promises)
 
 
 def test_dead_waiters_cost_one_wait_in_all(tmp_path, monkeypatch):

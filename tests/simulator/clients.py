@@ -54,7 +54,7 @@ class Application(Program):
         self.completed = 0
         self.guards, self.generations, self.successors = {}, {}, {}
         self.sent, self.old_guards, self.first_generations = [], [], {}
-        self.watcher = None
+        self.watcher, self.revisions = None, {}
         self._serials = count()
 
     def begin(self):
@@ -82,6 +82,8 @@ class Application(Program):
     async def write(self, key):
         keys = {key: None, self.random.choice((key, key, *KEYS)): None}
         steps, sent_at = [self._step(each) for each in keys], self.world.now
+        if self.random.random() < 0.1 and (other := self.random.choice(KEYS)) not in keys:
+            steps.append(fp.Check(other, self.revisions.get(other, 0)))
         try:
             outcome = await self._execute(steps)
         except fp.StaleFence as stale:
@@ -113,6 +115,7 @@ class Application(Program):
         record = await self.client.get(key)
         self.oracle.check_read(f"{self.tenant}/{key}", since, record and record.payload)
         self.generations[key] = record.generation if record else 0
+        self.revisions[key] = record.revision if record else 0
 
     async def list(self, _key):
         since, listing = self.oracle.moment(), self.client.list()
@@ -297,6 +300,8 @@ class Application(Program):
             return old[-1]
         if key in self.guards and roll < 0.3:
             return fp.Transfer(self.guards[key], random.choice(self._colleagues()).name, ttl)
+        if (parents := [each for each in self.guards.values() if each.key != key]) and roll < 0.4:
+            return fp.Under(random.choice(parents))
         if key in self.guards:
             return fp.Renew(self.guards[key], ttl)
         if self.guards and roll < 0.65:

@@ -15,6 +15,7 @@ class Lease:
     expires_us: int = 0
     parent: "Lease | None" = None
     is_broken: bool = False
+    is_a_takers: bool = False
     keepers: dict = field(default_factory=dict)
     """Until when each was promised it."""
     child_keepers: dict = field(default_factory=dict)
@@ -67,19 +68,30 @@ class Leases:
             self._beliefs[path] = max(until, self._beliefs.get(path, 0))
 
     def ran(self, tenant, request, steps, fences):
+        """It rewrites each Under as the guard, or the AcquireUnder, that it stood for."""
         for step in steps:
+            if step.lease == pb.UNDER:
+                self._resolve(tenant, step)
             if step.fence:
                 assert self.is_good(f"{tenant}/{step.key}", step.fence), (
                     "a stale guard was accepted"
                 )
-            if step.lease == pb.ACQUIRE_UNDER:
+            if step.HasField("parent"):
                 parent = f"{tenant}/{step.parent.key}"
                 assert self.is_good(parent, step.parent.fence), "a stale guard was accepted"
         children_first = sorted(
             zip(steps, fences, strict=True), key=lambda each: self._ends_children(tenant, each[0])
         )
         for step, fence in children_first:
-            self._run(tenant, request, step, f"{tenant}/{step.key}", fence)
+            path = f"{tenant}/{step.key}"
+            if not (step.lease == pb.CHECK or (step.lease == pb.NO_LEASE and self._is_taken(path))):
+                self._run(tenant, request, step, path, fence)
+
+    def taken(self, path, fence, request):
+        lease = self._grant(path, fence)
+        lease.is_a_takers = True
+        self._extend(lease, request.ttl_ms)
+        self._keep(lease, request.keeper, request.ttl_ms)
 
     def renewed(self, path, fence, ttl_ms, keeper):
         assert self.is_good(path, fence), "a stale guard was accepted"
@@ -103,6 +115,26 @@ class Leases:
         if others:
             lease.parent = None
             self._world.tally["breaks"] += was_good
+
+    def _resolve(self, tenant, step):
+        lease = self._leases.get(path := f"{tenant}/{step.key}")
+        parent = self._leases[f"{tenant}/{step.parent.key}"]
+        if lease and lease.parent is parent and self.is_live(path, lease.fence):
+            step.lease, step.fence = pb.GUARD, lease.fence
+        else:
+            step.lease = pb.ACQUIRE_UNDER
+
+    def _is_taken(self, path):
+        lease = self._leases.get(path)
+        return lease and lease.is_a_takers and self.is_live(path, lease.fence)
+
+    def _grant(self, path, fence):
+        before = self._leases.get(path)
+        assert not (before and self.is_live(path, before.fence)), "two holders at once"
+        assert self._beliefs.pop(path, 0) <= self._world.now, "two holders at once"
+        self._rise(path, fence)
+        self._leases[path] = Lease(fence)
+        return self._leases[path]
 
     def _keepers_of(self, lease):
         times = [*lease.keepers.items(), *((k, v[0]) for k, v in lease.child_keepers.items())]
@@ -140,10 +172,7 @@ class Leases:
                 self._rise(each, fence)
                 self._leases[each].fence, self._leases[each].keepers = fence, {}
         elif not step.fence:
-            assert not (lease and self.is_live(path, lease.fence)), "two holders at once"
-            assert self._beliefs.pop(path, 0) <= self._world.now, "two holders at once"
-            self._rise(path, fence)
-            lease = self._leases[path] = Lease(fence)
+            lease = self._grant(path, fence)
             if step.lease == pb.ACQUIRE_UNDER:
                 lease.expires_us, lease.parent = (
                     1 << 62,
@@ -162,7 +191,7 @@ class Leases:
         if step.payload:
             self._latest[path] = step.payload
         if step.release:
-            self.released(path, fence, request.keeper)
+            self.released(path, fence, 0 if step.fence and step.parent.fence else request.keeper)
         self._world.tally["transfers"] += step.lease == pb.TRANSFER
 
     def _rise(self, path, fence):

@@ -15,11 +15,12 @@ from fencepost_model import machine
 from fencepost_model.limits import RECEIPT_BYTES
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import obligations_pb2 as obligations
-from fencepost_proto.lanes_pb2 import EXECUTE, KEEP_ALIVE, RELEASE
-from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, Record
+from fencepost_proto.lanes_pb2 import EXECUTE, KEEP_ALIVE, RELEASE, TAKE_JOB
+from fencepost_proto.sessions_pb2 import Event, Job, KeepAliveRequest, Record, TakeRequest
 from fencepost_proto.state_pb2 import Batch
-from fencepost_proto.transitions_pb2 import Guard, Outcome, Request, Transition
+from fencepost_proto.transitions_pb2 import CHECK, Guard, Outcome, Request, Transition
 from fencepost_storage import audit, state
+from tests.simulator import promises
 from tests.simulator.leases import PUBLISHED, Leases, Lines
 
 _RECORD_EVENTS = (Event.PUT, Event.DELETE, Event.EXPIRE)
@@ -46,6 +47,7 @@ class Oracle:
         self.outcomes = {}
         """By tenant and request ID."""
         self.leases, self.lines = Leases(world, self.state.head), Lines()
+        self.promises = promises.Promises(world, self.state)
         self.events = []
         """Each as its revision, kind, path and payload."""
         self._runs = defaultdict(list)  # the outcomes of each tenant's body, under whatever ID
@@ -184,6 +186,10 @@ class Oracle:
         written = [at for at, kind, each, _ in self.events if (kind, each) == (Event.PUT, path)]
         assert not any(seen_at < at < now for at in written), "a generation matched a later record"
 
+    def _check_revision(self, path, expected, now):
+        puts = [at for at, kind, each, _ in self.events if (kind, each) == (Event.PUT, path)]
+        assert expected in (0, max((at for at in puts if at < now), default=0)), "a check passed"
+
     def _check_quotas(self):
         head = self.state.head
         for tenant, limit in head.fact_quotas.items():
@@ -233,7 +239,7 @@ class Oracle:
         assert head.now_us <= self.world.now * 1.005e6, "cluster time runs ahead"
         for kind, path, revision, record in changes:
             payload = Record.FromString(record).payload if kind == Event.PUT else None
-            assert payload in (None, PUBLISHED) or payload not in self._written, (
+            assert payload in (None, b"", PUBLISHED) or payload not in self._written, (
                 "a write was applied twice"
             )
             self._written.add(payload)
@@ -250,8 +256,15 @@ class Oracle:
                 guard = renewal.guard
                 path = f"{tenant}/{guard.key}"
                 self.leases.renewed(path, guard.fence, renewal.ttl_ms, guard.keeper)
+            elif method == TAKE_JOB and (job := Job.FromString(reply)).fence:
+                self.leases.taken(
+                    f"{tenant}/{job.record.key}", job.fence, TakeRequest.FromString(data)
+                )
+                self.promises.taken(job)
         self._check_holders()
         self._check_quotas()
+        if promises.TENANT in batch.tenants:
+            self.promises.check()
 
     def _executed(self, tenant, data, reply):
         request, outcome = Request.FromString(data), Outcome.FromString(reply)
@@ -270,8 +283,13 @@ class Oracle:
     def _took_effect(self, tenant, request, outcome):
         transition = Transition.FromString(request.body)
         self.leases.ran(tenant, request, transition.steps, outcome.fences)
+        if tenant == promises.TENANT:
+            self.promises.ran(transition.steps)
         for step in transition.steps:
             path = f"{tenant}/{step.key}"
+            if step.lease == CHECK:
+                self._check_revision(path, step.if_revision, outcome.revision)
+                continue
             if step.seen_revision:
                 self._check_unwritten(path, step.seen_revision, outcome.revision)
             if not step.fence:

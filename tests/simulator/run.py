@@ -17,6 +17,7 @@ from fencepost_service.core.settings import Settings
 from tests.simulator import disks, restores
 from tests.simulator.clients import Application, Operator, Rival
 from tests.simulator.loop import simulated_clocks
+from tests.simulator.workers import Worker
 from tests.simulator.world import World, entry
 
 STORM_S = 4.0
@@ -31,6 +32,8 @@ LOSES_DISKS = 2
 """In one seed of three the voters are founded in a storm, and lose disks."""
 RESTORES = 7
 """In one seed of ten the cluster is restored, and old voters and old disks come back."""
+WORKS = (0, 1, 2)
+"""In three seeds of seven, workers set timers and take jobs."""
 MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
 
 
@@ -83,6 +86,7 @@ def run(seed):
         world.oracle.lines.are_kept = seed % 8 == ONLY_CRASHES
         clients = [Application(world, f"pod-{n}", tenant) for n, tenant in enumerate("xxy")]
         rivals = [Rival(world, "x")] if seed % 5 != HELD_BACK else []  # who must wait for keepers
+        workers = [Worker(world, f"worker-{n}") for n in range(2 * (seed % 7 in WORKS))]
         operator = Operator(world) if seed % 2 else None
         world.is_stormy, calm_at = seed % 8 != ONLY_CRASHES, world.now + STORM_S
         while world.now < calm_at:
@@ -91,7 +95,7 @@ def run(seed):
                 _crash_leader(world)
                 continue
             if seed % 8 == CALM_VOTERS or world.random.random() < 0.25:
-                _strike_client(world, world.random.choice(clients + rivals))
+                _strike_client(world, world.random.choice(clients + rivals + workers))
             if seed % 8 != CALM_VOTERS:
                 _strike(world, may_found=not operator)
 
@@ -109,6 +113,11 @@ def run(seed):
         assert _recovers(world, all_have_progressed), "no progress once the faults stopped"
         for client in clients + rivals:
             client.is_running = False
+        for worker in workers:
+            worker.is_calm = True
+        assert _recovers(world, lambda: not world.oracle.promises.due_us), "a job was never done"
+        for worker in workers:
+            worker.is_running = False
         assert _recovers(world, lambda: not any(client.watcher.expected() for client in clients)), (
             "a watch never caught up"
         )

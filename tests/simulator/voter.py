@@ -232,16 +232,16 @@ class Voter:
 
     def _step(self):
         world, replica = self.world, self.replica
-        now = self.now
+        now, messages = self.now, []
         try:
             while replica.advance(now):
-                pass
+                messages += replica.take_messages()
         except RefusedByCluster:
             self._stop_as_refused()
             return
         world.oracle.observe(self)
         # Sorted, because the engine goes through its peers in the order of their hashes.
-        for peer, message in sorted(replica.take_messages(), key=lambda sent: sent[0]):
+        for peer, message in sorted(messages + replica.take_messages(), key=lambda sent: sent[0]):
             if other := self._linked_to(peer):
                 world.send(self, other, message)
         if (notice := replica.notice()) is not self.notice:

@@ -45,6 +45,16 @@ def test_time_moves_exactly_once_through_leader_kills_and_an_outage(fencepost_cl
         assert client.get("k") is None
 
 
+def test_its_clock_makes_timers_fire(fencepost_cluster):
+    with fp.connect_sync(fencepost_cluster.client_config) as client:
+        client.enqueue("q", b"tomorrow", after=DAY_S)
+        with pytest.raises(TimeoutError), client.take("q", "worker", ttl=10, wait=0):
+            pass
+        fencepost_cluster.advance(DAY_S)
+        with client.take("q", "worker", ttl=10, wait=5) as job:
+            assert job.record.payload == b"tomorrow"
+
+
 async def test_an_async_test_gets_a_ready_cluster_and_clear_errors(fencepost_cluster):
     async with admin.connect(fencepost_cluster.admin_config) as operator:
         assert (await operator.quota("default")).keys == 0

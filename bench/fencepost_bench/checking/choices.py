@@ -20,7 +20,10 @@ class Chooser:
     def steps(self, keys: list[str], group: list[str]) -> list[fp.Step]:
         """A parent is never among the keys, so no transition gives up the parent that it uses."""
         parents = [self.guards[key] for key in group if key in self.guards and key not in keys]
-        return [self._step(key, parents) for key in keys]
+        steps = [self._step(key, parents) for key in keys]
+        if (other := self._random.choice(group)) not in keys and self._random.random() < 0.2:
+            steps.append(fp.Check(other, self._revisions.get(other, 0)))
+        return steps
 
     def saw_record(self, key: str, record: object) -> None:
         self._generations[key] = record.generation if isinstance(record, fp.Record) else 0
@@ -29,8 +32,7 @@ class Chooser:
     def saw_outcome(self, steps: list[fp.Step], outcome: object) -> None:
         if outcome is fp.StaleFence:
             for step in steps:
-                key = step.lease.parent.key if isinstance(step.lease, fp.AcquireUnder) else step.key
-                self.guards.pop(key, None)
+                self.guards.pop(getattr(step.lease, "parent", step).key, None)
         if not isinstance(outcome, fp.Outcome):
             return
         for step, result in zip(steps, outcome.steps, strict=True):
@@ -59,6 +61,8 @@ class Chooser:
     def _lease_action(self, key: str, owner: str, parents: list[fp.Guard]) -> LeaseAction | None:
         random = self._random
         ttl = random.choice((0.1, 0.3, 1.5))
+        if parents and random.random() < 0.2:
+            return fp.Under(random.choice(parents))
         if guard := self.guards.get(key):
             return random.choice((guard, fp.Renew(guard, ttl), fp.Transfer(guard, owner, ttl)))
         if parents and random.random() < 0.7:

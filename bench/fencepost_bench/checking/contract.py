@@ -78,7 +78,11 @@ def _with_leases_run_out(keys: Keys, operation: Operation[Action]) -> list[Keys]
     """Each choice of which leases have run out, among those that the call could tell."""
     steps = operation.action.steps
     touched = {step.key for step in steps}
-    touched |= {step.lease.parent.key for step in steps if isinstance(step.lease, fp.AcquireUnder)}
+    touched |= {
+        step.lease.parent.key
+        for step in steps
+        if isinstance(step.lease, fp.AcquireUnder | fp.Under)
+    }
     choices = [keys]
     for name in {keys[name].lease.parent or name for name in touched}:
         lease = keys[name].lease
@@ -110,8 +114,23 @@ def _apply(keys: Keys, latest: int, operation: Operation[Action]) -> int | None:
         left[step.key] = _run(keys, step, revision, operation.called)
     if not isinstance(result, fp.Outcome):
         return latest
-    is_as_told = [left[step.key] for step in action.steps] == list(result.steps)
+    is_as_told = all(
+        _is_as_told(keys, step, left[step.key], told)
+        for step, told in zip(action.steps, result.steps, strict=True)
+    )
     return revision if is_as_told and revision > latest else None
+
+
+def _is_as_told(keys: Keys, step: fp.Step, left: fp.StepOutcome, told: fp.StepOutcome) -> bool:
+    if isinstance(step, fp.Check):
+        return True
+    if (
+        isinstance(step.lease, fp.Under) and left.guard.fence == UNKNOWN
+    ):  # callers know it from now on
+        left, (record, lease) = fp.StepOutcome(told.guard, left.generation), keys[step.key]
+        if lease.fence == UNKNOWN:
+            keys[step.key] = Key(record, lease._replace(fence=told.guard.fence))
+    return left == told
 
 
 def _read_fits(keys: Keys, action: Action) -> bool:
@@ -144,18 +163,23 @@ def _is_valid(keys: Keys, guard: fp.Guard) -> bool:
 
 
 def _lease_rejection(keys: Keys, step: fp.Step) -> type[fp.Rejected] | None:
+    lease = keys[step.key].lease
     match step.lease:
         case (fp.Guard() as guard) | fp.Renew(guard) | fp.Transfer(guard):
             return None if _is_valid(keys, guard) else fp.StaleFence
-        case fp.AcquireUnder(parent) if not _is_valid(keys, parent):
+        case fp.AcquireUnder(parent) | fp.Under(parent) if not _is_valid(keys, parent):
             return fp.StaleFence
-        case fp.AcquireUnder(parent) if keys[parent.key].lease.parent:
+        case fp.AcquireUnder(parent) | fp.Under(parent) if keys[parent.key].lease.parent:
             return fp.NestedLease
-    return fp.LeaseHeld if keys[step.key].lease.owner else None
+        case fp.Under(parent) if lease.parent == parent.key:
+            return None
+    return fp.LeaseHeld if lease.owner and not isinstance(step, fp.Check) else None
 
 
 def _record_rejection(key: Key, step: fp.Step, result: object) -> type[fp.Rejected] | None:
     record = key.record
+    if isinstance(step, fp.Check) and step.if_revision != record.revision:
+        return fp.RevisionMismatch
     match step.mutation:
         case fp.Create() if record.generation:
             return fp.AlreadyExists
@@ -192,7 +216,7 @@ def _change_lease(keys: Keys, step: fp.Step, revision: int, sent_at: float) -> N
     match step.lease:
         case fp.Acquire(owner, ttl):
             give(step.key, LeaseState(owner, revision, None, safe_until(ttl)))
-        case fp.AcquireUnder(parent):
+        case fp.AcquireUnder(parent) | fp.Under(parent) if not keys[step.key].lease.owner:
             give(step.key, LeaseState(parent.owner, revision, parent.key))
         case fp.Transfer(_, owner, ttl):
             give(step.key, LeaseState(owner, revision, None, safe_until(ttl)))

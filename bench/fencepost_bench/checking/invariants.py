@@ -166,7 +166,7 @@ def _accepted_guards(calls: Calls) -> Iterator[fp.Guard]:
     results = (call.action.result for call in calls)
     outcomes = [result for result in results if isinstance(result, fp.Outcome)]
     for outcome in sorted(outcomes, key=lambda outcome: outcome.revision):
-        yield from (step.guard for step in outcome.steps)
+        yield from (step.guard for step in outcome.steps if step.guard.fence)  # a Check has none
 
 
 def _ends_of_owners(log: Iterable[Seen]) -> dict[str, float]:

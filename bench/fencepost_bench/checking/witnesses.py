@@ -16,6 +16,7 @@ from fencepost_bench.checking.invariants import Calls, Seen, Span, View, Wait
 from fencepost_bench.checking.recording import OUTAGE, PREFIXES
 from fencepost_bench.checking.rivals import Rivals
 from fencepost_bench.checking.watch_invariants import Start
+from fencepost_bench.checking.workers import Workers
 from fencepost_bench.peers.native import RustClient
 from fencepost_bench.report import Counts
 from fencepost_testing.harness.processes import Cluster, run_quietly
@@ -272,6 +273,7 @@ class Witnesses:
         self._lock, self._semaphore = Waiters(client, 1), Waiters(client, SLOTS)
         self._rivals = Rivals(client, rival, random)
         self._tenant = LimitedTenant(limited, random)
+        self.workers = Workers(rival, random)
 
     @classmethod
     async def connected(
@@ -300,9 +302,10 @@ class Witnesses:
         work = [each.follow() for each in (self._log, self._limited_log, self.watches)]
         work += [each.follow() for each in (*self._mirrors, self._short_mirrors)]
         work += [each.follow() for each in (self._lock, self._semaphore, self._tenant)]
-        return in_tasks(*work, self._rivals.follow())
+        return in_tasks(*work, self._rivals.follow(), self.workers.follow())
 
     async def catch_up(self) -> None:
+        await self.workers.catch_up()
         await self.watches.catch_up()
         await self._log.catch_up()
         await self._limited_log.catch_up()
@@ -315,6 +318,7 @@ class Witnesses:
         views = sum(mirrors.check(self._log) for mirrors in self._mirrors)
         return {
             **self.watches.check(calls),
+            **self.workers.check(seen),
             "events": len(seen),
             "dependents_read": invariants.check_nothing_outlives_its_parent(calls, seen),
             "mirror_views": views + self._short_mirrors.check(self._limited_log),

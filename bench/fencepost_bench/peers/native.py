@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 from itertools import count
@@ -97,6 +97,22 @@ class RustClient:
     async def execute(self, request: fp.Request, timeout: float) -> fp.Outcome:
         return _outcome(await self._call(timeout, "execute", saved=list(request.to_bytes())))
 
+    async def do_job(
+        self,
+        queue: str,
+        ttl: float,
+        busy: float,
+        counter: str,
+        on_taken: Callable[[fp.Record], None],
+    ) -> fp.Outcome | None:
+        """Waits a second for a job, and is `busy` with it before it adds 1 to the counter."""
+        fields = {"queue": queue, "owner": "rust", "ttl": ttl, "busy": busy, "counter": counter}
+        answers = self._answers[self._send(TIMEOUT_S, "do_job", **fields)]
+        if not (record := _record(_value_of(await answers.get()))):
+            return None
+        on_taken(record)
+        return _outcome(_value_of(await answers.get()))
+
     def watch(self, prefix: str, after: int, leases: bool) -> AsyncIterator[fp.Event]:
         call_id = self._send(TIMEOUT_S, "watch", prefix=prefix, after=after, leases=leases)
         return _Events(self._answers[call_id])
@@ -151,7 +167,12 @@ def _encoded(steps: Iterable[fp.Step]) -> list[object]:
         return {"kind": type(part).__name__, **asdict(part)} if part else None
 
     return [
-        asdict(step) | {"lease": with_kind(step.lease), "mutation": with_kind(step.mutation)}
+        {
+            "key": step.key,
+            "release": step.release,
+            "if_revision": getattr(step, "if_revision", None),
+        }
+        | {"lease": with_kind(step.lease), "mutation": with_kind(step.mutation)}
         for step in steps
     ]
 
@@ -162,6 +183,7 @@ def _record(fields: Any) -> fp.Record | None:
 
 def _outcome(fields: Any) -> fp.Outcome:
     steps = [
-        fp.StepOutcome(fp.Guard(**step["guard"]), step["generation"]) for step in fields["steps"]
+        fp.StepOutcome(fp.Guard(**step["guard"]), step["generation"], step["value"])
+        for step in fields["steps"]
     ]
     return fp.Outcome(fields["revision"], tuple(steps))

@@ -74,6 +74,7 @@ async def run(
                     connecting = native.connect(rust_caller, cluster.client_file)
                     in_rust.append(await stack.enter_async_context(connecting))
                     witnesses.watches.add(in_rust[-1])
+                    witnesses.workers.clients.append(in_rust[-1])
             callers = asyncio.gather(
                 *(
                     recorder.contend(client, Random(random.random()))
@@ -122,7 +123,8 @@ def _successful_steps(calls: Calls) -> dict[str, int]:
     kinds: Counter[str] = Counter()
     for action in (call.action for call in calls if isinstance(call.action.result, fp.Outcome)):
         for step in action.steps:
-            kinds[type(step.lease).__name__ if step.lease else "no lease"] += 1
+            unleased = "Check" if isinstance(step, fp.Check) else "no lease"
+            kinds[type(step.lease).__name__ if step.lease else unleased] += 1
             kinds[type(step.mutation).__name__ if step.mutation else "no mutation"] += 1
     return dict(kinds)
 
@@ -224,7 +226,7 @@ def figures(counts: Counts) -> Figures:
     yield Figure("calls checked", counts["calls"], least=1)
     yield Figure("with an unknown outcome", counts["unknown"])
     yield Figure("made through the Rust client", counts.get("rust_calls", 0))
-    for kind in ("AcquireUnder", "Transfer", "no lease", "Put", "Remove"):
+    for kind in ("AcquireUnder", "Under", "Check", "Transfer", "no lease", "Put", "Remove"):
         yield Figure(f"successful steps with {kind}", counts["steps"].get(kind, 0), least=1)
     for name, count in (
         ("events checked", "events"),
@@ -236,6 +238,10 @@ def figures(counts: Counts) -> Figures:
         ("takeovers of a kept lease checked", "takeovers"),
         ("waits for a slot checked", "slot_waits"),
         ("writes that a quota refused", "quota_refusals"),
+        ("adds to a counter checked", "adds"),
+        ("values of a pool checked", "values_picked"),
+        ("jobs done", "jobs_done"),
+        ("firings that a reset beat", "firings_beaten"),
     ):
         yield Figure(name, counts.get(count, 0), least=1)
     failovers = counts["failover_seconds"]

@@ -10,6 +10,8 @@ from fencepost._transport.calls import PendingCall, Room
 from fencepost._transport.dispatch import Dispatcher
 from fencepost.arguments import build, optional
 from fencepost_model.errors import InvalidRequest, WatchGap
+from fencepost_model.formats import feature_for
+from fencepost_model.methods import unsupported
 from fencepost_model.validation import check_prefix
 from fencepost_proto.errors_pb2 import Error
 from fencepost_proto.lanes_pb2 import WATCH
@@ -17,6 +19,7 @@ from fencepost_proto.sessions_pb2 import EventPage, WatchRequest
 
 UNREAD_BYTES, ALL_UNREAD_BYTES = 4 * 1024 * 1024, 64 * 1024 * 1024
 """Of one watch, and of a client's. Past either, a watch is suspended until it has been read."""
+EXACT_FORMAT = 3
 _PAGE_OVERHEAD_BYTES = 1024
 
 
@@ -48,12 +51,13 @@ class Subscription:
         prefix: str,
         after: int | None,
         leases: bool,
+        exact: bool,
     ) -> None:
         self.wants_progress = False
         """Set it first, to be given a page without events whenever the revision has moved on."""
         self.is_closed = False
         self._dispatcher, self._feed, self._revisions = dispatcher, dispatcher.feed, revisions
-        self._prefix, self._leases = prefix, leases
+        self._prefix, self._leases, self._exact = prefix, leases, exact
         self._start = self._after = after
         self._has_started = self._is_following = False
         self._tag: int | None = None
@@ -133,6 +137,8 @@ class Subscription:
         request = self._request()
         # Only the leader can say where "now" is, or that `after` is of some other cluster.
         revision = await self._revisions.read(self._leases)
+        if self._exact and self._dispatcher.pool.format < EXACT_FORMAT:  # a follower cannot tell
+            raise unsupported(feature_for(EXACT_FORMAT))
         if self._after is None:
             self._start = self._after = request.after = revision
         elif self._after > revision:
@@ -141,10 +147,8 @@ class Subscription:
         self._has_started |= self._tag is None
 
     def _request(self) -> WatchRequest:
-        after = optional(after=self._after)
-        check_prefix(
-            request := build(WatchRequest, prefix=self._prefix, leases=self._leases, **after)
-        )
+        options = optional(after=self._after, leases=self._leases, exact=self._exact)
+        check_prefix(request := build(WatchRequest, prefix=self._prefix, **options))
         return request
 
     def _receive(self, page: EventPage, wire_bytes: int) -> None:

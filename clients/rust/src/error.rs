@@ -92,6 +92,17 @@ pub enum Reason {
     NestedLease,
     /// The tenant's keys or records would pass their quota.
     QuotaExceeded,
+    /// The counter would pass one of its bounds, or overflow.
+    OutOfRange,
+    /// The key's record has a payload.
+    NotACounter,
+    /// Another record has the unique value.
+    NotUnique {
+        /// Of that record.
+        key: String,
+    },
+    /// Every number below the pool's size is taken.
+    PoolEmpty,
     /// This unsettled obligation blocks the key.
     Blocked(Box<proto::Obligation>),
     /// The number of a [`Code`]: a condition on facts or obligations, or one of a later release.
@@ -138,6 +149,10 @@ impl Error {
             Code::RevisionMismatch => Reason::RevisionMismatch,
             Code::NestedLease => Reason::NestedLease,
             Code::QuotaExceeded => Reason::QuotaExceeded,
+            Code::OutOfRange => Reason::OutOfRange,
+            Code::NotACounter => Reason::NotACounter,
+            Code::NotUnique => Reason::NotUnique { key: error.key },
+            Code::PoolEmpty => Reason::PoolEmpty,
             Code::Blocked => Reason::Blocked(Box::new(error.obligation.unwrap_or_default())),
             _ if REJECTIONS.contains(&error.code) => Reason::Other(error.code),
 
@@ -155,6 +170,10 @@ impl Error {
         };
         let step = error.step as usize;
         Error::Rejected { reason, step, message }
+    }
+
+    pub(crate) fn runtime_stopped(_: tokio::task::JoinError) -> Error {
+        Error::Invalid("the client's runtime has stopped".into())
     }
 
     pub(crate) fn given_up() -> Error {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use prost::Message;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::proto::{self, Method, Mutation, receipt::State};
+use crate::proto::{self, Method, Mutation, RemoveAll, receipt::State, transition::Action};
 use crate::transport::{Doubt, check_size};
 use crate::{Bar, Client, Error, Outcome, Request, Result, Step};
 
@@ -82,12 +82,46 @@ impl Client {
         self.transition([Step::unleased(key).remove()]).await
     }
 
+    /// Changes the counter of a key that nobody holds, exactly once. Returns its new value.
+    pub async fn add(&self, key: impl Into<String>, amount: i64) -> Result<i64> {
+        let outcome = self.transition([Step::unleased(key).add(amount)]).await?;
+        Ok(outcome.steps().iter().find_map(|step| step.value).unwrap_or_default())
+    }
+
+    /// Deletes the records under a prefix that nobody holds, in slices. Returns how many.
+    ///
+    /// After [`Error::Unavailable`], some may be gone, and one more slice may yet go.
+    pub async fn delete_all(&self, prefix: &str) -> Result<u64> {
+        let (mut slice, mut total) = (RemoveAll { prefix: prefix.into(), after: String::new() }, 0);
+        loop {
+            let action = Some(Action::RemoveAll(slice.clone()));
+            let (transition, epoch) =
+                (proto::Transition { steps: vec![], action }, self.pool().active_epoch());
+            let (request, deadline) = (Request::new(transition, epoch).encoded(), self.deadline());
+            match self.shared.transport.ask(Method::Execute, request, deadline).await {
+                Ok(proto::Outcome { removed, resume_after, .. }) => {
+                    (total, slice.after) = (total + removed, resume_after);
+                    if slice.after.is_empty() {
+                        return Ok(total);
+                    }
+                }
+                Err(barred @ Error::Barred(Bar::HistoryFull | Bar::EpochClosed)) => {
+                    timeout_at(deadline, self.pool().epoch_after(epoch))
+                        .await
+                        .map_err(|_| barred)?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
     /// Makes 1 to 32 steps, on distinct keys, into a request with its own ID. Nothing is sent.
     pub fn prepare(&self, steps: impl IntoIterator<Item = Step>) -> Result<Request> {
         let steps = steps.into_iter().take(MOST_STEPS + 1).map(Step::into_wire);
         let steps = steps.collect::<Result<Vec<_>>>()?;
         check_size(steps.iter().map(Message::encoded_len).sum())?; // before anything is copied
-        let mut steps = steps.into_iter().map(|step| self.seal(step)).collect::<Result<Vec<_>>>()?;
+        let mut steps =
+            steps.into_iter().map(|step| self.seal(step)).collect::<Result<Vec<_>>>()?;
         if !self.has_format_3() {
             steps.iter_mut().for_each(|step| step.seen_revision = 0);
         }

@@ -15,14 +15,14 @@ use crate::proto::{Done, KeepAliveRequest, LeaseReply, Method, Turn, TurnRequest
 use crate::request::new_nonce;
 use crate::step::ttl_ms;
 use crate::transport::{Doubt, decode};
-use crate::{Client, Error, Guard, Lease, Reason, Receipt, Result, Step};
+use crate::{Client, Error, Guard, Lease, Outcome, Reason, Receipt, Result, Step};
 
 /// Of a TTL, counted from when its request was first sent. Clocks may run 1% apart.
 const TRUSTED_SHARE: f64 = 0.98;
 /// How often a hold may find that its lease ran out on the way to it.
-const MOST_RUN_OUTS: usize = 5;
+pub const MOST_RUN_OUTS: usize = 5;
 /// How long the leader may sit on a patient call for a turn.
-const PATIENT_POLL: Duration = Duration::from_secs(30);
+pub const PATIENT_POLL: Duration = Duration::from_secs(30);
 
 /// A lease that the client keeps alive. Write with its guard, and stop once it is lost.
 ///
@@ -57,8 +57,7 @@ impl Client {
             place.wait_for_turn().await?;
             // In a task, which outlives this future: a `Held` that nobody takes is released.
             let acquiring = self.shared.runtime.spawn(self.clone().acquire(acquire.clone(), ttl));
-            let stopped = |_| Error::Invalid("the client's runtime has stopped".into());
-            match acquiring.await.map_err(stopped)? {
+            match acquiring.await.map_err(Error::runtime_stopped)? {
                 Ok(Some(held)) => {
                     place.request.ticket = 0; // the grant has ended our wait
                     return Ok(held);
@@ -118,16 +117,25 @@ impl Client {
                 _ => return Ok(None), // if it was granted, it runs out
             }
         }
-        let mut held = match result {
-            Ok(outcome) => Held::new(&self, outcome.guard()),
-            Err(Error::NotSent(_) | Error::Forgotten) => return Ok(None),
+        match result {
+            Ok(outcome) => self.keep_granted(outcome.guard(), ttl, sent_at).await,
+            Err(Error::NotSent(_) | Error::Forgotten) => Ok(None),
             Err(Error::Rejected {
                 reason: Reason::LeaseHeld { .. } | Reason::Blocked(_), ..
-            }) => {
-                return Ok(None);
-            }
-            Err(error) => return Err(error),
-        };
+            }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// For a lease that was granted to this keeper, by a call that was first sent at `sent_at`.
+    /// None if an outage came before it was surely fresh.
+    pub(crate) async fn keep_granted(
+        &self,
+        guard: &Guard,
+        ttl: Duration,
+        sent_at: Duration,
+    ) -> Result<Option<Held>> {
+        let mut held = Held::new(self, guard);
         held.releases_on_drop = true;
         if is_fresh(sent_at, ttl) {
             return held.start(ttl, sent_at).map(Some);
@@ -194,6 +202,17 @@ impl Held {
     pub async fn release(mut self) -> Result<()> {
         let result = self.client.release(&self.guard).await;
         self.releases_on_drop = false;
+        result
+    }
+
+    /// Runs a transition that releases this lease, or transfers it.
+    pub(crate) async fn end_with(
+        mut self,
+        steps: impl IntoIterator<Item = Step>,
+    ) -> Result<Outcome> {
+        let result = self.client.transition(steps).await;
+        // A release could overtake a request that is in doubt, and undo a job that was done.
+        self.releases_on_drop = !matches!(result, Ok(_) | Err(Error::Unknown { .. }));
         result
     }
 
@@ -318,6 +337,6 @@ fn is_fresh(sent_at: Duration, ttl: Duration) -> bool {
     lost::now().saturating_sub(sent_at) <= ttl / 2
 }
 
-fn ttl_too_short() -> Error {
+pub fn ttl_too_short() -> Error {
     Error::Unavailable("the cluster takes longer to answer than this TTL allows".into())
 }

@@ -1,5 +1,6 @@
 //! Linearizable reads of records and leases, one or a page at a time.
 
+use std::collections::{BTreeMap, HashMap};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -7,7 +8,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 
-use crate::proto::{self, Key, LeasePage, LeaseQuery, LeaseReply, ListRequest, Method, RecordPage};
+use crate::proto::{
+    self, Attribute, CountPage, Key, LeasePage, LeaseQuery, LeaseReply, ListRequest, Method,
+    ReadReply, ReadRequest, RecordPage,
+};
+use crate::step::attribute;
 use crate::{Client, Error, Generation, Guard, Result};
 
 /// A key's payload, as last written.
@@ -30,6 +35,46 @@ pub struct Record {
     pub ephemeral: bool,
     /// From `get` and `list`, if it has a TTL.
     pub time_left: Option<Duration>,
+    /// Values that no other record has, by name.
+    pub unique: BTreeMap<String, String>,
+    /// By name.
+    pub tags: BTreeMap<String, String>,
+    /// Of a counter, whose payload is empty.
+    pub value: Option<i64>,
+    /// If it is in a queue. Events lack it.
+    pub due: Option<Due>,
+}
+
+/// When a record is due.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Due {
+    /// In which queue.
+    pub queue: String,
+    /// From when it was read.
+    pub after: Duration,
+    /// How often it has been taken.
+    pub attempts: u32,
+}
+
+/// Narrows [`Client::list_with`] and [`Client::count`]. The default lets every record through.
+#[derive(Clone, Debug, Default)]
+pub struct RecordFilter {
+    /// Only those with this name and value among their tags.
+    pub tag: Option<(String, String)>,
+    /// Only those after this key.
+    pub after: Option<String>,
+    /// No more than this many.
+    pub limit: Option<usize>,
+}
+
+impl RecordFilter {
+    fn into_query(self, prefix: &str) -> ListRequest {
+        let tag = self.tag.map(|(name, value)| attribute(name, value));
+        let limit = self.limit.map_or(0, |limit| limit.try_into().unwrap_or(u32::MAX));
+        let after = self.after.unwrap_or_default();
+        ListRequest { prefix: prefix.into(), after, owner: None, tag, limit }
+    }
 }
 
 /// A key's live lease.
@@ -83,18 +128,72 @@ impl Client {
         Ok((reply.fence > 0).then(|| LeaseReply { key: key.into(), ..reply }.into()))
     }
 
+    /// The record of each of up to 1,024 keys, in their order, all as of one revision.
+    pub async fn read(&self, keys: &[&str]) -> Result<Vec<Option<Record>>> {
+        let mut query =
+            ReadRequest { keys: keys.iter().map(|&key| key.into()).collect(), revisions: vec![] };
+        let mut held = HashMap::new();
+        // A reply has every key's revision, but only as many records as fit.
+        loop {
+            let reply: ReadReply = self.ask(Method::ReadRecords, &query).await?;
+            held.extend(reply.records.into_iter().map(|wire| (wire.key.clone(), wire)));
+            let wanted = keys.iter().zip(&reply.revisions);
+            let found: Vec<_> =
+                wanted.map(|(&key, &at)| held.get(key).filter(|_| at > 0)).collect();
+            query.revisions =
+                found.iter().map(|wire| wire.map_or(0, |wire| wire.revision)).collect();
+            if query.revisions == reply.revisions {
+                let open = |wire: &proto::Record| self.record(wire.key.clone(), wire.clone());
+                return found.into_iter().map(|wire| wire.map(open).transpose()).collect();
+            }
+        }
+    }
+
+    /// The record that has this unique value.
+    pub async fn find(&self, name: &str, value: &str) -> Result<Option<Record>> {
+        let reply: proto::RecordReply =
+            self.ask(Method::FindRecord, &attribute(name, value)).await?;
+        reply.record.map(|wire| self.record(wire.key.clone(), wire)).transpose()
+    }
+
     /// The records whose keys start with the prefix.
     pub async fn list(&self, prefix: &str) -> Result<Listing<Record>> {
-        let (client, prefix) = (self.clone(), prefix.to_owned());
-        Listing::open(move |after| {
+        self.list_with(prefix, RecordFilter::default()).await
+    }
+
+    /// As [`list`](Client::list), with only some of them.
+    pub async fn list_with(&self, prefix: &str, filter: RecordFilter) -> Result<Listing<Record>> {
+        let most = filter.limit.unwrap_or(usize::MAX);
+        let (client, first) = (self.clone(), filter.into_query(prefix));
+        let listing = Listing::open(move |after| {
             let client = client.clone();
-            let query = ListRequest { prefix: prefix.clone(), after, owner: None };
-            async move {
-                let page: RecordPage = client.ask(Method::ListRecords, &query).await?;
-                let records = page.records.into_iter();
-                let items = records.map(|wire| client.record(wire.key.clone(), wire)).collect();
-                Ok(Page { items, resume_after: page.resume_after, revision: page.revision })
+            let query = ListRequest { after: after.max(first.after.clone()), ..first.clone() };
+            async move { Ok(client.page_of(client.ask(Method::ListRecords, &query).await?)) }
+        });
+        let Listing { revision, items } = listing.await?;
+        Ok(Listing { revision, items: items.take(most).boxed() })
+    }
+
+    /// How many records [`list_with`](Client::list_with) would give, without sending them.
+    pub async fn count(&self, prefix: &str, filter: RecordFilter) -> Result<u64> {
+        let most = filter.limit.map_or(u64::MAX, |limit| limit as u64);
+        let (mut query, mut total) = (ListRequest { limit: 0, ..filter.into_query(prefix) }, 0);
+        loop {
+            let page: CountPage = self.ask(Method::CountRecords, &query).await?;
+            (total, query.after) = (total + page.count, page.resume_after);
+            if query.after.is_empty() || total >= most {
+                return Ok(total.min(most));
             }
+        }
+    }
+
+    /// A queue's records in the order in which they are due, and then those that are taken.
+    pub async fn jobs(&self, queue: &str) -> Result<Listing<Record>> {
+        let (client, queue) = (self.clone(), queue.to_owned());
+        Listing::open(move |after| {
+            let (client, query) =
+                (client.clone(), proto::QueueQuery { queue: queue.clone(), after });
+            async move { Ok(client.page_of(client.ask(Method::ListJobs, &query).await?)) }
         })
         .await
     }
@@ -114,11 +213,18 @@ impl Client {
         .await
     }
 
+    fn page_of(&self, page: RecordPage) -> Page<Record> {
+        let items = page.records.into_iter().map(|wire| self.record(wire.key.clone(), wire));
+        Page { items: items.collect(), resume_after: page.resume_after, revision: page.revision }
+    }
+
     pub(crate) fn record(&self, key: String, wire: proto::Record) -> Result<Record> {
         let payload = match &self.shared.keyring {
-            Some(keyring) => keyring.open(self.pool().tenant()?, &key, &wire.payload)?.into(),
+            Some(keyring) if wire.value.is_none() => {
+                keyring.open(self.pool().tenant()?, &key, &wire.payload)?.into()
+            }
             // A copy, or a record that is kept would keep its whole frame in memory.
-            None => Bytes::copy_from_slice(&wire.payload),
+            _ => Bytes::copy_from_slice(&wire.payload),
         };
         Ok(Record {
             key,
@@ -129,8 +235,20 @@ impl Client {
             revision: wire.revision,
             ephemeral: wire.ephemeral,
             time_left: (wire.time_left_ms > 0).then(|| Duration::from_millis(wire.time_left_ms)),
+            unique: texts_of(wire.unique),
+            tags: texts_of(wire.tags),
+            value: wire.value,
+            due: wire.due.map(|proto::Due { queue, after_ms }| Due {
+                queue,
+                after: Duration::from_millis(after_ms),
+                attempts: wire.attempts,
+            }),
         })
     }
+}
+
+pub fn texts_of(attributes: Vec<Attribute>) -> BTreeMap<String, String> {
+    attributes.into_iter().map(|each| (each.name, each.value)).collect()
 }
 
 impl From<LeaseReply> for Lease {

@@ -1,5 +1,6 @@
 //! Requests: steps with the ID that makes them run at most once, and their outcomes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::SystemTime;
@@ -9,6 +10,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 
 use crate::proto::{self, LeaseAction};
+use crate::reading::texts_of;
 use crate::{Error, Generation, Guard, Result};
 
 const ID_LENGTHS: [usize; 2] = [16, 56];
@@ -33,7 +35,7 @@ struct Inner {
 pub struct Outcome {
     /// Its place in the order of all changes.
     pub revision: u64,
-    steps: Vec<StepOutcome>,
+    pub(crate) steps: Vec<StepOutcome>,
 }
 
 /// What one step left.
@@ -44,6 +46,10 @@ pub struct StepOutcome {
     pub guard: Guard,
     /// Of its record; 0 if the key has none afterwards.
     pub generation: Generation,
+    /// Of its counter, after an `add`.
+    pub value: Option<i64>,
+    /// The values that it gave its record, with the numbers that were picked.
+    pub unique: BTreeMap<String, String>,
 }
 
 impl Request {
@@ -153,9 +159,17 @@ impl Request {
                 None => &step.owner,
             };
             let generation = Generation::seen_at(generation, wire.revision);
-            StepOutcome { guard: guard_of(step, owner, fence), generation }
+            let (guard, unique) = (guard_of(step, owner, fence), texts_of(step.unique.clone()));
+            StepOutcome { guard, generation, value: None, unique }
         });
-        Ok(Outcome { revision: wire.revision, steps: steps.collect() })
+        let mut steps: Vec<_> = steps.collect();
+        for result in wire.results {
+            if let Some(step) = steps.get_mut(result.step as usize) {
+                step.value = result.value;
+                step.unique.extend(texts_of(result.picked));
+            }
+        }
+        Ok(Outcome { revision: wire.revision, steps })
     }
 }
 
@@ -187,6 +201,11 @@ impl Outcome {
     /// The first step's generation.
     pub fn generation(&self) -> Generation {
         self.steps[0].generation
+    }
+
+    /// The unique value that the first step to use this name gave its record.
+    pub fn unique(&self, name: &str) -> Option<&str> {
+        self.steps.iter().find_map(|step| step.unique.get(name)).map(String::as_str)
     }
 }
 

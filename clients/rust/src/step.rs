@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::proto::{self, LeaseAction, Mutation};
+use crate::proto::{self, Attribute, LeaseAction, Mutation};
 use crate::{Error, Generation, Guard, Result};
 
 const LONGEST_TTL: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -41,6 +41,18 @@ impl Step {
         let mut step = Step::new(key.into(), LeaseAction::AcquireUnder, None);
         step.wire.parent = Some(parent.clone());
         step
+    }
+
+    /// Acts under the key's lease if that is this parent's child, or else as `acquire_under`.
+    pub fn under(key: impl Into<String>, parent: &Guard) -> Step {
+        let mut step = Step::acquire_under(key, parent);
+        step.wire.set_lease(LeaseAction::Under);
+        step
+    }
+
+    /// Changes nothing, whoever holds the key. Its record must be at this revision, or 0 for none.
+    pub fn check(key: impl Into<String>, revision: u64) -> Step {
+        Step::new(key.into(), LeaseAction::Check, None).if_revision(revision)
     }
 
     /// Goes on only if the guard names its key's live lease.
@@ -110,6 +122,18 @@ impl Step {
         self.mutate(Mutation::RefreshTtl, Bytes::new(), generation).record_ttl(ttl)
     }
 
+    /// Changes a counter: a record that has a number, and no payload. An absent one counts as 0.
+    #[allow(clippy::should_implement_trait, reason = "it is named as in Python, and is no sum")]
+    pub fn add(mut self, amount: i64) -> Step {
+        self.wire.amount = amount;
+        self.mutate(Mutation::Add, Bytes::new(), 0)
+    }
+
+    /// Makes the record due anew, and changes nothing else. It needs `if_revision`.
+    pub(crate) fn reschedule(self, queue: &str, after: Duration) -> Step {
+        self.mutate(Mutation::Reschedule, Bytes::new(), 0).due(queue, after)
+    }
+
     fn mutate(
         mut self,
         mutation: Mutation,
@@ -140,7 +164,7 @@ impl Step {
         self
     }
 
-    /// With `create`, `update` or `put`: the record expires after this long.
+    /// With `create`, `update`, `put`, or an `add` that creates it: the record expires after this long.
     pub fn record_ttl(mut self, ttl: Duration) -> Step {
         self.record_ttl = Some(ttl);
         self
@@ -149,6 +173,43 @@ impl Step {
     /// With `create` or `put`: the record ends with the key's lease.
     pub fn ephemeral(mut self) -> Step {
         self.wire.ephemeral = true;
+        self
+    }
+
+    /// With `add`: the counter may not go below this.
+    pub fn least(mut self, least: i64) -> Step {
+        self.wire.least = Some(least);
+        self
+    }
+
+    /// With `add`: the counter may not go above this.
+    pub fn most(mut self, most: i64) -> Step {
+        self.wire.most = Some(most);
+        self
+    }
+
+    /// With `create` or `put`: a value that no other record has under this name.
+    pub fn unique(mut self, name: impl Into<String>, value: impl Into<String>) -> Step {
+        self.wire.unique.push(attribute(name, value));
+        self
+    }
+
+    /// As `unique`, with a free number below `size`, or the value that the record has already.
+    pub fn pick(mut self, name: impl Into<String>, size: u64) -> Step {
+        self.wire.unique.push(Attribute { pick: Some(size), ..attribute(name, "") });
+        self
+    }
+
+    /// With `create` or `put`: a tag, by which the record can be listed.
+    pub fn tag(mut self, name: impl Into<String>, value: impl Into<String>) -> Step {
+        self.wire.tags.push(attribute(name, value));
+        self
+    }
+
+    /// With `create` or `put`: the record is due in the queue, after this much cluster time.
+    pub fn due(mut self, queue: impl Into<String>, after: Duration) -> Step {
+        let after_ms = after.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(u64::MAX);
+        self.wire.due = Some(proto::Due { queue: queue.into(), after_ms });
         self
     }
 
@@ -175,6 +236,10 @@ impl Step {
             ..self.wire
         })
     }
+}
+
+pub fn attribute(name: impl Into<String>, value: impl Into<String>) -> Attribute {
+    Attribute { name: name.into(), value: value.into(), pick: None }
 }
 
 /// Rounds up, so that a lease lasts at least as long as its holder counts on.

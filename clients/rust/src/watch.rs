@@ -75,7 +75,16 @@ impl Client {
     /// Starts a watch. Without `after`, it gives every change that is made once this has returned.
     pub async fn watch(&self, prefix: &str, options: WatchOptions) -> Result<Watch> {
         let WatchOptions { after, leases } = options;
-        let request = WatchRequest { prefix: prefix.into(), after, leases };
+        self.start_watch(WatchRequest { prefix: prefix.into(), after, leases, exact: false }).await
+    }
+
+    /// As [`watch`](Client::watch), for one key.
+    pub async fn watch_key(&self, key: &str, options: WatchOptions) -> Result<Watch> {
+        let WatchOptions { after, leases } = options;
+        self.start_watch(WatchRequest { prefix: key.into(), after, leases, exact: true }).await
+    }
+
+    async fn start_watch(&self, request: WatchRequest) -> Result<Watch> {
         let (client, unread) = (self.clone(), VecDeque::new());
         let mut follower = Follower { client, request, source: None, unread };
         follower.source = Some(follower.subscribe().await?);

@@ -8,6 +8,9 @@ from fencepost_model import events
 from fencepost_model.store import Change, tenant_of
 from fencepost_service.core.calls import Caller
 
+END_OF_KEY = "\ud800"
+"""No key has this character, so a prefix that ends with it matches one key."""
+
 
 @dataclass(slots=True, eq=False)
 class Watcher:
@@ -66,7 +69,7 @@ class Cohort:
         """For each prefix that has any of the changes: its watches, and its events."""
         found: defaultdict[str, list[events.Encoded]] = defaultdict(list)
         for change in changes:
-            path, event = change[1], None
+            path, event = change[1] + END_OF_KEY, None
             for length in self._prefix_lengths.get(tenant_of(path), ()):
                 if length <= len(path) and (prefix := path[:length]) in self._by_prefix:
                     event = event or events.encode(change)

@@ -23,6 +23,7 @@ from fencepost_service.core.membership import MemberChanges
 from fencepost_service.core.pacing import Pacing
 from fencepost_service.core.reads import Reads
 from fencepost_service.core.settings import Settings
+from fencepost_service.core.takers import Takers
 from fencepost_service.core.watches import Watches
 from fencepost_service.core.writes import Writes
 from fencepost_storage.log import Log
@@ -49,6 +50,7 @@ class Leadership:
         self._clean_up = CleanUp(state)
         self._writes = Writes(raft, self.catch_up, self._clean_up, now)
         self.pacing = Pacing(state.head, self._writes, self.disks, now)
+        self._takers = Takers(state, self._writes.ordinary, leader.term)
         self._reads = Reads(leader, state, watches)
         self._maintenance = Maintenance(
             raft, state, settings, supported, self.disks, self.pacing.history
@@ -57,7 +59,7 @@ class Leadership:
 
     @property
     def waiter_count(self) -> int:
-        return self._reads.turns.waiter_count
+        return self._reads.turns.waiter_count + self._takers.count
 
     def serves_for(self, leader: Leader | None) -> bool:
         """True while that is our term, once the state holds all that earlier leaders committed."""
@@ -69,6 +71,8 @@ class Leadership:
         elif route is Route.READ:
             self._reads.accept(call)
             self._writes.note_bystander(self._now)
+        elif route is Route.LINE:
+            self._takers.accept(call)
         elif call.method not in (KEEP_ALIVE, RELEASE):
             self.pacing.accept(call)
         elif not self._writes.urgent.offer(call):
@@ -93,6 +97,7 @@ class Leadership:
     def applied(self, index: int, replies: list[bytes], events: list[Change], now: float) -> None:
         self._writes.applied(index, replies, now)
         self._reads.turns.on_events(events)
+        self._takers.on_events(events)
 
     def advance(self, now: float, spare_bytes: float) -> bool:
         """True if there is more to do at once. `spare_bytes` are those of our own disk."""
@@ -101,10 +106,11 @@ class Leadership:
             return False
         self.catch_up.advance(now)
         self.pacing.advance(now)
-        has_more = self._clean_up.advance(now)
+        has_more = self._clean_up.advance(now) | self._takers.advance(now)
         writes, format_ = self._writes, self._state.head.format
         if not self.members.successor:
             self._maintenance.advance(now, writes.urgent)
+            writes.want_time(now, self._takers.next_due_us - self._state.head.now_us)
             proposed = writes.propose(now, format_)
             for call in proposed if self._reads.turns else ():
                 if call.method == RELEASE:
@@ -121,7 +127,7 @@ class Leadership:
     def close(self) -> None:
         self._writes.abandon()
         self._reads.abandon()
-        for call in self.pacing:
+        for call in (*self.pacing, *self._takers.close()):
             call.reply(NOT_LEADER)
 
     def _act(self, call: Call) -> bytes:

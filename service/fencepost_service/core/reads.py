@@ -17,12 +17,15 @@ GROUP_CALLS = 512
 GROUPS_IN_FLIGHT = 2
 SLICE_COST = 1024
 """How much is answered before the event loop gets a turn. A look-up costs 1."""
+_QUICK_KEYS = 32
 _PAGED = {
     methods.LIST_RECORDS,
     methods.COUNT_RECORDS,
     methods.LIST_LEASES,
     methods.LIST_FACTS,
     methods.LIST_OBLIGATIONS,
+    methods.LIST_JOBS,
+    methods.LIST_QUEUES,
 }
 
 
@@ -79,7 +82,7 @@ class Reads:
             while calls:
                 if cost >= SLICE_COST:
                     return
-                if (call := calls.popleft()).method not in _PAGED:
+                if (call := calls.popleft()).method not in _PAGED and call.work <= _QUICK_KEYS:
                     cost += self._answer(context, call, now)
                 elif not self._pages.offer(call):
                     call.reply(OVERLOADED)
@@ -103,7 +106,7 @@ class Reads:
             self._watches.poll(call, now)
         else:
             caller.reply(tag, reply := machine.answer(context, method, request))
-            return 1 + len(reply) // 8192
+            return call.work + len(reply) // 8192
         return 1
 
     def _may_wait(self, request: WatchRequest) -> bool:

@@ -18,7 +18,7 @@ from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.lanes_pb2 import SUBSCRIBE, UNSUBSCRIBE
 from fencepost_proto.sessions_pb2 import EventPage
 from fencepost_service.core.calls import Call, Caller
-from fencepost_service.core.cohorts import Cohort, Watcher
+from fencepost_service.core.cohorts import END_OF_KEY, Cohort, Watcher
 from fencepost_service.core.places import Places
 from fencepost_storage.state import State
 
@@ -134,7 +134,7 @@ class Watches:
         if not self._places.take(tenant):
             call.reply(_VOTER_IS_FULL)
             return None
-        prefix = f"{tenant}/{request.prefix}"
+        prefix = f"{tenant}/{request.prefix}{END_OF_KEY if request.exact else ''}"
         watch = Watcher(call.caller, call.tag, prefix, request.leases, request.after, is_poll)
         if watch.after >= self._following.revision and self._is_current():
             self._follow(watch)

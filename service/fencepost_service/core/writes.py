@@ -43,7 +43,7 @@ class Writes:
         self._raft, self._catch_up, self._clean_up = raft, catch_up, clean_up
         self._in_flight: dict[int, _Entry] = {}
         self._flight_bytes, self._most_flight_bytes = 0, float(LEAST_FLIGHT_BYTES)
-        self._has_given_way = False
+        self._has_given_way = self._is_time_wanted = False
         self._tenant, self._shared_until = "", 0.0
         self._stamped_us = _microseconds(now)
 
@@ -58,9 +58,15 @@ class Writes:
     def note_bystander(self, now: float) -> None:
         self._shared_until = now + SHARED_S
 
+    def want_time(self, now: float, microseconds: float) -> None:
+        """Cluster time moves only with entries, and a taker waits for this much more of it."""
+        self._is_time_wanted = (
+            self.is_idle and 0 < microseconds <= _microseconds(now) - self._stamped_us
+        )
+
     def propose(self, now: float, format_: int) -> list[Call]:
         """Returns the calls that it has put in the log."""
-        tick_is_due = _microseconds(now - TICK_S) >= self._stamped_us
+        tick_is_due = self._is_time_wanted or _microseconds(now - TICK_S) >= self._stamped_us
         proposed = []
         while len(self._in_flight) < ENTRIES_IN_FLIGHT and (tick_is_due or self._is_wanted(now)):
             proposed += self.append(now, format_)
@@ -75,8 +81,9 @@ class Writes:
         now_us = _microseconds(now)
         tenants = [call.caller.identity.tenant for call in calls]
         for tenant in sorted(set(tenants) - {"", self._tenant}):
+            if self._tenant:
+                self.note_bystander(now)
             self._tenant = tenant
-            self.note_bystander(now)
         body = Batch(
             format=format_,
             elapsed_us=self._elapsed_us(now_us),

@@ -4,15 +4,18 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from fencepost_model.errors import fail
 from fencepost_model.identity import Identity, Role
 from fencepost_model.methods import METHODS, Route
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.lanes_pb2 import SUBSCRIBE, TAKE_TURN, WATCH, Method
+from fencepost_proto.lanes_pb2 import SUBSCRIBE, TAKE_JOB, TAKE_TURN, WATCH, Method
 from fencepost_proto.peer_pb2 import Forwarded, ForwardedReply
+from fencepost_proto.sessions_pb2 import TakeRequest
 from fencepost_service.core.calls import NOT_LEADER, OUTCOME_UNKNOWN, OVERLOADED
 from fencepost_service.core.places import Places
 from fencepost_service.core.replica import Replica
@@ -27,6 +30,7 @@ UNREAD_BYTES_PER_CERTIFICATE = TOTAL_BACKLOG_BYTES // 2
 FORWARDS_IN_FLIGHT = 128
 """They share a connection with Raft, which must not be crowded out."""
 FORWARD_TIMEOUT_S = 5.0
+LONGEST_WAIT_MS = 1000
 
 _DENIED = fail(errors.PERMISSION_DENIED, REVOKED).reply()
 _STATUS_CODES = {
@@ -54,6 +58,7 @@ class _OneCall:
         return (
             unread[self.identity] > UNREAD_BYTES_PER_CERTIFICATE
             or unread.total() > TOTAL_BACKLOG_BYTES
+            or self.answer.cancelled()
         )
 
     def reply(self, tag: int, data: bytes) -> None:
@@ -88,6 +93,8 @@ class Unary:
         self, principal: Principal, method: Method, request: bytes, context: RpcContext
     ) -> bytes:
         came_at, identity = time.monotonic(), principal.identity
+        if method == TAKE_JOB:
+            request = _with_short_wait(request)
         caller = self._submit(identity, method, request, context)
         reply = await caller.answer if caller else OVERLOADED
         if caller and reply == NOT_LEADER:
@@ -137,7 +144,7 @@ class Unary:
         return caller
 
     async def _forward(self, principal: Principal, method: Method, request: bytes) -> bytes:
-        async with self._forwarding[method in (WATCH, TAKE_TURN)]:
+        async with self._forwarding[method in (WATCH, TAKE_TURN, TAKE_JOB)]:
             channel = self._links.channel(self._replica.leader)
             if channel is None:
                 return NOT_LEADER
@@ -157,3 +164,11 @@ class Unary:
                 forward(call, timeout=FORWARD_TIMEOUT_S), return_exceptions=True
             )
         return answer.reply if isinstance(answer, ForwardedReply) else OUTCOME_UNKNOWN
+
+
+def _with_short_wait(request: bytes) -> bytes:
+    """A call that is forwarded must be answered well within its timeout."""
+    with suppress(DecodeError):  # then it is refused, as any such call is
+        if TakeRequest.FromString(request).wait_ms > LONGEST_WAIT_MS:
+            return request + TakeRequest(wait_ms=LONGEST_WAIT_MS).SerializeToString()  # they merge
+    return request

@@ -16,7 +16,7 @@ from fencepost_model import lifecycle
 from fencepost_proto.admin_pb2 import VoterStatus
 from fencepost_proto.errors_pb2 import Code
 from fencepost_proto.lanes_pb2 import Method
-from fencepost_service.core.census import Counts
+from fencepost_service.core.census import Counts, QueueFigures
 from fencepost_service.rpc.call_stats import BUCKETS_S, CallStats
 
 MOST_TENANTS = 20
@@ -35,6 +35,7 @@ class Sample:
     watches: int
     waiters: int
     counts: Counts | None
+    queues: list[QueueFigures]
 
 
 def of_the_voter(sample: Sample) -> Iterator[Metric]:
@@ -48,7 +49,7 @@ def of_the_voter(sample: Sample) -> Iterator[Metric]:
         ("writers_slowed", "1 while it slows writers for a follower", bool(status.slowed_for)),
         ("lanes", "Open client lanes", sample.lanes),
         ("watches", "Watches that this voter serves", sample.watches),
-        ("waiters", "Callers in line for a lease, at the leader", sample.waiters),
+        ("waiters", "Callers in line for a lease or a job, at the leader", sample.waiters),
         ("disk_bytes", "The size of the data folder", status.disk_bytes),
         ("disk_free_bytes", "Free space on its disk", status.disk_free_bytes),
         ("snapshot_needs_bytes", "Free space that a snapshot needs", status.snapshot_needs_bytes),
@@ -89,6 +90,7 @@ def of_the_state(sample: Sample) -> Iterator[Metric]:
     ever_bound = history.bound_entries + history.reclaimed_entries
     yield CounterMetricFamily("fencepost_transitions", "V2 receipts bound", ever_bound)
     yield from _of_the_quotas(status)
+    yield from _of_the_queues(sample.queues)
 
 
 def of_the_calls(calls: CallStats) -> Iterator[Metric]:
@@ -108,6 +110,18 @@ def of_the_calls(calls: CallStats) -> Iterator[Metric]:
         if code:  # each starts at 0, so that `rate` sees its first
             rejections.add_metric([kind.lower()], errors.get(code, 0))
     yield rejections
+
+
+def _of_the_queues(queues: list[QueueFigures]) -> Iterator[Metric]:
+    for name, meaning, figure in (
+        ("records", "Records in the queue: waiting, due or taken", "records"),
+        ("taken", "Jobs that takers have", "taken"),
+        ("late_seconds", "How long its oldest untaken record has been due", "late_by_s"),
+    ):
+        family = GaugeMetricFamily(f"fencepost_queue_{name}", meaning, labels=["tenant", "queue"])
+        for queue in queues:
+            family.add_metric([queue.tenant, queue.name], getattr(queue, figure))
+        yield family
 
 
 def _of_the_quotas(status: VoterStatus) -> Iterator[Metric]:

@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from fencepost_proto.peer_pb2 import Frame
 from fencepost_service.config import VoterConfig
-from fencepost_service.core.census import Census
+from fencepost_service.core.census import Census, QueueCensus
 from fencepost_service.core.disk import Flush
 from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.admission import Admission
@@ -57,7 +57,7 @@ class Voter:
         self._calls = 0
         self._metrics = Metrics(tls.cluster, config.name)
         self._health = Health()
-        self._census = Census()
+        self._census, self._queue_census = Census(), QueueCensus()
         self._admission = Admission(tls, replica.revocations)
         self._shortages = ShortageLog()
         self._catch_up_log = CatchUpLog()
@@ -84,8 +84,10 @@ class Voter:
             logger.info("serving clients on %s", config.clients_listen)
             try:
                 async with self._tasks as tasks:
-                    for job in (self._drive, self._tick, self._review, self._take_census):
+                    for job in (self._drive, self._tick, self._review):
                         tasks.create_task(job())
+                    for census in (self._census, self._queue_census):
+                        tasks.create_task(self._take(census))
                     tasks.create_task(self._transfers.catch_up())
                     tasks.create_task(self._transfers.check_rest())
                     await stop.wait()
@@ -213,6 +215,7 @@ class Voter:
                 watches=replica.watches.count,
                 waiters=replica.waiter_count,
                 counts=self._census.counts,
+                queues=self._queue_census.queues,
             )
             self._metrics.publish(sample)
             self._health.set(is_ready)
@@ -225,9 +228,9 @@ class Voter:
         self._lanes.review()
         self._admission.review()
 
-    async def _take_census(self) -> None:
+    async def _take(self, census: Census | QueueCensus) -> None:
         while True:
-            is_done = self._replica.is_ready and self._census.count_slice(self._replica.disk.state)
+            is_done = self._replica.is_ready and census.count_slice(self._replica.disk.state)
             await asyncio.sleep(CENSUS_REST_S if is_done else CENSUS_SLICE_S)
 
     async def _hand_over(self) -> None:

@@ -21,7 +21,7 @@ use crate::proto::{Code, Done, Method};
 use crate::{Error, Result};
 
 /// The largest payload, and 32 of the largest steps around it.
-const REQUEST_BYTES: usize = 1_048_576 + 98_304;
+const REQUEST_BYTES: usize = 1_048_576 + 393_216;
 /// Of calls under way: enough to fill the entries that a leader has in flight.
 const WINDOW_BYTES: usize = 4 << 20;
 /// What a small call counts as, so that the window holds at most 4,096.

@@ -33,7 +33,7 @@ impl Priority {
     pub fn of(method: Method) -> Priority {
         match method {
             Method::KeepAlive | Method::Release => Priority::Urgent,
-            Method::TakeTurn => Priority::Parked,
+            Method::TakeTurn | Method::TakeJob => Priority::Parked,
             _ => Priority::Plain,
         }
     }

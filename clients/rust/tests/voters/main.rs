@@ -3,6 +3,7 @@
 mod connecting;
 mod doubts;
 mod holding;
+mod jobs;
 mod python;
 mod support;
 mod transitions;

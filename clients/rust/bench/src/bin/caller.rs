@@ -1,8 +1,10 @@
 //! `caller CLIENT_TOML` makes the calls of a fault run through the Rust client.
 //!
 //! Each line of input is a call, in JSON. Calls run at once, and each line of output answers one,
-//! under its ID. A watch is answered with each of its events. See `fencepost_bench.peers.native`.
+//! under its ID. A watch is answered with each of its events, and `do_job` with its record and
+//! then its outcome. See `fencepost_bench.peers.native`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -13,6 +15,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader, stdin};
+use tokio::time::{sleep, timeout};
 
 #[derive(Deserialize)]
 struct Line {
@@ -30,6 +33,7 @@ enum Call {
     KeepAlive { guard: GivenGuard, ttl: f64 },
     Release { guard: GivenGuard },
     Transition { steps: Vec<GivenStep> },
+    DoJob { queue: String, owner: String, ttl: f64, busy: f64, counter: String },
     Execute { saved: Vec<u8> },
     Watch { prefix: String, after: u64, leases: bool },
 }
@@ -47,6 +51,8 @@ struct GivenStep {
     lease: Option<LeaseAction>,
     mutation: Option<Mutation>,
     release: bool,
+    /// Of a `Check`.
+    if_revision: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -54,6 +60,7 @@ struct GivenStep {
 enum LeaseAction {
     Acquire { owner: String, ttl: f64 },
     AcquireUnder { parent: GivenGuard },
+    Under { parent: GivenGuard },
     Guard(GivenGuard),
     Renew { guard: GivenGuard, ttl: f64 },
     Transfer { guard: GivenGuard, to: String, ttl: f64 },
@@ -62,11 +69,41 @@ enum LeaseAction {
 #[derive(Deserialize)]
 #[serde(tag = "kind")]
 enum Mutation {
-    Create { payload: String, ephemeral: bool },
-    Update { payload: String, expected_generation: u64 },
-    Put { payload: String, if_revision: Option<u64>, ephemeral: bool },
-    Delete { expected_generation: u64 },
-    Remove { if_revision: Option<u64> },
+    Create {
+        payload: String,
+        ephemeral: bool,
+    },
+    Update {
+        payload: String,
+        expected_generation: u64,
+    },
+    Put {
+        payload: String,
+        if_revision: Option<u64>,
+        ephemeral: bool,
+        unique: Option<BTreeMap<String, Pick>>,
+        due: Option<Due>,
+    },
+    Add {
+        amount: i64,
+    },
+    Delete {
+        expected_generation: u64,
+    },
+    Remove {
+        if_revision: Option<u64>,
+    },
+}
+
+#[derive(Deserialize)]
+struct Pick {
+    size: u64,
+}
+
+#[derive(Deserialize)]
+struct Due {
+    queue: String,
+    after: f64,
 }
 
 #[tokio::main]
@@ -97,6 +134,17 @@ async fn make(client: &Client, id: u64, call: Call) -> Result<Value, Error> {
         Call::Transition { steps } => {
             outcome(client.transition(steps.into_iter().map(step)).await?)
         }
+        Call::DoJob { queue, owner, ttl, busy, counter } => {
+            let Ok(job) = timeout(seconds(1.0), client.take(&queue, &owner, seconds(ttl))).await
+            else {
+                return Ok(Value::Null);
+            };
+            let job = job?;
+            let taken = record(job.record.clone());
+            answer(id, Ok(taken));
+            sleep(seconds(busy)).await;
+            outcome(job.done([Step::unleased(counter).add(1)]).await?)
+        }
         Call::Execute { saved } => outcome(client.execute(&Request::from_bytes(saved)?).await?),
         Call::Watch { prefix, after, leases } => {
             let options = WatchOptions { after: Some(after), leases };
@@ -125,7 +173,11 @@ fn name_of(error: &Error) -> String {
 
 fn step(given: GivenStep) -> Step {
     let step = match given.lease {
-        None => Step::unleased(given.key),
+        None => match given.if_revision {
+            Some(revision) => Step::check(given.key, revision),
+            None => Step::unleased(given.key),
+        },
+        Some(LeaseAction::Under { parent }) => Step::under(given.key, &parent.into()),
         Some(LeaseAction::Acquire { owner, ttl }) => Step::acquire(given.key, owner, seconds(ttl)),
         Some(LeaseAction::AcquireUnder { parent }) => {
             Step::acquire_under(given.key, &parent.into())
@@ -142,9 +194,13 @@ fn step(given: GivenStep) -> Step {
         Some(Mutation::Update { payload, expected_generation }) => {
             (step.update(payload, expected_generation), None, false)
         }
-        Some(Mutation::Put { payload, if_revision, ephemeral }) => {
-            (step.put(payload), if_revision, ephemeral)
+        Some(Mutation::Put { payload, if_revision, ephemeral, unique, due }) => {
+            let picks = unique.into_iter().flatten();
+            let put = picks.fold(step.put(payload), |put, (name, pick)| put.pick(name, pick.size));
+            let put = due.into_iter().fold(put, |put, due| put.due(due.queue, seconds(due.after)));
+            (put, if_revision, ephemeral)
         }
+        Some(Mutation::Add { amount }) => (step.add(amount), None, false),
         Some(Mutation::Delete { expected_generation }) => {
             (step.delete(expected_generation), None, false)
         }
@@ -175,7 +231,7 @@ fn outcome(outcome: Outcome) -> Value {
     let steps = outcome.steps().iter().map(|step| {
         let Guard { key, owner, fence } = &step.guard;
         let guard = json!({"key": key, "owner": owner, "fence": fence});
-        json!({"guard": guard, "generation": step.generation.get()})
+        json!({"guard": guard, "generation": step.generation.get(), "value": step.value})
     });
     json!({"revision": outcome.revision, "steps": steps.collect::<Value>()})
 }
@@ -189,6 +245,9 @@ fn record(record: Record) -> Value {
         "owner": record.owner,
         "revision": record.revision,
         "ephemeral": record.ephemeral,
+        "unique": record.unique,
+        "tags": record.tags,
+        "value": record.value,
     })
 }
 
