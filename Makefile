@@ -44,8 +44,8 @@ $(VENV)/installed: pyproject.toml constraints.txt
 	.venv-protoc/bin/pip install --quiet $(GENERATOR)
 	touch $@
 
-demo: $(VENV)/installed ## Start three voters and show what they promise
-	@$(BIN)/fencepost-bench demo
+demo: $(VENV)/installed ## Run a gateway's pods on three voters, and kill some
+	@$(BIN)/fencepost-bench demo $(BIN)/python examples/gateway.py
 
 test: $(VENV)/installed ## Run the tests
 	$(BIN)/pytest $(PYTEST_FLAGS) --ignore tests/shipping --ignore tests/rust

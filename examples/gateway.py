@@ -1,78 +1,57 @@
-"""A session gateway whose pods can be drained, and whose sessions outlive a pod that dies.
+"""A session gateway: `python examples/gateway.py cluster/client.toml pod-a`. Run several.
 
-    python examples/gateway.py cluster/client.toml pod-a
-
-Run several, each with a name of its own. A line of input is one of:
-
-    SESSION BYTES    Charge traffic to a session, unless another pod has it.
-    drain POD        Hand every session to that pod in one step, and exit.
-
-A pod renews one lease, and its sessions are that lease's children. If it is killed, they are all
-free two seconds later, with their totals intact.
+Each line of input, `UE CELL BYTES`, charges traffic to a session. One that is idle is billed.
 """
 
 import asyncio
 import sys
-from contextlib import AsyncExitStack
+from contextlib import suppress
+from functools import partial
 
 import fencepost as fp
 
-TTL_S = 2
+TTL_S, IDLE_S, CELL_LIMIT = 3, 2, 50
 
 
-class Pod:
-    def __init__(self, client: fp.Client, own: fp.Held) -> None:
-        self.client, self.own, self.name = client, own, own.guard.owner
-        self.parents = [own]  # and those that drained pods have handed to us
+async def charge(client: fp.Client, shard: fp.Shard, key: str, cell: str, used: int) -> str:
+    old = await client.get(key)
+    total, revision = (int(old.payload), old.revision) if old else (0, 0)
+    tags = old.tags if old else {"cell": cell}
+    session = fp.Put(b"%d" % (total + used), revision, unique={"ip": fp.Pick(65536)}, tags=tags)
+    timer = fp.Put(key.encode(), due=fp.Due(f"idle/{shard.number}", IDLE_S))
+    outcome = await client.transition(
+        fp.Step(key, fp.Under(shard.guard), session),  # refused if the shard has moved
+        fp.Step(f"idle/{key}", None, timer),
+        fp.Step(f"cell/{tags['cell']}", None, fp.Add(0 if old else 1, most=CELL_LIMIT)),
+    )
+    return f"{key} has address {outcome.unique['ip']}"
 
-    async def charge(self, session: str, used: int) -> str:
-        key = f"session/{session}"
-        lease, record = await self.client.lease(key), await self.client.get(key)
-        total = int(record.payload if record else 0) + used
-        write = fp.Put(b"%d" % total, if_revision=record.revision if record else 0)
-        is_ours = lease and lease.owner == self.name
-        claim = lease.guard if lease and is_ours else fp.AcquireUnder(self.own.guard)
-        try:
-            # Refused if we have lost the lease, however long we were frozen before this line.
-            await self.client.transition(fp.Step(key, claim, write))
-        except fp.LeaseHeld as held:
-            return f"{session} belongs to {held.owner}"
-        return f"{self.name} charged {session}: {total} in all"
 
-    async def drain(self, to: str) -> None:
-        guards = [parent.guard for parent in self.parents if not parent.lost.is_set()]
-        steps = [fp.Step(guard.key, fp.Transfer(guard, to, TTL_S)) for guard in guards]
-        await self.client.transition(*steps)
-
-    async def receive(self, kept: AsyncExitStack) -> None:
-        """Keeps each lease that is handed to us. A fence is a revision, so none is missed."""
-        async for event in self.client.watch("pods/", after=self.own.guard.fence, leases=True):
-            if event.owner == self.name and event.fence:
-                guard = fp.Guard(event.key, self.name, event.fence)
-                self.parents.append(await kept.enter_async_context(self.client.keep(guard, TTL_S)))
-                print(f"{self.name} took over {event.key}", flush=True)
+async def bill_idle_sessions(client: fp.Client, shard: fp.Shard) -> None:
+    while True:
+        async with client.take(f"idle/{shard.number}", shard.guard.owner, TTL_S) as job:
+            if session := await client.get(job.record.payload.decode()):
+                with suppress(fp.Rejected):  # it has woken up, or has another owner
+                    await job.done(
+                        fp.Step(session.key, fp.Under(shard.guard), fp.Remove(), release=True),
+                        fp.Step(f"cell/{session.tags['cell']}", None, fp.Add(-1)),
+                        fp.Step("billed", None, fp.Add(int(session.payload))),
+                    )
 
 
 async def main(config: str, name: str) -> None:
-    async with (
-        fp.connect(config) as client,
-        client.hold(f"pods/{name}", name, TTL_S) as own,
-        AsyncExitStack() as kept,
-        asyncio.TaskGroup() as tasks,
-    ):
-        pod = Pod(client, own)
-        receiving = tasks.create_task(pod.receive(kept))
-        while line := await asyncio.to_thread(sys.stdin.readline):
-            match line.split():
-                case ["drain", to]:
-                    await pod.drain(to)
-                    print(f"{name} handed its sessions to {to}", flush=True)
-                    break
-                case [session, used] if used.isdecimal():
-                    print(await pod.charge(session, int(used)), flush=True)
-                case _:
-                    print("a line is `SESSION BYTES` or `drain POD`", flush=True)
-        receiving.cancel()
+    async with fp.connect(config, timeout=60) as client:
+        work = partial(bill_idle_sessions, client)
+        async with client.assign("gateway", name, shards=64, ttl=TTL_S, work=work) as member:
+            while line := await asyncio.to_thread(sys.stdin.readline):
+                ue, cell, used = line.split()
+                answer = f"ue/{ue} is another pod's"
+                if shard := member.shard_for(key := f"ue/{ue}"):
+                    try:
+                        answer = await charge(client, shard, key, cell, int(used))
+                    except fp.Rejected as rejection:
+                        answer = f"{key} is refused: {rejection}"
+                print(answer, flush=True)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from fencepost import FencepostError
 from fencepost_bench import report, verdicts
 from fencepost_bench.peers.etcd import caps_calls
 from fencepost_bench.report import Counts, Report
-from fencepost_bench.runs import compare, demo, faults, locks, native_compare
+from fencepost_bench.runs import compare, demo, faults, gateways, locks, native_compare, sessions
 from fencepost_bench.runs.catalogue import PLAIN_RUNS
 from fencepost_testing.harness.expectations import CheckFailed
 
@@ -62,9 +62,13 @@ OLD_ETCD = (
 
 
 @app.command("demo")
-def run_demo() -> None:
-    """Show what fencepost promises, in one screen."""
-    uvloop.run(demo.run())
+def run_demo(
+    gateway: Annotated[
+        list[str] | None, typer.Argument(help="A command that runs one pod.")
+    ] = None,
+) -> None:
+    """Show in one screen what fencepost promises or, given a gateway, what that makes of it."""
+    uvloop.run(gateways.run(gateway) if gateway else demo.run())
 
 
 def _add_command(name: str, run: Run, help_: str | None) -> None:
@@ -97,6 +101,11 @@ def run_locks(etcd: Etcd, scale: Scale = 1, out: Out = REPORTS, data: Data = Non
     if caps_calls(etcd):
         raise CheckFailed(OLD_ETCD)
     _perform("locks", partial(locks.run, etcd_program=etcd.absolute()), scale, out, data)
+
+
+@app.command("sessions", help=sessions.__doc__)
+def run_sessions(etcd: Etcd, scale: Scale = 1, out: Out = REPORTS, data: Data = None) -> None:
+    _perform("sessions", partial(sessions.run, etcd_program=etcd.absolute()), scale, out, data)
 
 
 @app.command("faults", help=faults.__doc__)

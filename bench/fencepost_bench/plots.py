@@ -21,6 +21,7 @@ def draw(report: Report, path: Path) -> None:
         "fleet": _phases,
         "neighbours": _quiet_tenant,
         "locks": _grants,
+        "sessions": _shapes,
         "heavy": _rates_by_phase,
     }
     special.get(report.run, _timeline)(figure, report.counts)
@@ -54,7 +55,7 @@ def _takeover(figure: FigureBase, counts: Counts) -> None:
 
 def _phases(figure: FigureBase, counts: Counts) -> None:
     axes, at = figure.subplots(), 0
-    for name, phase in counts["phases"].items():
+    for name, phase in (counts["phases"] | counts["sharing"]["phases"]).items():
         p99s = [p99 or math.nan for _, p99 in phase["timeline"]]
         axes.plot(range(at, at + len(p99s)), p99s, ".-", linewidth=0.8, label=name)
         at += len(p99s)
@@ -102,6 +103,14 @@ def _grants(figure: FigureBase, counts: Counts) -> None:
         for size, waiters in counts["waiters"].items()
     }
     _side_by_side(figure, jobs, "grants")
+
+
+def _shapes(figure: FigureBase, counts: Counts) -> None:
+    axes, shapes = figure.subplots(), counts["samples"]
+    rates = [median(s["operations"] / s["seconds"] for s in each) for each in shapes.values()]
+    axes.bar_label(axes.barh(list(shapes), rates), fmt="{:,.0f}", padding=2, fontsize="small")
+    axes.set(xlabel="a second", xlim=(0, 1.1 * max(rates)))
+    axes.invert_yaxis()
 
 
 def _side_by_side(figure: FigureBase, jobs: Counts, counted: str) -> None:

@@ -16,6 +16,7 @@ COMMANDS = {
     "status:app": ("status", "capabilities", "verify"),
     "sessions:app": ("put", "get", "add", "find", "delete", "list"),
     "watching:app": ("watch", "lease", "leases"),
+    "shards:app": ("shards",),
     "queues:app": ("enqueue", "take", "queues"),
     "lock:app": ("lock",),
     "breaking:app": ("break",),

@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -66,7 +67,7 @@ async def put(
 ) -> None:
     """Create or update a record, under a lease taken for the purpose.
 
-    It keeps its unique values, tags and timer, unless any of those is given.
+    It keeps its unique values, its tags and its timer, each unless that is given.
     """
     if after and due is None:
         raise fp.InvalidRequest("--after goes with --due QUEUE")
@@ -82,9 +83,8 @@ async def put(
         if record and not (values or tags or timer) and if_revision in (None, record.revision):
             write = fp.Update(payload, record.generation, ttl)
         else:
-            time_left = record.time_left if record else None  # or `Put` would clear the expiry
-            life = time_left if ttl is None else ttl
-            write = fp.Put(payload, if_revision, life, unique=values, tags=tags, due=timer)
+            write = fp.Put(payload, if_revision, ttl, unique=values, tags=tags, due=timer)
+            write = _keeping(write, record) if record else write
         outcome = await client.transition(fp.Step(key, guard, write, release=bool(guard)))
     if as_json:
         result = {"key": key, "generation": outcome.generation, "revision": outcome.revision}
@@ -199,12 +199,23 @@ async def list_records(
             _print_line(record, as_json)
 
 
+def _keeping(put: fp.Put, record: fp.Record) -> fp.Put:
+    """`Put` would clear whatever it is not given."""
+    return replace(
+        put,
+        ttl=record.time_left if put.ttl is None else put.ttl,
+        unique=put.unique or record.unique,
+        tags=put.tags or record.tags,
+        due=put.due or record.due,
+    )
+
+
 @asynccontextmanager
 async def _writing(
     client: fp.Client, key: str, owner: str | None, wait: float
 ) -> AsyncIterator[fp.Guard | None]:
-    """A job gets no lease, since its taker may have one, and lets a write without one pass."""
-    if (record := await client.get(key)) and record.attempts:
+    """A timer gets no lease, since a taker may have one, and lets a write without one pass."""
+    if (record := await client.get(key)) and record.due:
         yield None
     else:
         async with client.hold(key, owner or default_owner(), WRITE_LEASE_S, wait) as held:

@@ -2,6 +2,7 @@
 
 from fencepost.blocking import BlockingClient, connect_sync
 from fencepost.blocking_results import (
+    BlockingFlag,
     BlockingHeld,
     BlockingJob,
     BlockingListing,
@@ -9,12 +10,14 @@ from fencepost.blocking_results import (
     BlockingMirror,
     BlockingWatch,
 )
+from fencepost.blocking_shards import BlockingMember, BlockingShard
 from fencepost.client import Client, Recovered, connect
 from fencepost.errors import Blocked, BrokenSeal, OutcomeUnknown
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
 from fencepost.holding import Held, Lost
 from fencepost.jobs import Job
 from fencepost.listing import Listing
+from fencepost.member import Member
 from fencepost.mirror import Mirror
 from fencepost.request import Request
 from fencepost.results import (
@@ -33,6 +36,7 @@ from fencepost.results import (
     StepOutcome,
 )
 from fencepost.sealing import Keyring
+from fencepost.shards import MemberStats, Routes, Shard, shard_of
 from fencepost.steps import (
     Acquire,
     AcquireUnder,
@@ -95,11 +99,14 @@ __all__ = [
     "Binding",
     "Blocked",
     "BlockingClient",
+    "BlockingFlag",
     "BlockingHeld",
     "BlockingJob",
     "BlockingListing",
     "BlockingLost",
+    "BlockingMember",
     "BlockingMirror",
+    "BlockingShard",
     "BlockingWatch",
     "BrokenSeal",
     "Check",
@@ -125,6 +132,8 @@ __all__ = [
     "LeaseHeld",
     "Listing",
     "Lost",
+    "Member",
+    "MemberStats",
     "Mirror",
     "MissingDependency",
     "NestedLease",
@@ -162,6 +171,8 @@ __all__ = [
     "Reschedule",
     "Retired",
     "RevisionMismatch",
+    "Routes",
+    "Shard",
     "StaleFence",
     "StaleVersion",
     "Stats",
@@ -177,4 +188,5 @@ __all__ = [
     "WatchGap",
     "connect",
     "connect_sync",
+    "shard_of",
 ]

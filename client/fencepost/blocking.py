@@ -27,12 +27,14 @@ from fencepost.blocking_results import (
     BlockingMirror,
     BlockingWatch,
 )
+from fencepost.blocking_shards import BlockingMember, BlockingShard, on_a_thread
 from fencepost.client import Client, Recovered, connect, replacing
 from fencepost.facts import Fact, ObligationRecord, ObligationState
 from fencepost.holding import Held
 from fencepost.request import Request, wire_of
 from fencepost.results import Lease, Outcome, Record, Stats
 from fencepost.sealing import Keyring
+from fencepost.shards import Routes
 from fencepost.steps import Step
 from fencepost_model.errors import FencepostError, NotTransmitted, Unavailable
 
@@ -183,6 +185,28 @@ class BlockingClient:
     ) -> Iterator[BlockingJob]:
         with self._loop.entered(self._client.take(queue, owner, ttl, wait)) as job:
             yield BlockingJob(job.guard, BlockingLost(self._loop, job.lost), job.record, job)
+
+    @contextmanager
+    def assign(
+        self,
+        group: str,
+        name: str,
+        shards: int,
+        ttl: Duration,
+        publish: bytes = b"",
+        work: Callable[[BlockingShard], object] | None = None,
+    ) -> Iterator[BlockingMember]:
+        """`work` runs on a thread for each shard. If it fails, the member leaves at once."""
+        if work is not None:
+            check_function(work, "work")
+        threaded = None if work is None else partial(on_a_thread, self._loop, work)
+        joining = self._client.assign(group, name, shards, ttl, publish, threaded)
+        with self._loop.entered(joining) as member:
+            yield BlockingMember(self._loop, member)
+        member._raise_failure()
+
+    def routes(self, group: str) -> AbstractContextManager[Routes]:
+        return self._loop.entered(self._client.routes(group))
 
     def leases(
         self, prefix: str = "", owner: str | None = None, under: str | None = None

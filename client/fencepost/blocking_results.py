@@ -30,25 +30,34 @@ from fencepost_model.errors import NotTransmitted
 Result = TypeVar("Result")
 
 
-class BlockingLost:
-    """As `Lost`, for the blocking client."""
+class BlockingFlag:
+    """A flag of the client's, which any thread may read or wait for."""
 
-    def __init__(self, loop: LoopThread, lost: Lost) -> None:
-        self._loop, self._lost = loop, lost
+    def __init__(self, loop: LoopThread, flag: Lost | asyncio.Event) -> None:
+        self._loop, self._flag = loop, flag
 
     def is_set(self) -> bool:
-        return self._lost.is_set()
-
-    def time_left(self) -> float:
-        return self._lost.time_left()
+        """As `threading.Event.is_set`."""
+        return self._flag.is_set()
 
     def wait(self, timeout: Duration | None = None) -> bool:
         """As `threading.Event.wait`."""
         limit = None if timeout is None else seconds(timeout, "timeout")
         with suppress(TimeoutError):
             if not self.is_set():
-                self._loop.run(lambda: asyncio.wait_for(self._lost.wait(), limit))
+                self._loop.run(lambda: asyncio.wait_for(self._flag.wait(), limit))
         return self.is_set()
+
+
+class BlockingLost(BlockingFlag):
+    """As `Lost`, for the blocking client."""
+
+    def __init__(self, loop: LoopThread, lost: Lost) -> None:
+        super().__init__(loop, lost)
+        self._lost = lost
+
+    def time_left(self) -> float:
+        return self._lost.time_left()
 
 
 @dataclass(frozen=True, slots=True)

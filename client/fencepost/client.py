@@ -20,6 +20,9 @@ from fencepost._leases.acquirer import Acquirer
 from fencepost._leases.renewer import Renewer
 from fencepost._leases.taking import Taking
 from fencepost._process.shutdown import CLOSING_S
+from fencepost._sharing.group import MEMBERS, prefix_of
+from fencepost._sharing.seat import Seat
+from fencepost._sharing.tenure import Work
 from fencepost._transport.bulk import Bulk
 from fencepost._transport.calls import Room
 from fencepost._transport.dispatch import Dispatcher
@@ -43,10 +46,12 @@ from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, Obligat
 from fencepost.holding import Held
 from fencepost.jobs import Job, queues_from
 from fencepost.listing import Listing, Page
+from fencepost.member import Member
 from fencepost.mirror import Mirror
 from fencepost.request import Request
 from fencepost.results import History, Lease, Outcome, Queue, Receipt, Record, Stats
 from fencepost.sealing import Keyring, seal_step
+from fencepost.shards import Routes, check_count
 from fencepost.steps import (
     Acquire,
     Add,
@@ -120,7 +125,7 @@ class Client:
         self._renewer = Renewer(dispatcher)
         self._executor = Executor(dispatcher, self._renewer)
         self._acquirer = Acquirer(dispatcher, self._renewer, self.prepare)
-        self._holders: dict[Held, asyncio.Task[Any] | None] = {}
+        self._holders: dict[Held | Member, asyncio.Task[Any] | None] = {}
         self._reader = RecordReader(dispatcher, keyring)
 
     async def __aenter__(self) -> Self:
@@ -462,6 +467,45 @@ class Client:
     def keep(self, guard: Guard, ttl: Duration) -> AbstractAsyncContextManager[Held]:
         """Keep alive a lease that is already won, and release it at the end, as `hold` does."""
         return self._holding(lambda: self._renewer.keep(guard, ttl_ms(ttl)), ttl)
+
+    # Shards
+
+    @asynccontextmanager
+    async def assign(
+        self,
+        group: str,
+        name: str,
+        shards: int,
+        ttl: Duration,
+        publish: bytes = b"",
+        work: Work | None = None,
+    ) -> AsyncIterator[Member]:
+        """Join a group, and hold a fair share of its shards. Leaving hands them to the others.
+
+        `work` runs for each shard that is gained. If it fails, the block raises its error.
+        """
+        prefix, lease = prefix_of(group), Acquire(name, ttl)
+        check_count(shards)
+        if work is not None:
+            check_function(work, "work")
+        self.prepare(Step(f"{prefix}{MEMBERS}{name}", lease, Put(publish)))  # refuses bad input
+        await self.read()  # or Unsupported, until the cluster has all that a group needs
+        calls = self._renewer, self._acquirer, self.transition, self.void
+        seat = Seat(*calls, prefix, name, shards, seconds(ttl, "a TTL"), publish)
+        async with self.mirror(prefix) as mirror:
+            member = Member(seat, mirror, work)
+            self._holders[member] = asyncio.current_task()
+            try:
+                async with member._belonging(self._dispatcher.timeout):
+                    yield member
+            finally:
+                del self._holders[member]
+
+    @asynccontextmanager
+    async def routes(self, group: str) -> AsyncIterator[Routes]:
+        """Who has each key's shard in a group, for as long as the block lasts."""
+        async with self.mirror(prefix := prefix_of(group)) as mirror:
+            yield Routes(mirror, prefix)
 
     # Queues
 

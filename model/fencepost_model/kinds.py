@@ -204,7 +204,7 @@ KINDS = (
         value=pb.RESCHEDULE,
         needs=("due", "if_revision"),
         since_format=3,
-        check=records.check_present,
+        check=records.check_queued,
         apply=records.reschedule,
     ),
     Kind("unique values", field="unique", since_format=3, check=records.check_indexable, work=2),

@@ -36,6 +36,7 @@ from fencepost_proto.sessions_pb2 import (
     ListRequest,
     QueueQuery,
     ReadRequest,
+    Renewals,
     TakeRequest,
     TurnRequest,
     WatchRequest,
@@ -81,6 +82,9 @@ METHODS: dict[int, Method] = {
     m.GET_RECEIPT: Method(_READ, _READERS, Request, v.check_request, requests.get_receipt),
     m.VOID: Method(_LOG, _WRITERS, Request, v.check_request, requests.void),
     m.KEEP_ALIVE: Method(_LOG, _WRITERS, KeepAliveRequest, v.check_keep_alive, sessions.keep_alive),
+    m.KEEP_ALIVE_MANY: Method(
+        _LOG, _WRITERS, Renewals, v.check_renewals, sessions.keep_alive_many, since_format=3
+    ),
     m.RELEASE: Method(_LOG, _WRITERS, Guard, v.check_release, sessions.release),
     m.GET_RECORD: Method(_READ, _READERS, Key, v.check_key, reads.get_record),
     m.GET_LEASE: Method(_READ, _READERS, Key, v.check_key, reads.get_lease),
@@ -193,6 +197,8 @@ def _work(request: Message, checked: v.Checked | None) -> int:
         return checked.work
     if isinstance(request, ReadRequest):
         return max(1, len(request.keys))
+    if isinstance(request, Renewals):
+        return max(1, len(request.guards))
     if isinstance(request, BindRequest):
         return facts.FACT_WORK * (1 + len(request.requires))
     return quotas.COUNT_SLICE_ROWS if isinstance(request, admin.TenantLimits) else 1

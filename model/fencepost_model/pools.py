@@ -13,6 +13,8 @@ from fencepost_proto.state_pb2 import Number, Pool
 
 _LOOKS = 64
 """Into a line. Past that many gaps, or numbers of a once larger pool, the lowest free one goes."""
+LONGEST_LINE = 65_536
+"""No quota counts a line's rows. A number that finds no room waits until the line is empty."""
 _MOST_DIGITS = len(str(POOL_SIZE))
 
 
@@ -64,7 +66,7 @@ def note_freed(context: Context, name: str, value: str) -> None:
         return
     bitmaps.mark(context, name, number, is_taken=False)
     pool, lines = context.store.pools.get(path := context.path(name)), context.store.pool_lines
-    if pool and number < pool.mark:
+    if pool and number < pool.mark and pool.back - pool.front < LONGEST_LINE:
         lines.put(_place_path(context, name, pool.back), Number(value=number))
         lines.put(_number_path(context, name, number), Number(value=pool.back))
         pool.back += 1

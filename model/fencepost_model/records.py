@@ -77,10 +77,10 @@ def check_indexable(_context: Context, state: StepState) -> None:
     state.is_indexed = True
 
 
-def check_present(context: Context, state: StepState) -> None:
+def check_queued(context: Context, state: StepState) -> None:
     check_revision(context, state)
-    if not generation_of(context, state.session):
-        raise Rejection(Reason.RECORD_IS_ABSENT)
+    if not (generation_of(context, state.session) and state.session.timer.queue):
+        raise Rejection(Reason.RECORD_IS_IN_NO_QUEUE)
 
 
 def put(context: Context, state: StepState) -> None:

@@ -89,6 +89,7 @@ MEANINGS: dict[Reason, tuple[errors.Code, str]] = {
     Reason.COUNTER_OVERFLOWS: (errors.OUT_OF_RANGE, "the counter would overflow its 64 bits"),
     Reason.RECORD_HAS_PAYLOAD: (errors.NOT_A_COUNTER, "the record is not a counter"),
     Reason.VALUE_IS_TAKEN: (errors.NOT_UNIQUE, "another record has the unique value"),
+    Reason.RECORD_IS_IN_NO_QUEUE: (errors.NO_RECORD, "the key has no record that is in a queue"),
     Reason.POOL_IS_EMPTY: (errors.POOL_EMPTY, "all of the pool's {number} numbers are taken"),
 }
 """Each reason's error code and wording. No wording here is stored, so any of it may change."""

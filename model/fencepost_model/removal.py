@@ -15,14 +15,17 @@ def remove_all(context: Context, request: RemoveAll) -> Outcome:
     leases.check_free(context, Session())  # in a restore's grace, any key may have a holder
     store, removed = context.store, 0
     found = store.sessions.scan(context.path(request.prefix), context.path(request.after))
-    rows = list(islice(found, SLICE_ROWS))
     store.head.revision += 1
-    for path, session in rows:
+    work, resume_after = 0, ""
+    for path, session in list(islice(found, SLICE_ROWS)):
+        work += 1 + 2 * len(session.record.unique) + len(session.record.tags)
         if records.generation_of(context, session) and not reads.obstacle(context, path):
             if session.fence:  # it has ended
                 lease_actions.end(context, path, session)
             records.drop(context, path, session, Event.DELETE)
             sessions.save(context, path, session)
             removed += 1
-    resume_after = key_of(rows[-1][0]) if len(rows) == SLICE_ROWS else ""
+        if work >= SLICE_ROWS:
+            resume_after = key_of(path)
+            break
     return Outcome(revision=store.head.revision, removed=removed, resume_after=resume_after)

@@ -18,7 +18,7 @@ from fencepost_model.kinds import Form
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context, StepState, tenant_of
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, LeaseReply
+from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, LeaseReply, Renewals, Renewed
 from fencepost_proto.state_pb2 import Expiry, Reason, Session
 from fencepost_proto.transitions_pb2 import (
     CHECK,
@@ -71,11 +71,17 @@ def transition(context: Context, request: Request, steps: Sequence[Step]) -> Out
 
 def keep_alive(context: Context, request: KeepAliveRequest) -> LeaseReply:
     guard = request.guard
-    session = leases.guarded(context, guard)
-    keepers.note(context, session, guard.keeper, request.ttl_ms)
-    leases.extend(context, session, request.ttl_ms)
-    context.store.sessions.put(context.path(guard.key), session)
-    return leases.describe(context, session)
+    return leases.describe(context, _renew(context, guard, guard.keeper, request.ttl_ms))
+
+
+def keep_alive_many(context: Context, request: Renewals) -> Renewed:
+    renewed = Renewed()
+    for at, guard in enumerate(request.guards):
+        try:
+            _renew(context, guard, request.keeper, request.ttl_ms)
+        except Rejection:
+            renewed.stale.append(at)
+    return renewed
 
 
 def release(context: Context, guard: Guard) -> errors.Done:
@@ -132,6 +138,14 @@ def save(context: Context, path: str, session: Session) -> None:
         context.store.sessions.put(path, session)
     else:
         context.store.sessions.delete(path)
+
+
+def _renew(context: Context, guard: Guard, keeper: int, ttl_ms: int) -> Session:
+    session = leases.guarded(context, guard)
+    keepers.note(context, session, keeper, ttl_ms)
+    leases.extend(context, session, ttl_ms)
+    context.store.sessions.put(context.path(guard.key), session)
+    return session
 
 
 def _check_together(context: Context, states: list[StepState]) -> None:

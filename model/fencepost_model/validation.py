@@ -21,12 +21,14 @@ from fencepost_proto.sessions_pb2 import (
     ListRequest,
     QueueQuery,
     ReadRequest,
+    Renewals,
     TakeRequest,
     TurnRequest,
     WatchRequest,
 )
 from fencepost_proto.transitions_pb2 import (
     NO_LEASE,
+    RESCHEDULE,
     TRANSFER,
     Attribute,
     Due,
@@ -122,6 +124,14 @@ def check_guard(guard: Guard) -> None:
     _check_text("a key", guard.key, limits.KEY_BYTES)
     _check_text("an owner", guard.owner, limits.OWNER_BYTES)
     _check_fence(guard.fence)
+
+
+def check_renewals(request: Renewals) -> None:
+    if len(request.guards) > limits.RENEWALS:
+        raise InvalidRequest(f"one call renews at most {limits.RENEWALS} leases")
+    check_ttl(request.ttl_ms)
+    for guard in request.guards:
+        check_release(guard)
 
 
 def check_release(guard: Guard) -> None:
@@ -314,6 +324,8 @@ def _check_steps(transition: Transition, steps: list[Step]) -> Checked:
         form = kinds.form_of(step)
         _check_step(step, form)
         since_format, work = max(since_format, form.since_format), work + form.work
+        if form.since_format >= 3:
+            work += len(step.unique) + len(step.tags)
         payload_bytes += len(step.payload)
         relied_on += form.other_keys(step) if len(steps) > 1 else ()
     if payload_bytes > limits.PAYLOAD_BYTES:
@@ -381,6 +393,8 @@ def wrong_pool_size(size: int) -> InvalidRequest:
 
 
 def _check_due(step: Step) -> None:
+    if step.mutation == RESCHEDULE and step.lease == NO_LEASE:  # its taker would not notice
+        raise InvalidRequest("Reschedule needs a lease; to reset a timer without one, use Put")
     check_queue(step.due)
     if step.due.after_ms > limits.TTL_MS:
         raise InvalidRequest("a record is due after at most 365 days")

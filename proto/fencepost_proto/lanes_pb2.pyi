@@ -35,6 +35,7 @@ class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TAKE_JOB: _ClassVar[Method]
     LIST_JOBS: _ClassVar[Method]
     LIST_QUEUES: _ClassVar[Method]
+    KEEP_ALIVE_MANY: _ClassVar[Method]
     ADVANCE: _ClassVar[Method]
     RESIZE: _ClassVar[Method]
     SET_QUOTA: _ClassVar[Method]
@@ -73,6 +74,7 @@ FIND_RECORD: Method
 TAKE_JOB: Method
 LIST_JOBS: Method
 LIST_QUEUES: Method
+KEEP_ALIVE_MANY: Method
 ADVANCE: Method
 RESIZE: Method
 SET_QUOTA: Method

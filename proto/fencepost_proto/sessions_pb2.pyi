@@ -145,6 +145,24 @@ class KeepAliveRequest(_message.Message):
     ttl_ms: int
     def __init__(self, guard: _Optional[_Union[_transitions_pb2.Guard, _Mapping]] = ..., ttl_ms: _Optional[int] = ...) -> None: ...
 
+class Renewals(_message.Message):
+    __slots__ = ("guards", "ttl_ms", "keeper")
+    GUARDS_FIELD_NUMBER: _ClassVar[int]
+    TTL_MS_FIELD_NUMBER: _ClassVar[int]
+    KEEPER_FIELD_NUMBER: _ClassVar[int]
+    guards: _containers.RepeatedCompositeFieldContainer[_transitions_pb2.Guard]
+    ttl_ms: int
+    keeper: int
+    def __init__(self, guards: _Optional[_Iterable[_Union[_transitions_pb2.Guard, _Mapping]]] = ..., ttl_ms: _Optional[int] = ..., keeper: _Optional[int] = ...) -> None: ...
+
+class Renewed(_message.Message):
+    __slots__ = ("error", "stale")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    STALE_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    stale: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., stale: _Optional[_Iterable[int]] = ...) -> None: ...
+
 class LeaseReply(_message.Message):
     __slots__ = ("error", "owner", "fence", "time_left_ms", "parent", "key")
     ERROR_FIELD_NUMBER: _ClassVar[int]

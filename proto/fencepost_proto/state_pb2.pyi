@@ -52,6 +52,7 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     RECORD_HAS_PAYLOAD: _ClassVar[Reason]
     VALUE_IS_TAKEN: _ClassVar[Reason]
     POOL_IS_EMPTY: _ClassVar[Reason]
+    RECORD_IS_IN_NO_QUEUE: _ClassVar[Reason]
 REASON_UNSPECIFIED: Reason
 KEY_IS_LEASED: Reason
 KEY_IS_IN_GRACE: Reason
@@ -90,6 +91,7 @@ COUNTER_OVERFLOWS: Reason
 RECORD_HAS_PAYLOAD: Reason
 VALUE_IS_TAKEN: Reason
 POOL_IS_EMPTY: Reason
+RECORD_IS_IN_NO_QUEUE: Reason
 
 class Batch(_message.Message):
     __slots__ = ("format", "elapsed_us", "tenants", "reconcilers", "methods", "requests")

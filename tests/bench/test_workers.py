@@ -1,10 +1,11 @@
-"""The fault run's checks of counters, values and jobs notice when a promise is broken."""
+"""The fault run's checks of counters, values, jobs and shards notice when a promise is broken."""
 
 from dataclasses import replace
 
 import pytest
 
 import fencepost as fp
+from fencepost_bench.checking.members import Spell, check_one_at_a_time
 from fencepost_bench.checking.workers import DONE, SESSIONS, SET, TIMERS, Ledger, check_unique
 from fencepost_testing.harness.expectations import CheckFailed
 
@@ -48,3 +49,10 @@ def test_a_value_that_two_records_have_is_noticed():
     assert check_unique([first, delete(2, first.key), second]) == 2
     with pytest.raises(CheckFailed, match="one record has each value"):
         check_unique([first, second])
+
+
+def test_two_members_on_one_shard_are_noticed():
+    spells = [Spell(0, 1, 2), Spell(1, 1, 5), Spell(0, 2, 4)]
+    check_one_at_a_time(spells)
+    with pytest.raises(CheckFailed, match="one member counts on a shard"):
+        check_one_at_a_time([*spells, Spell(0, 3, 3)])

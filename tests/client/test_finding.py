@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 import fencepost as fp
+from fencepost_model import formats, pools
+from tests.model.rules import Rules
 from tests.support import until
 
 
@@ -94,3 +96,15 @@ async def test_a_tag_lists_and_counts_its_records(client):
 async def test_bad_input_is_named(client, options, cause):
     with pytest.raises(fp.InvalidRequest, match=cause):
         await client.transition(put("k", **options))
+
+
+def test_a_pool_remembers_only_so_many_freed_numbers_and_still_gives_them_all(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(pools, "LONGEST_LINE", 3)
+    rules, keys = Rules(tmp_path, formats.FORMAT), list("abcdefgh")
+    for _ in range(2):
+        outcome = rules.run(*(put(key, unique={"ip": fp.Pick(8)}) for key in keys))
+        assert len({result.picked[0].value for result in outcome.results}) == 8
+        rules.run(*(fp.Step(key, None, fp.Remove()) for key in keys))
+        assert len(list(rules.state.pool_lines.scan("", ""))) == 2 * 3

@@ -76,6 +76,9 @@ async def test_a_job_that_fails_is_due_again_and_holds_up_no_other(client):
 async def test_a_reset_beats_a_firing_that_has_not_committed(client, reset):
     await client.transition(timer("idle"))
     async with client.take("q", "worker", ttl=10) as job:
+        with pytest.raises(fp.InvalidRequest, match="use Put"):
+            later = fp.Reschedule(fp.Due("q", 60), job.record.revision)
+            await client.transition(fp.Step("idle", None, later))
         await client.transition(reset)
         with pytest.raises(fp.RevisionMismatch):
             await job.done(COUNT)
@@ -158,6 +161,7 @@ async def test_a_shell_counts_finds_and_runs_jobs(client, config, tmp_path):
 
     assert await out("add", "n", "-2") == "-2"
     await out("put", "ue/1", "v", "--unique", "imsi=7", "--pick", "ip=9", "--tag", "cell=1")
+    await out("put", "ue/1", "w", "--tag", "cell=1")
     assert "ue/1" in await out("find", "ip", "0")
     assert "ue/1" in await out("list", "--tag", "cell=1")
     assert "1" in await out("delete", "ue/", "--all") and not await client.find("imsi", "7")

@@ -9,7 +9,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-import fencepost as fp
+from fencepost_bench.runs import gateways
 from tests.support import ROOT, lease_ends, run
 
 
@@ -35,28 +35,16 @@ async def reply(process, line=None):
     return (await process.stdout.readline()).decode().strip()
 
 
-async def test_a_standby_gateway_takes_over_with_the_total_intact(client, config):
-    async with started("gateway", config, "b") as standby:
-        async with started("gateway", config, "a") as active:
-            assert await reply(active, "ue1 100") == "a charged ue1: 100 in all"
-            assert await reply(standby, "ue1 1") == "ue1 belongs to a"
-            assert await reply(active, "ue1 20") == "a charged ue1: 120 in all"
-        await lease_ends(client, "pods/a")
-        assert await reply(standby, "ue1 1") == "b charged ue1: 121 in all"
+async def test_the_gateways_bills_add_up_through_a_join_and_two_kills():
+    await gateways.run(list(map(str, example("gateway"))))
 
 
-async def test_a_gateway_drains_in_one_step_and_no_session_is_ever_free(client, config):
-    async with started("gateway", config, "a") as old, started("gateway", config, "b") as new:
-        for session in ("ue1", "ue2"):
-            assert await reply(old, f"{session} 100") == f"a charged {session}: 100 in all"
-        assert await reply(new, "ue1 1") == "ue1 belongs to a"
-        before = await client.put("marker", b"")
-        assert await reply(old, "drain b") == "a handed its sessions to b"
-        assert (await reply(new), await old.wait()) == ("b took over pods/a", 0)
-        assert await reply(new, "ue1 1") == "b charged ue1: 101 in all"
-        assert [each.owner async for each in client.leases("session/")] == ["b", "b"]
-        first = await anext(client.watch("session/", after=before.revision, leases=True))
-        assert (first.kind, first.record.owner) == (fp.EventKind.PUT, "b")
+async def test_the_gateway_keeps_a_sessions_address_and_a_cells_limit(client, config):
+    await client.add("cell/7", 49)
+    async with started("gateway", config, "a") as pod:
+        for _ in range(2):
+            assert await reply(pod, "1 7 100") == "ue/1 has address 0"
+        assert "above its `most`" in await reply(pod, "2 7 100")
 
 
 async def test_the_ledger_refuses_a_leader_that_was_frozen(config, tmp_path):

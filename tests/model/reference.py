@@ -422,6 +422,7 @@ class Reference:
             require(not record or extras.value is not None, "NOT_A_COUNTER")
         if record := self._mutate(record, step.mutation, fence, owner):
             self.records[path] = record
+        require(extras.queue or not isinstance(step.mutation, fp.Reschedule), "NO_RECORD")
         self.extras[path] = extras.after(step.mutation, self.now, revision)
         if step.release:
             self._give_up(path)
@@ -436,7 +437,6 @@ class Reference:
             return b"", generation + 1, fence, owner, self.revision + 1, ephemeral, expiry
         if isinstance(mutation, fp.Reschedule):
             require(mutation.if_revision == revision, "REVISION_MISMATCH")
-            require(record, "NO_RECORD")
             return record
         if isinstance(mutation, fp.Create):
             require(not record, "ALREADY_EXISTS")

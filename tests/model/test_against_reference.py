@@ -54,6 +54,8 @@ from fencepost_proto.sessions_pb2 import (
     QueueQuery,
     RecordPage,
     RecordReply,
+    Renewals,
+    Renewed,
     TakeRequest,
 )
 from fencepost_proto.state_pb2 import Activation, Expiry, ShortOfRoom
@@ -210,7 +212,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             try:
                 validation.check_transition(encoding.encode(steps))
             except InvalidRequest as error:
-                assert "releases or transfers" in str(error)
+                assert "releases or transfers" in str(error) or "Reschedule needs" in str(error)
                 continue
             prepared = self.rules.request(*steps, epoch=epoch)
             prepared.keeper = random.choice(self.keepers)
@@ -253,6 +255,15 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             renewal = KeepAliveRequest(guard=wire, ttl_ms=ttl * 1000)
             got = Done.FromString(self.rules.apply(methods.KEEP_ALIVE, renewal, tenant))
             assert answer(got, None) == expected(lambda: self.model.keep_alive(tenant, guard, ttl))
+
+    @rule(random=randoms, tenant=tenants)
+    def keep_many_alive(self, random, tenant):
+        guards, model = [self.guard(random, tenant, key) for key in KEYS], self.model
+        model.keeper = random.choice(self.keepers)
+        renewals = Renewals(guards=map(guard_to_wire, guards), ttl_ms=1000, keeper=model.keeper)
+        got = Renewed.FromString(self.rules.apply(methods.KEEP_ALIVE_MANY, renewals, tenant))
+        refusals = [expected(partial(model.keep_alive, tenant, guard, 1)) for guard in guards]
+        assert got.stale == [at for at, refusal in enumerate(refusals) if refusal]
 
     @rule(random=randoms, tenant=tenants, key=st.sampled_from(KEYS))
     def take(self, random, tenant, key):

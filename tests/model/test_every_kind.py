@@ -42,7 +42,8 @@ MUTATIONS = [
 STEPS = [
     fp.Check("k", 1),
     *(fp.Step("k", lease) for lease in LEASE_ACTIONS),
-    *(fp.Step("k", None, mutation) for mutation in MUTATIONS),
+    *(fp.Step("k", GUARD, mutation) for mutation in MUTATIONS),
+    fp.Step("k", None, fp.Remove()),
 ]
 KINDS = {*get_args(LeaseAction), *get_args(Mutation)}
 
@@ -63,7 +64,7 @@ def test_a_saved_request_gives_its_steps_back(step):
 
 @pytest.mark.parametrize("mutation", MUTATIONS, ids=str)
 def test_a_keyring_lets_no_payload_out_in_the_clear(mutation):
-    step = seal_step(fp.Keyring({"k": bytes(32)}, "k"), "t", fp.Step("k", None, mutation))
+    step = seal_step(fp.Keyring({"k": bytes(32)}, "k"), "t", fp.Step("k", GUARD, mutation))
     assert SECRET not in encode([step]).SerializeToString()
 
 
@@ -72,14 +73,14 @@ def test_the_quota_check_foresees_what_a_mutation_leaves(tmp_path, mutation):
     rules, use_after, foreseen = Rules(tmp_path, formats.FORMAT), quotas._use_after, []
     rules.apply(LIMIT_TENANT, TenantLimits(tenant="t", keys=9))
     if not isinstance(mutation, fp.Create | fp.Add):
-        rules.run(fp.Step("k", None, fp.Put(b"old")))
+        rules.run(fp.Step("k", None, fp.Put(b"old", due=fp.Due("q"))))
 
     def note(context, state):
         foreseen.append(use_after(context, state))
         return foreseen[-1]
 
     with mock.patch.object(quotas, "_use_after", note):
-        assert not rules.run(fp.Step("k", None, mutation)).error.code
+        assert not rules.run(fp.Step("k", fp.Acquire("o", 9), mutation, release=True)).error.code
     (usage,) = rules.state.head.usages
     assert foreseen == [(usage.quota.keys, usage.quota.record_bytes)]
 

@@ -3,4 +3,6 @@
 from tests.support import ROOT
 
 CRATE = ROOT / "clients/rust"
-GATEWAY, CALLER = CRATE / "target/debug/examples/gateway", CRATE / "target/debug/caller"
+GATEWAY, CALLER, UPDATER = (
+    CRATE / "target/debug" / name for name in ("examples/gateway", "caller", "updater")
+)

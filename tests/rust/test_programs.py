@@ -6,17 +6,21 @@ import pytest
 
 import fencepost as fp
 from fencepost_bench.peers import native
-from fencepost_bench.runs import faults
+from fencepost_bench.runs import faults, gateways
 from fencepost_testing.harness import outside_ca
 from fencepost_testing.harness.expectations import CheckFailed
-from tests.rust.programs import CALLER, GATEWAY
+from tests.rust.programs import CALLER, GATEWAY, UPDATER
 from tests.support import kill_leader, run, start_and_found, until
 
 
-async def test_the_gateway_applies_every_update_once_through_a_leader_kill(launch):
+async def test_the_gateway_tells_the_same_story_as_in_python():
+    await gateways.run([str(GATEWAY)])
+
+
+async def test_every_update_is_applied_once_through_a_leader_kill(launch):
     cluster = await launch()
     async with fp.connect(cluster.client_file) as client:
-        gateway = asyncio.create_task(run(GATEWAY, cluster.client_file, 100, 200))
+        gateway = asyncio.create_task(run(UPDATER, cluster.client_file, 100, 200))
 
         async def is_under_way():
             record = await client.get("ue/0")
@@ -31,19 +35,18 @@ async def test_the_gateway_applies_every_update_once_through_a_leader_kill(launc
         assert found == {f"ue/{number}": (201, b"200") for number in range(100)}
         assert await client.leases() == []
 
-        await run(GATEWAY, cluster.client_file, 1, 5)
+        await run(UPDATER, cluster.client_file, 1, 5)
         assert (await client.get("ue/0")).payload == b"205"
 
 
-async def test_the_gateway_names_what_is_wrong_with_its_arguments(tmp_path):
-    assert "whole numbers" in (await run(GATEWAY, "client.toml", "ten", 1, status=2)).err
-    assert "No such file" in (await run(GATEWAY, tmp_path / "absent.toml", 1, 1, status=1)).err
+async def test_a_file_that_is_absent_is_named(tmp_path):
+    assert "No such file" in (await run(UPDATER, tmp_path / "absent.toml", 1, 1, status=1)).err
 
 
 @pytest.mark.parametrize("authority", [outside_ca.P256, outside_ca.RSA], indirect=True)
 async def test_anyones_certificates_will_do(empty):
     await start_and_found(empty)
-    await run(GATEWAY, empty.client_file, 2, 2)
+    await run(UPDATER, empty.client_file, 2, 2)
 
 
 async def test_a_fault_run_with_both_kinds_of_caller_is_linearizable():

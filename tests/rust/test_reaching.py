@@ -17,7 +17,7 @@ from fencepost_testing.harness.proxy import Link
 from tests import two_clusters
 from tests.forking import run_here
 from tests.key_pairs import read_pair, redated, write_pair
-from tests.rust.programs import CALLER, GATEWAY
+from tests.rust.programs import CALLER, UPDATER
 from tests.support import run, start_and_found, until
 from tests.two_clusters import edit
 
@@ -27,7 +27,7 @@ clusters, file_with = two_clusters.clusters, two_clusters.file_with
 @pytest.mark.parametrize("caller", ["client", "bank"])
 @pytest.mark.parametrize("cluster", ["prod", None])
 async def test_no_write_lands_in_another_cluster(clusters, file_with, cluster, caller):
-    await run(GATEWAY, file_with("staging", 1, 2, cluster=cluster, caller=caller), 1, 1)
+    await run(UPDATER, file_with("staging", 1, 2, cluster=cluster, caller=caller), 1, 1)
     async with fp.connect(clusters[1].client_file) as staging:
         assert await staging.list() == []
 
@@ -35,7 +35,7 @@ async def test_no_write_lands_in_another_cluster(clusters, file_with, cluster, c
 async def test_the_error_names_both_clusters_or_asks_for_the_setting(file_with):
     named = file_with("staging", cluster="prod")
     unnamed = file_with("staging", "nobody", "nobody else", caller="admin")
-    refusals = await asyncio.gather(*(run(GATEWAY, f, 1, 1, status=1) for f in (named, unnamed)))
+    refusals = await asyncio.gather(*(run(UPDATER, f, 1, 1, status=1) for f in (named, unnamed)))
     assert "'staging', not 'prod'" in refusals[0].err and "cluster = " in refusals[1].err
 
 
@@ -79,7 +79,7 @@ async def test_an_expired_root_and_an_issuer_that_only_the_voters_trust_will_do(
     roots = redated(root, root, -600, -60).certificate_pem() + root.certificate_pem()
     (cluster.folder / "client/ca.pem").write_bytes(roots)
     cluster.start()
-    await run(GATEWAY, cluster.client_file, 1, 1)
+    await run(UPDATER, cluster.client_file, 1, 1)
 
 
 async def test_one_load_balanced_address_leads_to_the_leader_at_the_last_try(empty):
@@ -97,4 +97,4 @@ async def test_one_load_balanced_address_leads_to_the_leader_at_the_last_try(emp
     async with await asyncio.start_server(balance, "127.0.0.1", 0) as balancer:
         voters = {"any": f"127.0.0.1:{balancer.sockets[0].getsockname()[1]}"}
         empty.client_file.write_bytes(edit(empty.client_file, voters=voters))
-        await run(GATEWAY, empty.client_file, 1, 1, timeout=20)
+        await run(UPDATER, empty.client_file, 1, 1, timeout=20)

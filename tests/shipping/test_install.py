@@ -41,7 +41,7 @@ async def test_it_installs_runs_and_type_checks_outside_the_checkout(tmp_path, s
         try:
             while not (line := await dev.stdout.readline()).startswith(b"Ready"):
                 assert line
-            assert (await run(programs / "python", "example.py", **options)).out == "1 1\n"
+            assert (await run(programs / "python", "example.py", **options)).out == "address 0\n"
         finally:
             dev.terminate()
         assert await dev.wait() == 0

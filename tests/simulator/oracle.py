@@ -15,8 +15,16 @@ from fencepost_model import machine
 from fencepost_model.limits import RECEIPT_BYTES
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import obligations_pb2 as obligations
-from fencepost_proto.lanes_pb2 import EXECUTE, KEEP_ALIVE, RELEASE, TAKE_JOB
-from fencepost_proto.sessions_pb2 import Event, Job, KeepAliveRequest, Record, TakeRequest
+from fencepost_proto.lanes_pb2 import EXECUTE, KEEP_ALIVE, KEEP_ALIVE_MANY, RELEASE, TAKE_JOB
+from fencepost_proto.sessions_pb2 import (
+    Event,
+    Job,
+    KeepAliveRequest,
+    Record,
+    Renewals,
+    Renewed,
+    TakeRequest,
+)
 from fencepost_proto.state_pb2 import Batch
 from fencepost_proto.transitions_pb2 import CHECK, Guard, Outcome, Request, Transition
 from fencepost_storage import audit, state
@@ -256,6 +264,12 @@ class Oracle:
                 guard = renewal.guard
                 path = f"{tenant}/{guard.key}"
                 self.leases.renewed(path, guard.fence, renewal.ttl_ms, guard.keeper)
+            elif method == KEEP_ALIVE_MANY:
+                many, stale = Renewals.FromString(data), Renewed.FromString(reply).stale
+                for guard in (guard for at, guard in enumerate(many.guards) if at not in stale):
+                    self.leases.renewed(
+                        f"{tenant}/{guard.key}", guard.fence, many.ttl_ms, many.keeper
+                    )
             elif method == TAKE_JOB and (job := Job.FromString(reply)).fence:
                 self.leases.taken(
                     f"{tenant}/{job.record.key}", job.fence, TakeRequest.FromString(data)

@@ -17,6 +17,7 @@ from fencepost_service.core.settings import Settings
 from tests.simulator import disks, restores
 from tests.simulator.clients import Application, Operator, Rival
 from tests.simulator.loop import simulated_clocks
+from tests.simulator.pods import Fleet
 from tests.simulator.workers import Worker
 from tests.simulator.world import World, entry
 
@@ -34,6 +35,8 @@ RESTORES = 7
 """In one seed of ten the cluster is restored, and old voters and old disks come back."""
 WORKS = (0, 1, 2)
 """In three seeds of seven, workers set timers and take jobs."""
+SHARES = (3, 4)
+"""In two others, pods share shards. Two of them have one name."""
 MEMORY = Path("/dev/shm")  # a sync there costs nothing, and crashes are simulated anyway
 
 
@@ -87,6 +90,7 @@ def run(seed):
         clients = [Application(world, f"pod-{n}", tenant) for n, tenant in enumerate("xxy")]
         rivals = [Rival(world, "x")] if seed % 5 != HELD_BACK else []  # who must wait for keepers
         workers = [Worker(world, f"worker-{n}") for n in range(2 * (seed % 7 in WORKS))]
+        fleet = Fleet(world, "abb" if seed % 7 in SHARES else "")
         operator = Operator(world) if seed % 2 else None
         world.is_stormy, calm_at = seed % 8 != ONLY_CRASHES, world.now + STORM_S
         while world.now < calm_at:
@@ -95,7 +99,7 @@ def run(seed):
                 _crash_leader(world)
                 continue
             if seed % 8 == CALM_VOTERS or world.random.random() < 0.25:
-                _strike_client(world, world.random.choice(clients + rivals + workers))
+                _strike_client(world, world.random.choice(clients + rivals + workers + fleet.pods))
             if seed % 8 != CALM_VOTERS:
                 _strike(world, may_found=not operator)
 
@@ -113,8 +117,10 @@ def run(seed):
         assert _recovers(world, all_have_progressed), "no progress once the faults stopped"
         for client in clients + rivals:
             client.is_running = False
-        for worker in workers:
-            worker.is_calm = True
+        for each in (*workers, fleet):
+            each.is_calm = True
+        if fleet.pods:
+            assert _recovers(world, fleet.is_at_rest), "the group never came to rest"
         assert _recovers(world, lambda: not world.oracle.promises.due_us), "a job was never done"
         for worker in workers:
             worker.is_running = False

@@ -13,6 +13,7 @@ from fencepost import admin
 from fencepost_bench.background import in_tasks
 from fencepost_bench.checking import invariants, watch_invariants
 from fencepost_bench.checking.invariants import Calls, Seen, Span, View, Wait
+from fencepost_bench.checking.members import Members
 from fencepost_bench.checking.recording import OUTAGE, PREFIXES
 from fencepost_bench.checking.rivals import Rivals
 from fencepost_bench.checking.watch_invariants import Start
@@ -273,7 +274,8 @@ class Witnesses:
         self._lock, self._semaphore = Waiters(client, 1), Waiters(client, SLOTS)
         self._rivals = Rivals(client, rival, random)
         self._tenant = LimitedTenant(limited, random)
-        self.workers = Workers(rival, random)
+        self._client, self._workers = client, Workers(rival, random)
+        self._members = Members([client, rival], random)
 
     @classmethod
     async def connected(
@@ -298,14 +300,23 @@ class Witnesses:
         watches = ComparedWatches(logs[0], (first, second), single_lane)
         return cls(logs, watches, client, first, limited, random)
 
+    def add(self, client: RustClient) -> None:
+        """It watches, works and shares shards too. Call it before `following`."""
+        self.watches.add(client)
+        self._workers.clients.append(client)
+        self._members.clients.append(client)
+
     def following(self) -> AbstractAsyncContextManager[object]:
         work = [each.follow() for each in (self._log, self._limited_log, self.watches)]
         work += [each.follow() for each in (*self._mirrors, self._short_mirrors)]
         work += [each.follow() for each in (self._lock, self._semaphore, self._tenant)]
-        return in_tasks(*work, self._rivals.follow(), self.workers.follow())
+        return in_tasks(
+            *work, self._rivals.follow(), self._workers.follow(), self._members.follow()
+        )
 
     async def catch_up(self) -> None:
-        await self.workers.catch_up()
+        await self._members.catch_up(self._client)
+        await self._workers.catch_up()
         await self.watches.catch_up()
         await self._log.catch_up()
         await self._limited_log.catch_up()
@@ -318,7 +329,8 @@ class Witnesses:
         views = sum(mirrors.check(self._log) for mirrors in self._mirrors)
         return {
             **self.watches.check(calls),
-            **self.workers.check(seen),
+            **self._workers.check(seen),
+            "shard_spells": self._members.check(),
             "events": len(seen),
             "dependents_read": invariants.check_nothing_outlives_its_parent(calls, seen),
             "mirror_views": views + self._short_mirrors.check(self._limited_log),

@@ -78,6 +78,16 @@ class EtcdClient:
         reply = await self._range(pb.Range(key=session.key.encode()))
         expect(reply.pairs[0].version == session.generation, "etcd reads the latest write")
 
+    async def count_on(self, name: str, seen: int) -> tuple[bool, int]:
+        """Swaps a counter's value for the next, unless it has changed. Also gives its value now."""
+        key, txn = name.encode(), pb.Txn()
+        txn.compare.add(key=key, version=seen)
+        txn.success.add(put=pb.Put(key=key, value=b"%d" % (seen + 1)))
+        txn.failure.add(range=pb.Range(key=key))
+        if (reply := await self._txn(txn)).succeeded:
+            return True, seen + 1
+        return False, int(reply.results[0].range.pairs[0].value)
+
     async def revision(self) -> int:
         return int((await self._range(pb.Range(key=b"nothing"))).header.revision)
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n fencepost_bench/peers/etcd.proto\x12\x14\x66\x65ncepost.bench.etcd\"-\n\x06Header\x12\x11\n\tmember_id\x18\x02 \x01(\x04\x12\x10\n\x08revision\x18\x03 \x01(\x03\"\\\n\x0bStatusReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06leader\x18\x04 \x01(\x04\";\n\x05Range\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\trange_end\x18\x02 \x01(\x0c\x12\x12\n\ncount_only\x18\t \x01(\x08\"\xa7\x01\n\nRangeReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x34\n\x05pairs\x18\x02 \x03(\x0b\x32%.fencepost.bench.etcd.RangeReply.Pair\x12\r\n\x05\x63ount\x18\x04 \x01(\x03\x1a&\n\x04Pair\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12\r\n\x05value\x18\x05 \x01(\x0c\"!\n\x03Put\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\"_\n\tOperation\x12*\n\x05range\x18\x01 \x01(\x0b\x32\x1b.fencepost.bench.etcd.Range\x12&\n\x03put\x18\x02 \x01(\x0b\x32\x19.fencepost.bench.etcd.Put\"8\n\x07\x43ompare\x12\x0b\n\x03key\x18\x03 \x01(\x0c\x12\x14\n\x07version\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_version\"\x99\x01\n\x03Txn\x12.\n\x07\x63ompare\x18\x01 \x03(\x0b\x32\x1d.fencepost.bench.etcd.Compare\x12\x30\n\x07success\x18\x02 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\x12\x30\n\x07\x66\x61ilure\x18\x03 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\"\x1d\n\x08TxnReply\x12\x11\n\tsucceeded\x18\x02 \x01(\x08\"-\n\x07\x43ompact\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x10\n\x08physical\x18\x02 \x01(\x08\"\x8f\x01\n\x05Watch\x12\x32\n\x06\x63reate\x18\x01 \x01(\x0b\x32\".fencepost.bench.etcd.Watch.Create\x1aR\n\x06\x43reate\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\trange_end\x18\x02 \x01(\x0c\x12\x16\n\x0estart_revision\x18\x03 \x01(\x03\x12\x10\n\x08watch_id\x18\x07 \x01(\x03\"\xcc\x01\n\nWatchReply\x12\x10\n\x08watch_id\x18\x02 \x01(\x03\x12\x10\n\x08\x63\x61nceled\x18\x04 \x01(\x08\x12\x36\n\x06\x65vents\x18\x0b \x03(\x0b\x32&.fencepost.bench.etcd.WatchReply.Event\x1a$\n\x04Pair\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x03\x1a<\n\x05\x45vent\x12\x33\n\x04pair\x18\x02 \x01(\x0b\x32%.fencepost.bench.etcd.WatchReply.Pair\"\x19\n\nLeaseGrant\x12\x0b\n\x03ttl\x18\x01 \x01(\x03\"\x1d\n\x0fLeaseGrantReply\x12\n\n\x02id\x18\x02 \x01(\x03\"#\n\x04Lock\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\r\n\x05lease\x18\x02 \x01(\x03\"F\n\tLockReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0b\n\x03key\x18\x02 \x01(\x0c\"\x15\n\x06Unlock\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n fencepost_bench/peers/etcd.proto\x12\x14\x66\x65ncepost.bench.etcd\"-\n\x06Header\x12\x11\n\tmember_id\x18\x02 \x01(\x04\x12\x10\n\x08revision\x18\x03 \x01(\x03\"\\\n\x0bStatusReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x0e\n\x06leader\x18\x04 \x01(\x04\";\n\x05Range\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\trange_end\x18\x02 \x01(\x0c\x12\x12\n\ncount_only\x18\t \x01(\x08\"\xa7\x01\n\nRangeReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x34\n\x05pairs\x18\x02 \x03(\x0b\x32%.fencepost.bench.etcd.RangeReply.Pair\x12\r\n\x05\x63ount\x18\x04 \x01(\x03\x1a&\n\x04Pair\x12\x0f\n\x07version\x18\x04 \x01(\x03\x12\r\n\x05value\x18\x05 \x01(\x0c\"!\n\x03Put\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05value\x18\x02 \x01(\x0c\"_\n\tOperation\x12*\n\x05range\x18\x01 \x01(\x0b\x32\x1b.fencepost.bench.etcd.Range\x12&\n\x03put\x18\x02 \x01(\x0b\x32\x19.fencepost.bench.etcd.Put\"8\n\x07\x43ompare\x12\x0b\n\x03key\x18\x03 \x01(\x0c\x12\x14\n\x07version\x18\x04 \x01(\x03H\x00\x88\x01\x01\x42\n\n\x08_version\"\x99\x01\n\x03Txn\x12.\n\x07\x63ompare\x18\x01 \x03(\x0b\x32\x1d.fencepost.bench.etcd.Compare\x12\x30\n\x07success\x18\x02 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\x12\x30\n\x07\x66\x61ilure\x18\x03 \x03(\x0b\x32\x1f.fencepost.bench.etcd.Operation\"\x90\x01\n\x08TxnReply\x12\x11\n\tsucceeded\x18\x02 \x01(\x08\x12\x36\n\x07results\x18\x03 \x03(\x0b\x32%.fencepost.bench.etcd.TxnReply.Result\x1a\x39\n\x06Result\x12/\n\x05range\x18\x01 \x01(\x0b\x32 .fencepost.bench.etcd.RangeReply\"-\n\x07\x43ompact\x12\x10\n\x08revision\x18\x01 \x01(\x03\x12\x10\n\x08physical\x18\x02 \x01(\x08\"\x8f\x01\n\x05Watch\x12\x32\n\x06\x63reate\x18\x01 \x01(\x0b\x32\".fencepost.bench.etcd.Watch.Create\x1aR\n\x06\x43reate\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x11\n\trange_end\x18\x02 \x01(\x0c\x12\x16\n\x0estart_revision\x18\x03 \x01(\x03\x12\x10\n\x08watch_id\x18\x07 \x01(\x03\"\xcc\x01\n\nWatchReply\x12\x10\n\x08watch_id\x18\x02 \x01(\x03\x12\x10\n\x08\x63\x61nceled\x18\x04 \x01(\x08\x12\x36\n\x06\x65vents\x18\x0b \x03(\x0b\x32&.fencepost.bench.etcd.WatchReply.Event\x1a$\n\x04Pair\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x04 \x01(\x03\x1a<\n\x05\x45vent\x12\x33\n\x04pair\x18\x02 \x01(\x0b\x32%.fencepost.bench.etcd.WatchReply.Pair\"\x19\n\nLeaseGrant\x12\x0b\n\x03ttl\x18\x01 \x01(\x03\"\x1d\n\x0fLeaseGrantReply\x12\n\n\x02id\x18\x02 \x01(\x03\"#\n\x04Lock\x12\x0c\n\x04name\x18\x01 \x01(\x0c\x12\r\n\x05lease\x18\x02 \x01(\x03\"F\n\tLockReply\x12,\n\x06header\x18\x01 \x01(\x0b\x32\x1c.fencepost.bench.etcd.Header\x12\x0b\n\x03key\x18\x02 \x01(\x0c\"\x15\n\x06Unlock\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -49,28 +49,30 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COMPARE']._serialized_end=618
   _globals['_TXN']._serialized_start=621
   _globals['_TXN']._serialized_end=774
-  _globals['_TXNREPLY']._serialized_start=776
-  _globals['_TXNREPLY']._serialized_end=805
-  _globals['_COMPACT']._serialized_start=807
-  _globals['_COMPACT']._serialized_end=852
-  _globals['_WATCH']._serialized_start=855
-  _globals['_WATCH']._serialized_end=998
-  _globals['_WATCH_CREATE']._serialized_start=916
-  _globals['_WATCH_CREATE']._serialized_end=998
-  _globals['_WATCHREPLY']._serialized_start=1001
-  _globals['_WATCHREPLY']._serialized_end=1205
-  _globals['_WATCHREPLY_PAIR']._serialized_start=1107
-  _globals['_WATCHREPLY_PAIR']._serialized_end=1143
-  _globals['_WATCHREPLY_EVENT']._serialized_start=1145
-  _globals['_WATCHREPLY_EVENT']._serialized_end=1205
-  _globals['_LEASEGRANT']._serialized_start=1207
-  _globals['_LEASEGRANT']._serialized_end=1232
-  _globals['_LEASEGRANTREPLY']._serialized_start=1234
-  _globals['_LEASEGRANTREPLY']._serialized_end=1263
-  _globals['_LOCK']._serialized_start=1265
-  _globals['_LOCK']._serialized_end=1300
-  _globals['_LOCKREPLY']._serialized_start=1302
-  _globals['_LOCKREPLY']._serialized_end=1372
-  _globals['_UNLOCK']._serialized_start=1374
-  _globals['_UNLOCK']._serialized_end=1395
+  _globals['_TXNREPLY']._serialized_start=777
+  _globals['_TXNREPLY']._serialized_end=921
+  _globals['_TXNREPLY_RESULT']._serialized_start=864
+  _globals['_TXNREPLY_RESULT']._serialized_end=921
+  _globals['_COMPACT']._serialized_start=923
+  _globals['_COMPACT']._serialized_end=968
+  _globals['_WATCH']._serialized_start=971
+  _globals['_WATCH']._serialized_end=1114
+  _globals['_WATCH_CREATE']._serialized_start=1032
+  _globals['_WATCH_CREATE']._serialized_end=1114
+  _globals['_WATCHREPLY']._serialized_start=1117
+  _globals['_WATCHREPLY']._serialized_end=1321
+  _globals['_WATCHREPLY_PAIR']._serialized_start=1223
+  _globals['_WATCHREPLY_PAIR']._serialized_end=1259
+  _globals['_WATCHREPLY_EVENT']._serialized_start=1261
+  _globals['_WATCHREPLY_EVENT']._serialized_end=1321
+  _globals['_LEASEGRANT']._serialized_start=1323
+  _globals['_LEASEGRANT']._serialized_end=1348
+  _globals['_LEASEGRANTREPLY']._serialized_start=1350
+  _globals['_LEASEGRANTREPLY']._serialized_end=1379
+  _globals['_LOCK']._serialized_start=1381
+  _globals['_LOCK']._serialized_end=1416
+  _globals['_LOCKREPLY']._serialized_start=1418
+  _globals['_LOCKREPLY']._serialized_end=1488
+  _globals['_UNLOCK']._serialized_start=1490
+  _globals['_UNLOCK']._serialized_end=1511
 # @@protoc_insertion_point(module_scope)

@@ -85,10 +85,17 @@ class Txn(_message.Message):
     def __init__(self, compare: _Optional[_Iterable[_Union[Compare, _Mapping]]] = ..., success: _Optional[_Iterable[_Union[Operation, _Mapping]]] = ..., failure: _Optional[_Iterable[_Union[Operation, _Mapping]]] = ...) -> None: ...
 
 class TxnReply(_message.Message):
-    __slots__ = ("succeeded",)
+    __slots__ = ("succeeded", "results")
+    class Result(_message.Message):
+        __slots__ = ("range",)
+        RANGE_FIELD_NUMBER: _ClassVar[int]
+        range: RangeReply
+        def __init__(self, range: _Optional[_Union[RangeReply, _Mapping]] = ...) -> None: ...
     SUCCEEDED_FIELD_NUMBER: _ClassVar[int]
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
     succeeded: bool
-    def __init__(self, succeeded: bool = ...) -> None: ...
+    results: _containers.RepeatedCompositeFieldContainer[TxnReply.Result]
+    def __init__(self, succeeded: bool = ..., results: _Optional[_Iterable[_Union[TxnReply.Result, _Mapping]]] = ...) -> None: ...
 
 class Compact(_message.Message):
     __slots__ = ("revision", "physical")

@@ -113,6 +113,15 @@ class RustClient:
         on_taken(record)
         return _outcome(_value_of(await answers.get()))
 
+    async def belong(
+        self, group: str, name: str, shards: int, ttl: float, seconds: float
+    ) -> AsyncIterator[tuple[int, float, float]]:
+        """Gives each shard that the member has worked on, with when that began and ended."""
+        fields = {"group": group, "name": name, "shards": shards, "ttl": ttl, "seconds": seconds}
+        answers = self._answers[self._send(TIMEOUT_S, "belong", **fields)]
+        while spell := _value_of(await answers.get()):
+            yield tuple(spell)
+
     def watch(self, prefix: str, after: int, leases: bool) -> AsyncIterator[fp.Event]:
         call_id = self._send(TIMEOUT_S, "watch", prefix=prefix, after=after, leases=leases)
         return _Events(self._answers[call_id])

@@ -14,6 +14,7 @@ from fencepost_bench.runs import (
     native_compare,
     neighbours,
     release,
+    sessions,
 )
 
 PLAIN_RUNS = {
@@ -32,5 +33,6 @@ RUNS = PLAIN_RUNS | {
     "compare": compare,
     "compare-native": native_compare,
     "locks": locks,
+    "sessions": sessions,
     "faults": faults,
 }

@@ -73,8 +73,7 @@ async def run(
                 for _ in range(RUST_CLIENT_COUNT):
                     connecting = native.connect(rust_caller, cluster.client_file)
                     in_rust.append(await stack.enter_async_context(connecting))
-                    witnesses.watches.add(in_rust[-1])
-                    witnesses.workers.clients.append(in_rust[-1])
+                    witnesses.add(in_rust[-1])
             callers = asyncio.gather(
                 *(
                     recorder.contend(client, Random(random.random()))
@@ -240,6 +239,7 @@ def figures(counts: Counts) -> Figures:
         ("writes that a quota refused", "quota_refusals"),
         ("adds to a counter checked", "adds"),
         ("values of a pool checked", "values_picked"),
+        ("spells of work on a shard checked", "shard_spells"),
         ("jobs done", "jobs_done"),
         ("firings that a reset beat", "firings_beaten"),
     ):

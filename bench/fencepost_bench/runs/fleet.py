@@ -1,4 +1,4 @@
-"""Pods hold child leases under updates, are drained beside a rival, and the largest is killed."""
+"""Pods hold child leases under updates, and are drained and killed. Then they share shards."""
 
 import asyncio
 import math
@@ -19,7 +19,7 @@ from fencepost_bench.checking.contract import TRUSTED_SHARE
 from fencepost_bench.figures import Figure, Figures, exactly, rate_of
 from fencepost_bench.measuring import Latencies, percentile_ms
 from fencepost_bench.report import Counts
-from fencepost_bench.runs import pods
+from fencepost_bench.runs import pods, sharing
 from fencepost_bench.runs.pods import PATIENCE_S, Pod
 from fencepost_bench.workload import Session
 from fencepost_testing.harness.expectations import CheckFailed, expect
@@ -35,6 +35,10 @@ LARGE = "large"
 
 
 async def run(scale: float, parent: Path | None) -> Counts:
+    return await _hold_children(scale, parent) | {"sharing": await sharing.run(scale, parent)}
+
+
+async def _hold_children(scale: float, parent: Path | None) -> Counts:
     small_size, large_size = round(SMALL_POD_CHILDREN * scale), round(LARGE_POD_CHILDREN * scale)
     ttl, steady_s, load = max(TTL_S * scale, 3), max(STEADY_S * scale, 2), _Load(scale)
     async with serving(parent=parent) as cluster:
@@ -222,6 +226,7 @@ def figures(counts: Counts) -> Figures:
     yield Figure("from the TTL's end to holding the parent, s", counts["parent_taken_seconds"])
     yield Figure("from the TTL's end to holding all, s", counts["takeover_seconds"], most=5)
     yield exactly("elections", counts["elections"], 0)
+    yield from sharing.figures(counts["sharing"])
 
 
 def _fleet_updates(phases: Counts) -> Figures:

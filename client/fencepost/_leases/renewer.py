@@ -2,10 +2,13 @@
 
 import heapq
 import math
+from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import NamedTuple
+
+from google.protobuf.message import Message
 
 from fencepost import request
 from fencepost._process import clock
@@ -24,9 +27,10 @@ from fencepost.steps import (
 )
 from fencepost_model.errors import FencepostError, StaleFence, Unavailable
 from fencepost_model.formats import KEEPERS_FORMAT
+from fencepost_model.limits import RENEWALS
 from fencepost_proto.errors_pb2 import STALE_FENCE, Done
-from fencepost_proto.lanes_pb2 import KEEP_ALIVE, RELEASE
-from fencepost_proto.sessions_pb2 import KeepAliveRequest, LeaseReply
+from fencepost_proto.lanes_pb2 import KEEP_ALIVE, KEEP_ALIVE_MANY, RELEASE, Method
+from fencepost_proto.sessions_pb2 import KeepAliveRequest, LeaseReply, Renewals, Renewed
 
 TRUSTED_SHARE = 0.98
 """Of a TTL, counted from when its request was first sent. Clocks may run 1% apart."""
@@ -37,6 +41,7 @@ SHORTEST_SLEEP_S = clock.TICK_S / 2
 LONGEST_SLEEP_S = 0.25
 """A timer stands still while the machine is suspended, and a lease does not. So this is how late
 a renewal, or the waking of those who wait for `lost`, can be once the machine runs again."""
+_PAST_THE_BEAT_S = 1e-4  # whatever the rounding
 TTL_TOO_SHORT = "the cluster takes longer to answer than this TTL allows"
 
 
@@ -44,6 +49,7 @@ class _Kept(NamedTuple):
     renewal: KeepAliveRequest
     ttl: float
     parent: Guard | None
+    is_bundled: bool
 
 
 class Renewer:
@@ -68,9 +74,18 @@ class Renewer:
         return self._keeper if self._dispatcher.pool.format >= KEEPERS_FORMAT else 0
 
     async def keep(
-        self, guard: Guard, ttl_ms: int, sent_at: float = -math.inf, timeout: float | None = None
+        self,
+        guard: Guard,
+        ttl_ms: int,
+        sent_at: float = -math.inf,
+        timeout: float | None = None,
+        *,
+        is_bundled: bool = False,
     ) -> Held:
-        """`sent_at` is when the request that last gave the lease its TTL was first sent."""
+        """`sent_at` is when the request that last gave the lease its TTL was first sent.
+
+        Bundled leases with one TTL fall due at the same moments, and share their renewals.
+        """
         renewal = KeepAliveRequest(guard=guard_to_wire(guard), ttl_ms=ttl_ms)
         held, ttl = Held(guard, Lost(math.inf)), ttl_ms / 1000
         # Before the first renewal, which says nothing of a release that it overtakes.
@@ -88,10 +103,10 @@ class Renewer:
             self._forget(held, guard)
             raise
         held.lost._until = sent_at + ttl * TRUSTED_SHARE
-        self._kept[held] = _Kept(renewal, ttl, parent)
+        self._kept[held] = _Kept(renewal, ttl, parent, is_bundled)
         if parent:
             self._by_guard.setdefault(parent, {})[held] = None
-        self._plan_renewal(held, sent_at + ttl * RENEW_AT_SHARE)
+        self._plan_renewal(held, sent_at)
         return held
 
     def release(self, guard: Guard, timeout: Duration | None = None) -> PendingCall:
@@ -99,7 +114,7 @@ class Renewer:
         releasing = guard_to_wire(guard)
         releasing.keeper = self.keeper
         call = self._dispatcher.begin(RELEASE, releasing, timeout, Room.RESERVED)
-        self._drop(guard)
+        self.drop(guard)
         self._releases.setdefault(guard, set()).add(token := next(self._order))
         call.add_done_callback(partial(self._on_released, guard, token))
         self._dispatcher.shutdown.see_through(call)
@@ -108,7 +123,7 @@ class Renewer:
     def before_release(self, step: Step, request: Request) -> None:
         """Call before a step that releases or transfers is sent."""
         if guard := guard_given_up_by(step):
-            self._drop(guard)
+            self.drop(guard)
             self._releases.setdefault(guard, set()).add(request.id)
 
     def after_release(self, request: Request) -> None:
@@ -120,7 +135,7 @@ class Renewer:
     def close(self) -> None:
         self._alarm.cancel()
         for guard in list(self._by_guard):
-            self._drop(guard)
+            self.drop(guard)
 
     async def _freshen(
         self, renewal: KeepAliveRequest, sent_at: float, timeout: float | None
@@ -140,7 +155,8 @@ class Renewer:
             give_up_at = min(give_up_at, self._dispatcher.deadline(None))
         return sent_at, guard_from_wire(lease.parent) if lease.HasField("parent") else None
 
-    def _drop(self, guard: Guard) -> None:
+    def drop(self, guard: Guard) -> None:
+        """Stops keeping a lease, and its children, and leaves it to run out."""
         for held in self._by_guard.pop(guard, ()):
             held.lost._set()
             self._forget(held, held.guard)
@@ -166,7 +182,11 @@ class Renewer:
         if others := self._releases.pop(guard, set()) - {token}:
             self._releases[guard] = others
 
-    def _plan_renewal(self, held: Held, due: float) -> None:
+    def _plan_renewal(self, held: Held, renewed_at: float) -> None:
+        kept = self._kept[held]
+        due = renewed_at + (period := kept.ttl * RENEW_AT_SHARE)
+        if kept.is_bundled:  # clients differ in their phase, so that they do not all call at once
+            due -= (due - self._keeper % 1000 / 1000 * period) % period - _PAST_THE_BEAT_S
         heapq.heappush(self._due, (due, next(self._order), held))
         self._set_alarm()
 
@@ -176,29 +196,41 @@ class Renewer:
             self._alarm.ring_within(min(max(due_in, SHORTEST_SLEEP_S), LONGEST_SLEEP_S))
 
     def _renew(self) -> None:
-        now, dispatcher = clock.lease_now(), self._dispatcher
+        now, bundles = clock.lease_now(), defaultdict[int, list[Held]](list)
         while self._due and self._due[0][0] <= now and self._in_flight < RENEWALS_IN_FLIGHT:
             held = heapq.heappop(self._due)[2]
             if held.lost.is_set():
                 held.lost._set()  # wakes its waiters, whose timers a suspend has put back
-                continue
-            deadline = dispatcher.deadline(held.lost.time_left())
-            renewal = self._kept[held].renewal
-            renewal.guard.keeper = self.keeper
-            call = dispatcher.submit(KEEP_ALIVE, renewal.SerializeToString(), deadline, Room.KEPT)
-            call.add_done_callback(partial(self._on_reply, held, now))
-            self._in_flight += 1
+            elif (kept := self._kept[held]).is_bundled:
+                bundles[kept.renewal.ttl_ms].append(held)
+            else:
+                kept.renewal.guard.keeper = self.keeper
+                self._send(KEEP_ALIVE, kept.renewal, [held], now)
+        for ttl_ms, bundle in bundles.items():
+            for part in (bundle[at : at + RENEWALS] for at in range(0, len(bundle), RENEWALS)):
+                guards = [guard_to_wire(held.guard) for held in part]
+                renewals = Renewals(guards=guards, ttl_ms=ttl_ms, keeper=self.keeper)
+                self._send(KEEP_ALIVE_MANY, renewals, part, now)
         self._set_alarm()
 
-    def _on_reply(self, held: Held, sent_at: float, call: PendingCall) -> None:
+    def _send(self, method: Method, request: Message, leases: list[Held], now: float) -> None:
+        deadline = self._dispatcher.deadline(max(held.lost.time_left() for held in leases))
+        call = self._dispatcher.submit(method, request.SerializeToString(), deadline, Room.KEPT)
+        call.add_done_callback(partial(self._on_reply, leases, now))
+        self._in_flight += 1
+
+    def _on_reply(self, leases: list[Held], sent_at: float, call: PendingCall) -> None:
         self._in_flight -= 1
         data = call.result()
         refusal = Done.FromString(data or b"").error.code
-        if held not in self._kept or data is None or refusal:
+        is_many = call.method == KEEP_ALIVE_MANY
+        stale = set(Renewed.FromString(data or b"").stale) if is_many else ()
+        for at, held in enumerate(leases):
+            is_stale = refusal == STALE_FENCE or at in stale
+            if held in self._kept and data is not None and not (refusal or is_stale):
+                held.lost._postpone(sent_at + self._kept[held].ttl * TRUSTED_SHARE)
+                self._plan_renewal(held, sent_at)
+                continue
             held.lost._set()
-            if held in self._kept and refusal == STALE_FENCE and not held.lost._lingers:
+            if held in self._kept and is_stale and not held.lost._lingers:
                 self.release(held.guard)  # if it was broken, its key is waiting for this
-            return
-        ttl = self._kept[held].ttl
-        held.lost._postpone(sent_at + ttl * TRUSTED_SHARE)
-        self._plan_renewal(held, sent_at + ttl * RENEW_AT_SHARE)

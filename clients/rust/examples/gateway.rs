@@ -1,79 +1,95 @@
-//! A gateway that creates sessions under one parent lease, and updates each of them many times.
+//! A session gateway: `cargo run --example gateway -- CLIENT_TOML NAME`. Run several, each with its
+//! own name. It does what `examples/gateway.py` does, and can share a group with it.
 //!
-//! `cargo run --example gateway -- CLIENT_TOML SESSIONS UPDATES`
-//!
-//! A session's payload is the number of its updates. A session that an earlier run left goes on
-//! from its own count.
+//! Each line of input, `UE CELL BYTES`, charges traffic to a session. One that is idle is billed.
 
-use std::error::Error as AnyError;
-use std::process::ExitCode;
 use std::time::Duration;
 
-use fencepost::{Bar, Client, Error, Guard, Outcome, Step};
-use futures_util::{TryStreamExt, stream};
+use fencepost::{Assignment, Client, Error, Options, Record, Shard, Step, WorkError};
+use tokio::io::{AsyncBufReadExt, BufReader, stdin};
 
-const TTL: Duration = Duration::from_secs(10);
-const SESSIONS_AT_ONCE: usize = 1024;
+const TTL: Duration = Duration::from_secs(3);
+const IDLE: Duration = Duration::from_secs(2);
+const CELL_LIMIT: i64 = 50;
+
+async fn charge(
+    client: &Client,
+    shard: &Shard,
+    key: &str,
+    cell: &str,
+    used: i64,
+) -> Result<String, Error> {
+    let old = client.get(key).await?;
+    let cell = old.as_ref().map_or(cell, |session| &session.tags["cell"]);
+    let session =
+        Step::under(key, shard.guard()).put((used + old.as_ref().map_or(0, total)).to_string());
+    let outcome = client.transition([
+        session
+            .if_revision(old.as_ref().map_or(0, |old| old.revision))
+            .pick("ip", 65536)
+            .tag("cell", cell),
+        Step::unleased(format!("idle/{key}"))
+            .put(key.to_owned())
+            .due(format!("idle/{}", shard.number), IDLE),
+        Step::unleased(format!("cell/{cell}")).add(old.is_none().into()).most(CELL_LIMIT),
+    ]);
+    Ok(format!("{key} has address {}", outcome.await?.unique("ip").unwrap_or_default()))
+}
+
+async fn bill_idle_sessions(client: &Client, shard: &Shard) -> Result<(), WorkError> {
+    loop {
+        let job = client.take(&format!("idle/{}", shard.number), &shard.guard().owner, TTL).await?;
+        let Some(session) = client.get(str::from_utf8(&job.record.payload)?).await? else {
+            continue;
+        };
+        let billing = job.done([
+            Step::under(&session.key, shard.guard()).remove().release(),
+            Step::unleased(format!("cell/{}", session.tags["cell"])).add(-1),
+            Step::unleased("billed").add(total(&session)),
+        ]);
+        match billing.await {
+            Ok(_) | Err(Error::Rejected { .. }) => {} // then it has woken up, or has another owner
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn total(session: &Record) -> i64 {
+    String::from_utf8_lossy(&session.payload).parse().unwrap_or_default()
+}
 
 #[tokio::main]
-async fn main() -> ExitCode {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [config, sessions, updates] = &arguments[..] else {
-        eprintln!("usage: gateway CLIENT_TOML SESSIONS UPDATES");
-        return ExitCode::from(2);
+async fn main() -> Result<(), WorkError> {
+    let [_, config, name] = &std::env::args().collect::<Vec<_>>()[..] else {
+        return Err("usage: gateway CLIENT_TOML NAME".into());
     };
-    let (Ok(sessions), Ok(updates)) = (sessions.parse(), updates.parse()) else {
-        eprintln!("gateway: SESSIONS and UPDATES are whole numbers");
-        return ExitCode::from(2);
-    };
-    if let Err(error) = run(config, sessions, updates).await {
-        eprintln!("gateway: {error}");
-        return ExitCode::FAILURE;
-    }
-    println!("{sessions} sessions, each updated {updates} times");
-    ExitCode::SUCCESS
-}
-
-async fn run(config: &str, sessions: u64, updates: u64) -> Result<(), Box<dyn AnyError>> {
-    let client = Client::connect(config).await?;
-    let owner = format!("gateway-{}", std::process::id());
-    let pod = client.hold("pod/gateway", &owner, TTL).await?;
-    let serving = stream::iter((0..sessions).map(Ok))
-        .try_for_each_concurrent(SESSIONS_AT_ONCE, |number| {
-            serve(&client, pod.guard(), format!("ue/{number}"), updates)
-        });
-    let result = tokio::select! {
-        result = serving => result,
-        () = pod.lost() => return Err("the parent lease is lost".into()),
-    };
-    let released = pod.release().await; // which ends every session's lease; the records stay
-    Ok(result.and(released)?)
-}
-
-async fn serve(client: &Client, pod: &Guard, key: String, updates: u64) -> Result<(), Error> {
-    let acquire = Step::acquire_under(&key, pod);
-    let (attach, generation) = match client.get(&key).await? {
-        Some(record) => (acquire.if_fence(record.fence), record.generation.get()),
-        None => (acquire.create("0"), 1),
-    };
-    let session = exactly_once(client, attach).await?;
-    for generation in (generation..).take(updates as usize) {
-        let update = Step::guarded(session.guard()).update(generation.to_string(), generation);
-        exactly_once(client, update).await?;
-    }
-    Ok(())
-}
-
-/// Goes on through an outage that outlasts the client's timeout.
-async fn exactly_once(client: &Client, step: Step) -> Result<Outcome, Error> {
-    let mut result = client.transition([step.clone()]).await;
-    loop {
-        result = match result {
-            Err(Error::Unknown { request, .. }) => client.execute(&request).await,
-            Err(Error::NotSent(_) | Error::Barred(Bar::EpochClosed)) => {
-                client.transition([step.clone()]).await
+    let client =
+        Client::connect_with(config, Options::default().timeout(Duration::from_secs(60))).await?;
+    let (assignment, biller) =
+        (Assignment { shards: 64, ttl: TTL, publish: "".into() }, client.clone());
+    let work = move |shard: Shard| {
+        let client = biller.clone();
+        async move {
+            tokio::select! {
+                failure = bill_idle_sessions(&client, &shard) => failure,
+                () = shard.leaving() => Ok(()),
             }
-            settled => return settled,
+        }
+    };
+    let member = client.assign("gateway", name, assignment, work).await?;
+    let mut lines = BufReader::new(stdin()).lines();
+    while let Some(line) = lines.next_line().await? {
+        let [ue, cell, used] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            return Err("a line is `UE CELL BYTES`".into());
         };
+        let key = format!("ue/{ue}");
+        match member.shard_for(&key) {
+            None => println!("{key} is another pod's"),
+            Some(shard) => match charge(&client, &shard, &key, cell, used.parse()?).await {
+                Err(Error::Rejected { message, .. }) => println!("{key} is refused: {message}"),
+                answer => println!("{}", answer?),
+            },
+        }
     }
+    member.leave().await
 }

@@ -18,7 +18,7 @@ use crate::transport::{Doubt, decode};
 use crate::{Client, Error, Guard, Lease, Outcome, Reason, Receipt, Result, Step};
 
 /// Of a TTL, counted from when its request was first sent. Clocks may run 1% apart.
-const TRUSTED_SHARE: f64 = 0.98;
+pub const TRUSTED_SHARE: f64 = 0.98;
 /// How often a hold may find that its lease ran out on the way to it.
 pub const MOST_RUN_OUTS: usize = 5;
 /// How long the leader may sit on a patient call for a turn.
@@ -34,9 +34,9 @@ pub struct Held {
     client: Client,
     guard: Guard,
     parent: Option<Guard>,
-    lost: Arc<Lost>,
+    pub(crate) lost: Arc<Lost>,
     renewer: Option<AbortHandle>,
-    releases_on_drop: bool,
+    pub(crate) releases_on_drop: bool,
 }
 
 /// Leases.
@@ -47,16 +47,50 @@ impl Client {
     /// To wait for less long, drop the future, as `tokio::time::timeout` does. That gives up its
     /// place, and any lease that it was just being granted.
     pub async fn hold(&self, key: &str, owner: &str, ttl: Duration) -> Result<Held> {
+        self.win(key, 0, owner, ttl, None).await
+    }
+
+    /// A semaphore: [`hold`](Client::hold) for one of `slots` keys, the prefix and a number from 0.
+    pub async fn hold_slot(
+        &self,
+        prefix: &str,
+        slots: u32,
+        owner: &str,
+        ttl: Duration,
+    ) -> Result<Held> {
+        if slots == 0 || prefix.ends_with(|last: char| last.is_ascii_digit()) {
+            let rule = "a semaphore has 1 or more slots, and a prefix that does not end in a digit";
+            return Err(Error::Invalid(rule.into()));
+        }
+        self.win(prefix, slots, owner, ttl, None).await
+    }
+
+    /// `publish` is put as an ephemeral record, in the step that acquires the key.
+    pub(crate) async fn win(
+        &self,
+        key: &str,
+        slots: u32,
+        owner: &str,
+        ttl: Duration,
+        publish: Option<Bytes>,
+    ) -> Result<Held> {
         ttl_ms(ttl)?;
-        let (key, owner) = (key.to_owned(), owner.to_owned());
-        let acquire = Step::acquire(&key, &owner, ttl);
-        let request = TurnRequest { key, owner, patient: true, ..Default::default() };
+        let request = TurnRequest {
+            key: key.into(),
+            slots,
+            owner: owner.into(),
+            patient: true,
+            ..Default::default()
+        };
         let mut place = Place { client: self, request };
         let mut run_outs = 0;
         while run_outs < MOST_RUN_OUTS {
-            place.wait_for_turn().await?;
+            let mut acquire = Step::acquire(place.wait_for_turn().await?, owner, ttl);
+            if let Some(payload) = &publish {
+                acquire = acquire.put(payload.clone()).ephemeral();
+            }
             // In a task, which outlives this future: a `Held` that nobody takes is released.
-            let acquiring = self.shared.runtime.spawn(self.clone().acquire(acquire.clone(), ttl));
+            let acquiring = self.shared.runtime.spawn(self.clone().acquire(acquire, ttl));
             match acquiring.await.map_err(Error::runtime_stopped)? {
                 Ok(Some(held)) => {
                     place.request.ticket = 0; // the grant has ended our wait
@@ -75,6 +109,14 @@ impl Client {
         let mut held = Held::new(self, guard);
         let renewed_at = held.renew_until_fresh(ttl).await?;
         held.start(ttl, renewed_at)
+    }
+
+    /// As `keep`, but renewals and the release are left to the caller.
+    pub(crate) async fn keep_unrenewed(&self, guard: &Guard, ttl: Duration) -> Result<Held> {
+        let mut held = Held::new(self, guard);
+        let renewed_at = held.renew_until_fresh(ttl).await?;
+        held.lost.set_at(renewed_at + ttl.mul_f64(TRUSTED_SHARE));
+        if held.is_lost() { Err(Error::given_up()) } else { Ok(held) }
     }
 
     /// Extends the guard's lease once, or its parent's. Safe to repeat; uses no history.
@@ -304,14 +346,15 @@ struct Place<'a> {
 }
 
 impl Place<'_> {
-    async fn wait_for_turn(&mut self) -> Result<()> {
+    /// Returns the key that it may acquire.
+    async fn wait_for_turn(&mut self) -> Result<String> {
         let patient = self.client.with_timeout(self.client.timeout + PATIENT_POLL);
         loop {
             match patient.ask(Method::TakeTurn, &self.request).await {
-                Ok(Turn { ticket, granted, .. }) => {
+                Ok(Turn { ticket, granted, key, .. }) => {
                     self.request.ticket = ticket;
                     if granted {
-                        return Ok(());
+                        return Ok(key);
                     }
                 }
                 Err(Error::Unavailable(_)) => {}

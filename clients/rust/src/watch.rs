@@ -62,7 +62,7 @@ pub struct Watch {
     events: BoxStream<'static, Result<Event>>,
 }
 
-struct Follower {
+pub struct Follower {
     client: Client,
     /// Its `after` is the revision up to which every event has been taken into `unread`.
     request: WatchRequest,
@@ -85,8 +85,7 @@ impl Client {
     }
 
     async fn start_watch(&self, request: WatchRequest) -> Result<Watch> {
-        let (client, unread) = (self.clone(), VecDeque::new());
-        let mut follower = Follower { client, request, source: None, unread };
+        let mut follower = Follower::new(self, request);
         follower.source = Some(follower.subscribe().await?);
         let start = follower.request.after();
         let events = stream::unfold(Some(follower), |follower| async {
@@ -115,12 +114,22 @@ impl Stream for Watch {
 }
 
 impl Follower {
+    pub fn new(client: &Client, request: WatchRequest) -> Follower {
+        Follower { client: client.clone(), request, source: None, unread: VecDeque::new() }
+    }
+
     async fn next(&mut self) -> Result<Event> {
         loop {
             if let Some(wire) = self.unread.pop_front() {
                 let is_last = self.unread.front().is_none_or(|next| next.revision != wire.revision);
                 return self.event(wire, is_last);
             }
+            self.unread = self.next_page().await?.events.into();
+        }
+    }
+
+    pub async fn next_page(&mut self) -> Result<EventPage> {
+        loop {
             let (lane, mut subscription) = match self.source.take() {
                 Some(source) => source,
                 None => self.subscribe().await?,
@@ -141,8 +150,8 @@ impl Follower {
                 continue;
             };
             self.request.after = Some(self.request.after().max(page.revision));
-            self.unread = page.events.into();
             self.source = Some((lane, subscription));
+            return Ok(page);
         }
     }
 

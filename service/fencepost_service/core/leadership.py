@@ -13,7 +13,7 @@ from fencepost_model.store import Change
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto import peer_pb2
 from fencepost_proto.admin_pb2 import Capabilities, Member
-from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS, KEEP_ALIVE, RELEASE
+from fencepost_proto.lanes_pb2 import CHANGE_MEMBERS, KEEP_ALIVE, KEEP_ALIVE_MANY, RELEASE
 from fencepost_service.core.calls import NOT_LEADER, OVERLOADED, Call
 from fencepost_service.core.catch_up import CatchUp
 from fencepost_service.core.clean_up import CleanUp
@@ -73,7 +73,7 @@ class Leadership:
             self._writes.note_bystander(self._now)
         elif route is Route.LINE:
             self._takers.accept(call)
-        elif call.method not in (KEEP_ALIVE, RELEASE):
+        elif call.method not in (KEEP_ALIVE, KEEP_ALIVE_MANY, RELEASE):
             self.pacing.accept(call)
         elif not self._writes.urgent.offer(call):
             call.reply(OVERLOADED)

@@ -125,19 +125,19 @@ class Takers:
         self._now = now
         if not self._queues:
             return False
-        if self._blocked and now >= self._unblock_at:
+        if self._blocked and now >= self._unblock_at and not self._to_serve:
             self._unblock_at, blocked, self._blocked = now + BLOCKED_S, self._blocked, []
             for row in blocked:
                 self._add_row(row)
         for _ in range(SLICE):
-            if self._to_serve:
-                self._serve(next(iter(self._to_serve)))
-            elif self._wakes and self._wakes[0][0] <= self._state.head.now_us:
+            if self._wakes and self._wakes[0][0] <= self._state.head.now_us:
                 wake_us, _, queue = heapq.heappop(self._wakes)
                 if wake_us == queue.wake_us:
                     queue.wake_us, self._to_serve[queue] = math.inf, None
             elif self._deadlines and self._deadlines[0][0] <= now:
                 self._send_away(heapq.heappop(self._deadlines)[2])
+            elif self._to_serve:
+                self._serve(next(iter(self._to_serve)))
             else:
                 return False
         return True
@@ -189,6 +189,9 @@ class Takers:
         if due_us < min(queue.wake_us, timers.TAKEN):
             queue.wake_us = due_us
             heapq.heappush(self._wakes, (due_us, next(self._order), queue))
+            if len(self._wakes) > 2 * len(self._queues) + SLICE:  # a far timer's is set many times
+                current = {each[2]: each for each in self._wakes if each[0] == each[2].wake_us}
+                self._wakes = sorted(current.values())
 
     def _queue_for(self, tenant: str, name: str) -> _Queue:
         if (prefix := f"{tenant}/{name}\0") not in self._queues:

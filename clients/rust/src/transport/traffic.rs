@@ -32,7 +32,7 @@ pub enum Priority {
 impl Priority {
     pub fn of(method: Method) -> Priority {
         match method {
-            Method::KeepAlive | Method::Release => Priority::Urgent,
+            Method::KeepAlive | Method::KeepAliveMany | Method::Release => Priority::Urgent,
             Method::TakeTurn | Method::TakeJob => Priority::Parked,
             _ => Priority::Plain,
         }

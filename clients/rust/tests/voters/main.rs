@@ -5,6 +5,7 @@ mod doubts;
 mod holding;
 mod jobs;
 mod python;
+mod sharing;
 mod support;
 mod transitions;
 mod watching;

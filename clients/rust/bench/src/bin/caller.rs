@@ -5,11 +5,12 @@
 //! then its outcome. See `fencepost_bench.peers.native`.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context;
 use fencepost::{
-    Change, Client, Error, Event, Guard, Lease, Outcome, Record, Request, Step, WatchOptions,
+    Assignment, Change, Client, Error, Event, Guard, Lease, Outcome, Record, Request, Shard, Step,
+    WatchOptions, WorkError,
 };
 use futures_util::{StreamExt, TryStreamExt};
 use serde::Deserialize;
@@ -34,6 +35,7 @@ enum Call {
     Release { guard: GivenGuard },
     Transition { steps: Vec<GivenStep> },
     DoJob { queue: String, owner: String, ttl: f64, busy: f64, counter: String },
+    Belong { group: String, name: String, shards: u32, ttl: f64, seconds: f64 },
     Execute { saved: Vec<u8> },
     Watch { prefix: String, after: u64, leases: bool },
 }
@@ -145,6 +147,20 @@ async fn make(client: &Client, id: u64, call: Call) -> Result<Value, Error> {
             sleep(seconds(busy)).await;
             outcome(job.done([Step::unleased(counter).add(1)]).await?)
         }
+        Call::Belong { group, name, shards, ttl, seconds: stay } => {
+            let assignment = Assignment { shards, ttl: seconds(ttl), publish: "".into() };
+            let failed = |error: WorkError| {
+                error
+                    .downcast()
+                    .map_or_else(|other| Error::Protocol(other.to_string()), |error| *error)
+            };
+            let member = client
+                .assign(&group, &name, assignment, move |shard| work(id, shard))
+                .await
+                .map_err(failed)?;
+            sleep(seconds(stay)).await;
+            json!(member.leave().await.map_err(failed)?)
+        }
         Call::Execute { saved } => outcome(client.execute(&Request::from_bytes(saved)?).await?),
         Call::Watch { prefix, after, leases } => {
             let options = WatchOptions { after: Some(after), leases };
@@ -155,6 +171,32 @@ async fn make(client: &Client, id: u64, call: Call) -> Result<Value, Error> {
             Value::Null
         }
     })
+}
+
+/// When a member counted on a shard. It is reported when its work returns or is dropped.
+struct Spell {
+    id: u64,
+    number: u32,
+    seen: Vec<f64>,
+}
+
+impl Drop for Spell {
+    fn drop(&mut self) {
+        if let (Some(began), Some(ended)) = (self.seen.first(), self.seen.last()) {
+            answer(self.id, Ok(json!([self.number, began, ended])));
+        }
+    }
+}
+
+async fn work(id: u64, shard: Shard) -> Result<(), WorkError> {
+    let mut spell = Spell { id, number: shard.number, seen: vec![] };
+    loop {
+        let now = UNIX_EPOCH.elapsed()?.as_secs_f64();
+        spell.seen.extend((!shard.is_lost()).then_some(now));
+        if timeout(seconds(0.05), shard.leaving()).await.is_ok() {
+            return Ok(());
+        }
+    }
 }
 
 fn answer(id: u64, result: Result<Value, Error>) {
