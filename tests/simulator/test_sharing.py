@@ -36,7 +36,7 @@ async def release_instead(self, guard, _heir):
 
 
 async def leave_work_running(self, work, grace):
-    self.forgotten = asyncio.create_task(work(self._shard))
+    self.forgotten = asyncio.create_task(self._run(work))
     await self._shard.leaving.wait()
 
 

@@ -70,19 +70,18 @@ async def run(scale: float, parent: Path | None, etcd_program: Path) -> Counts:
 
 
 async def _turn(shape: Shape, seconds: float) -> Counts:
-    """Only calls that end within the turn count."""
     done = 0
 
     async def call(caller: int) -> None:
         nonlocal done
-        while time.monotonic() < ends_at:
+        while time.monotonic() < began + seconds:
             has_worked = await shape.call(caller)
-            done += has_worked and time.monotonic() < ends_at
+            done += has_worked
 
     async with shape.beside():
-        ends_at = time.monotonic() + seconds
+        began = time.monotonic()
         await asyncio.gather(*map(call, range(shape.callers)))
-    return {"operations": done, "seconds": seconds}
+        return {"operations": done, "seconds": time.monotonic() - began}
 
 
 def figures(counts: Counts) -> Figures:
