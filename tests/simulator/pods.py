@@ -78,7 +78,11 @@ class Pod(Program):
         self.may_leave = True
 
     def begin(self):
-        self.repeat(self.belong)
+        self.repeat(self.try_to_belong)
+
+    async def try_to_belong(self):
+        with suppress(fp.QuotaExceeded):  # a member's record is growth, which a full disk refuses
+            await self.belong()
 
     async def belong(self):
         await asyncio.sleep(self.random.uniform(0, 0.5))
