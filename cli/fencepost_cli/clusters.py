@@ -15,7 +15,6 @@ from fencepost_cli.certificates import LIFE_S, ValidFor, life_of
 from fencepost_cli.members import Dir
 from fencepost_cli.restore import Gone, Grace
 from fencepost_cli.terminal import ClusterDir, ConfigFile, asynchronous, duration, say, size
-from fencepost_model.limits import HISTORY_BYTES
 from fencepost_service.config import FIXED_SLOTS, HistorySettings
 from fencepost_service.core.founding import check_size
 from fencepost_service.provision import new_cluster, new_voter
@@ -84,7 +83,7 @@ def init(
         history.epoch_capacity = new_cluster.capacity_for(rate, history)
     if history_bytes is None:
         is_fixed = epochs is not None or rate is not None or history.profile().manual_maintenance
-        history_bytes = 0 if is_fixed else HISTORY_BYTES
+        history_bytes = 0 if is_fixed else HistorySettings().growth_limit()
     if history_bytes != history.growth_limit():
         history.history_bytes = history_bytes
     if voters is not None:

@@ -6,8 +6,15 @@ from typing import Annotated
 import typer
 
 from fencepost import InvalidRequest, admin
-from fencepost_cli.terminal import AsJson, ConfigFile, Timeout, asynchronous, print_json, say
-from fencepost_model.sizes import parse_size
+from fencepost_cli.terminal import (
+    AsJson,
+    ConfigFile,
+    Timeout,
+    asynchronous,
+    parse_size,
+    print_json,
+    say,
+)
 
 app = typer.Typer()
 

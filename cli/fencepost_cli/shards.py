@@ -5,7 +5,7 @@ from itertools import groupby
 import typer
 
 import fencepost as fp
-from fencepost._sharing.group import Group, prefix_of
+from fencepost.groups import Group, prefix_of
 from fencepost_cli.display import print_table
 from fencepost_cli.terminal import (
     AsJson,

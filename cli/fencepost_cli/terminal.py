@@ -18,7 +18,7 @@ from typer.core import TyperCommand
 
 from fencepost import InvalidRequest
 from fencepost_model.durations import parse_duration
-from fencepost_model.sizes import parse_size
+from fencepost_model.sizes import parse_size as parse_size
 
 Arguments = ParamSpec("Arguments")
 

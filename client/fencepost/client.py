@@ -20,7 +20,6 @@ from fencepost._leases.acquirer import Acquirer
 from fencepost._leases.renewer import Renewer
 from fencepost._leases.taking import Taking
 from fencepost._process.shutdown import CLOSING_S
-from fencepost._sharing.group import MEMBERS, prefix_of
 from fencepost._sharing.seat import Seat
 from fencepost._sharing.tenure import Work
 from fencepost._transport.bulk import Bulk
@@ -43,6 +42,7 @@ from fencepost.config import Config
 from fencepost.encoding import attribute
 from fencepost.errors import OutcomeUnknown
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
+from fencepost.groups import MEMBERS, prefix_of
 from fencepost.holding import Held
 from fencepost.jobs import Job, queues_from
 from fencepost.listing import Listing, Page

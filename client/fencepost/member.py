@@ -8,10 +8,10 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from fencepost._process import clock
-from fencepost._sharing.group import Group
 from fencepost._sharing.seat import PASSING, RETRY_S, TAKEN_AT_ONCE, Seat
 from fencepost._sharing.tenure import Tenure, Work, cancel_once
 from fencepost.errors import Blocked
+from fencepost.groups import Group
 from fencepost.mirror import Mirror
 from fencepost.shards import MemberStats, Shard, shard_of
 from fencepost.steps import Guard

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from hashlib import sha256
 
-from fencepost._sharing.group import COUNT, MOST_SHARDS
+from fencepost.groups import COUNT, MOST_SHARDS
 from fencepost.holding import Lost
 from fencepost.mirror import Mirror
 from fencepost.results import Record

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fencepost as fp
-from fencepost._sharing.group import plan
+from fencepost.groups import plan
 from tests.support import cli, cli_json, program, until
 
 SHARDS = 12

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from fencepost import member
-from fencepost._sharing import group, seat, tenure
+from fencepost import groups, member
+from fencepost._sharing import seat, tenure
 from tests.simulator.pods import Fleet
 from tests.simulator.test_load import calm
 
@@ -50,7 +50,7 @@ def adopt_any(self, its_seat, *rest, init=member.Member.__init__):
     init(self, its_seat, *rest)
 
 
-def only_loose(count, members, holders, plan=group.plan):
+def only_loose(count, members, holders, plan=groups.plan):
     return {
         n: to for n, to in plan(count, members, holders).items() if holders.get(n) not in members
     }
@@ -61,7 +61,7 @@ def only_loose(count, members, holders, plan=group.plan):
     [
         (seat.Seat, "give", release_instead, "a shard was free"),
         (member.Member, "__init__", adopt_any, "two members count on one shard"),
-        (group, "plan", only_loose, "not balanced"),
+        (groups, "plan", only_loose, "not balanced"),
         (tenure.Tenure, "serve", leave_work_running, "work runs in two places"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

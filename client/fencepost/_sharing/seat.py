@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from fencepost._leases.acquirer import Acquirer
 from fencepost._leases.renewer import Renewer
-from fencepost._sharing.group import COUNT, HOLDER, MEMBERS, Group
 from fencepost.arguments import ttl_ms
 from fencepost.errors import Blocked, OutcomeUnknown
+from fencepost.groups import COUNT, HOLDER, MEMBERS, Group
 from fencepost.holding import Held
 from fencepost.request import Request
 from fencepost.results import Outcome, Receipt, Record

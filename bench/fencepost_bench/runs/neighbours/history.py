@@ -8,7 +8,6 @@ from fencepost_bench import workload
 from fencepost_bench.measuring import Latencies, showing, watching
 from fencepost_bench.report import Counts
 from fencepost_bench.runs.neighbours.stage import Stage
-from fencepost_model.limits import HISTORY_BYTES
 from fencepost_testing.harness.expectations import eventually, expect
 
 WRITES, SESSIONS, CALLERS = 5_000_000, 10_000, 1024
@@ -51,7 +50,7 @@ async def flat_out(stage: Stage) -> None:
         return history.slots <= history.limits.epochs and not history.reclaim_remaining
 
     async with stage.phase("shrinking") as counts:
-        await operator.resize(history_bytes=HISTORY_BYTES, retention=1)
+        await operator.resize(history_bytes=grown.history_bytes, retention=1)
         await eventually(history_has_shrunk, SHRINKING_S, every=0.5)
         counts["receipts"] = (await operator.history()).bound_entries
     await workload.read_back(client, "ue/", sessions)
