@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 
 import fencepost as fp
-from fencepost import arguments, request
+from fencepost import arguments, encoding
 
 HUGE = 20_000_000
 MANY = 100_000
@@ -22,7 +22,7 @@ MANY = 100_000
 )
 async def test_a_huge_transition_is_never_encoded(config, steps, cause):
     async with fp.connect(config, keyring=fp.Keyring({"k": bytes(32)}, "k")) as client:
-        with mock.patch.object(request, "_encode_step", side_effect=AssertionError):
+        with mock.patch.object(encoding, "_encode_step", side_effect=AssertionError):
             with pytest.raises(fp.InvalidRequest, match=cause):
                 await client.transition(*steps())
             (refusal,) = await client.transition_many([steps()])

@@ -110,6 +110,7 @@ async def test_a_real_prometheus_answers_every_query_of_the_dashboard(launch, pr
         await operator.quota("default", keys=10, record_bytes=1 << 20)
     async with checked_load(cluster.client_file), fp.connect(cluster.client_file) as client:
         await client.bind("op", b"plan")
+        await client.enqueue("q", b"")
         await client.transition(create("k"))
         watch = client.watch("k")
         await watch.started()

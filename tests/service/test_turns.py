@@ -72,21 +72,6 @@ def has_turn(lane):
     return lane.replies[-1][1].granted
 
 
-def test_a_vanished_process_delays_the_rest_by_two_seconds_however_many_waiters_it_had(leader):
-    guard, frozen, live = leader.acquire("k"), Lane(), Lane()
-    for lane in [frozen] * 50 + [live]:
-        leader.wait_in_line(lane, "k")
-    leader.passes(20)
-    leader.release(guard)
-    leader.passes(0.5)
-    assert not has_turn(live)
-    leader.passes(0.5)  # the first lets its turn pass, so all are asked to call again
-    ticket = live.replies[-1][1].ticket
-    leader.ask(live, TurnRequest(key="k", owner="waiter", patient=True, ticket=ticket))
-    leader.passes(1)
-    assert has_turn(live)
-
-
 def test_a_waiter_for_a_child_has_its_turn_when_the_parent_ends_and_before_the_clean_up(leader):
     parent, lane = leader.acquire("pod"), Lane()
     leader.rules.run(fp.Step("child", fp.AcquireUnder(parent)))
@@ -119,10 +104,11 @@ def test_any_calls_with_any_tickets_get_one_answer_each_and_leave_nothing_behind
     assert not (leader.turns.waiter_count or leader.turns._promises)
 
 
-def test_dead_waiters_cost_one_wait_in_all(tmp_path, monkeypatch):
+@pytest.mark.parametrize("processes", [1, 30])
+def test_dead_waiters_cost_one_wait_in_all(tmp_path, monkeypatch, processes):
     leader, alive = Leader(tmp_path, monkeypatch), Lane()
     guard = leader.acquire("k")
-    for lane in [*(Lane() for _ in range(30)), alive]:
+    for lane in [Lane() for _ in range(processes)] * (30 // processes) + [alive]:
         leader.wait_in_line(lane, "k")
     leader.rules.apply(methods.RELEASE, guard_to_wire(guard))
     freed_at, answered = leader.now, len(alive.replies)
@@ -133,7 +119,7 @@ def test_dead_waiters_cost_one_wait_in_all(tmp_path, monkeypatch):
                 alive, TurnRequest(key="k", owner="waiter", patient=True, ticket=turn.ticket)
             )
         leader.passes(0.05)
-        assert leader.now < freed_at + 2.5
+        assert leader.now < freed_at + 2.1
 
 
 def test_each_slot_is_looked_at_once_and_a_freed_one_again(tmp_path, monkeypatch):

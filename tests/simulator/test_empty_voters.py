@@ -127,11 +127,11 @@ def test_a_place_is_taken_over_only_while_the_others_have_a_quorum(monkeypatch):
 def test_with_an_empty_voter_that_keeps_its_id_a_seed_fails(monkeypatch):
     monkeypatch.setattr(EmptyVoter, "_new_id", lambda voter: f"{voter.name}#same")
     monkeypatch.setattr(Voter, "_claim", lambda *_: None)
-    assert_fails(8, "two entries|two leaders|contradicts|Forgotten", SEEDS)
+    assert_fails(5, "two entries|two leaders|contradicts|Forgotten", SEEDS)
 
 
 def test_with_an_empty_voter_that_votes_at_once_a_seed_fails(monkeypatch):
-    rejoin = MemberChanges.rejoin
+    rejoin = MemberChanges._swap_in
 
     def rejoin_as_voter(changes, new, now):
         def propose(membership):
@@ -142,7 +142,7 @@ def test_with_an_empty_voter_that_votes_at_once_a_seed_fails(monkeypatch):
             patch.setattr(changes._raft, "propose_members", propose)
             rejoin(changes, new, now)
 
-    monkeypatch.setattr(MemberChanges, "rejoin", rejoin_as_voter)
+    monkeypatch.setattr(MemberChanges, "_swap_in", rejoin_as_voter)
     assert_fails(5, "one voter changes at a time", SEEDS)
 
 

@@ -34,7 +34,7 @@ async def nothing(*_):
         (Renewer, "keeper", 0, 0, TAKEN),
         (keepers, "note", lambda *_: None, 0, TAKEN),
         (keepers, "has_others", lambda *_: False, 0, TAKEN),
-        (keepers, "_parent", lambda *_: None, 60, TAKEN),
+        (keepers, "_parent", lambda *_: None, 38, TAKEN),
         (leases, "is_held_by", leases.is_named_by, 0, "a stale guard was accepted"),
         (kinds, "form_of", without_seen_revisions, 22, "a generation matched a later record"),
     ],

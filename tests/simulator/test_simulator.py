@@ -214,7 +214,7 @@ def test_with_progress_that_counts_for_a_watch_that_is_behind_a_seed_fails(monke
     monkeypatch.setattr(
         Subscription, "_is_following", property(lambda _: True, lambda *_: None), False
     )
-    assert_fails(3, "a watch has a gap")
+    assert_fails(38, "a watch has a gap")
 
 
 def test_with_watches_that_start_from_what_a_follower_has_a_seed_fails(monkeypatch):
@@ -324,7 +324,7 @@ def test_with_a_leader_that_does_not_wait_for_tickets_a_seed_fails(monkeypatch):
 
 def test_without_the_quota_check_a_seed_fails(monkeypatch):
     monkeypatch.setattr(quotas, "check", lambda *_: None)
-    assert_fails(13, "a tenant passed its quota")
+    assert_fails(9, "a tenant passed its quota")
 
 
 def test_a_leader_whose_disk_hangs_gives_up_the_lead():
