@@ -111,7 +111,7 @@ async def test_a_real_prometheus_answers_every_query_of_the_dashboard(launch, pr
     async with checked_load(cluster.client_file), fp.connect(cluster.client_file) as client:
         await client.bind("op", b"plan")
         await client.enqueue("q", b"")
-        await client.transition(create("k"))
+        await client.transition(create("k", ttl=600))
         watch = client.watch("k")
         await watch.started()
         waiter = asyncio.create_task(client.hold("k", "another", 5).__aenter__())
@@ -126,11 +126,11 @@ async def test_a_real_prometheus_answers_every_query_of_the_dashboard(launch, pr
             await until(all_are_answered, within=60)
         assert not queries
         for expression in (
-            "max(fencepost_records) == 5",
+            "max(fencepost_records) == 6",
             "max(fencepost_leases) == 5",
             "sum(fencepost_watches) == 1",
             "sum(fencepost_waiters) == 1",
-            "max(fencepost_key_quota_ratio) == 0.5",
+            "max(fencepost_key_quota_ratio) == 0.6",
             'sum(fencepost_rejections_total{kind="lease_held"}) > 0',
             'sum(fencepost_call_seconds_count{method="execute"}) > 8',
         ):

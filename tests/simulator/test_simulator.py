@@ -230,7 +230,7 @@ def test_with_watches_that_start_from_what_a_follower_has_a_seed_fails(monkeypat
 
 def test_with_watches_that_skip_what_a_snapshot_holds_a_seed_fails(monkeypatch):
     monkeypatch.setattr(Watches, "adopt", lambda watches, state: setattr(watches, "_state", state))
-    assert_fails(108, "a watch has a gap")
+    assert_fails(1083, "a watch has a gap", range(2000))
 
 
 def a_watch_outlives_its_followers(trouble):
