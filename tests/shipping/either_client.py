@@ -76,8 +76,10 @@ async def execute(config, file):
     async with fp.connect(config, timeout=60) as client:
         for line in lines:
             (answer,) = await client.execute_many([fp.Request.from_bytes(bytes.fromhex(line))])
-            is_error = isinstance(answer, fp.FencepostError)
-            print(repr(answer), vars(answer) if is_error else "")
+            if isinstance(answer, fp.FencepostError):
+                print(repr(answer), vars(answer))
+            else:
+                print(answer.revision, [(step.guard, step.generation) for step in answer.steps])
 
 
 async def leave_journal_and_seal(config, path):
