@@ -35,10 +35,9 @@ async def do_next(client, **options):
 
 async def test_jobs_come_in_order_of_time_and_never_early(client):
     began = time.monotonic()
-    await client.enqueue("q", b"late", after=0.5)
-    for payload in (b"1", b"2"):
-        await client.enqueue("q", payload)
-    assert [(await do_next(client)).record.payload for _ in range(3)] == [b"1", b"2", b"late"]
+    await client.transition(timer("z"))
+    await client.transition(timer("late", after=0.5), timer("soon"))
+    assert [(await do_next(client)).record.key for _ in range(3)] == ["z", "soon", "late"]
     assert time.monotonic() - began >= 0.5
     assert [each.key for each in await client.list()] == ["done"] and not await client.queues()
     with pytest.raises(TimeoutError):

@@ -222,7 +222,7 @@ async def test_an_outage_that_outlasts_the_ttl_moves_nothing_and_fails_no_member
     cluster = await launch("--voters", 1)
     async with (
         fp.connect(cluster.client_file) as client,
-        client.assign("g", "a", 1, 3, work=work) as member,
+        client.assign("g", "a", 1, 6, work=work) as member,
     ):
         before = member.shards[0]
         cluster.signal(signal.SIGSTOP)
