@@ -35,7 +35,9 @@ class Lost:
         self._waiters = self._waiters or asyncio.Event()
         while not self.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._waiters.wait(), self.time_left())
+                # Not `wait_for`: before Python 3.12, it can swallow a cancellation.
+                async with asyncio.timeout(self.time_left()):
+                    await self._waiters.wait()
 
     def __await__(self) -> Generator[Any, None, None]:
         return self.wait().__await__()

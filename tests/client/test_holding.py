@@ -1,4 +1,5 @@
 import asyncio
+import math
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
@@ -164,3 +165,20 @@ async def test_a_ttl_too_short_to_use_is_an_error_not_a_loop(client):
     with pytest.raises(fp.Unavailable, match="TTL"):
         async with client.hold("k", "o", ttl=0.001):
             pass
+
+
+@pytest.mark.parametrize("passes", range(4))
+async def test_a_wait_for_lost_that_is_cancelled_as_it_is_set_is_cancelled(passes):
+    async def wait_and_go_on():
+        await lost
+        await asyncio.sleep(1)
+
+    lost = fp.Lost(math.inf)
+    waiting = asyncio.create_task(wait_and_go_on())
+    await asyncio.sleep(0.01)
+    lost._set()
+    for _ in range(passes):
+        await asyncio.sleep(0)
+    waiting.cancel()
+    await asyncio.wait([waiting])
+    assert waiting.cancelled()

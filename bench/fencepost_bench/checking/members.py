@@ -13,7 +13,7 @@ import fencepost as fp
 from fencepost_bench.background import in_tasks
 from fencepost_bench.checking.recording import OUTAGE
 from fencepost_bench.peers.native import RustClient
-from fencepost_testing.harness.expectations import eventually, expect
+from fencepost_testing.harness.expectations import CheckFailed, eventually, expect
 
 GROUP, SHARDS, TTL_S, LOOK_S, CALM_S = "faults", 8, 2.0, 0.05, 10.0
 
@@ -54,7 +54,11 @@ class Members:
 
         stays = (self._stay(*each, 2 * CALM_S) for each in zip(self.clients, names, strict=True))
         async with in_tasks(*stays):
-            await eventually(the_group_is_balanced, 2 * CALM_S)
+            with suppress(CheckFailed):
+                await eventually(the_group_is_balanced, 2 * CALM_S - 1)
+                return
+            held = [(each.key, each.owner, each.fence) for each in await client.leases("shards/")]
+            raise CheckFailed(f"the group is not balanced once faults have stopped: {held}")
 
     def check(self) -> int:
         check_one_at_a_time(self._spells)
