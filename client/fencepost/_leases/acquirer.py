@@ -9,7 +9,7 @@ from functools import partial
 
 from fencepost import request
 from fencepost._leases.lines import Place
-from fencepost._leases.renewer import TTL_TOO_SHORT, Renewer
+from fencepost._leases.renewer import MOST_RUN_OUTS, TTL_TOO_SHORT, Renewer
 from fencepost._process import clock
 from fencepost._transport.calls import PendingCall, Room
 from fencepost._transport.dispatch import Dispatcher
@@ -35,7 +35,6 @@ from fencepost_proto.sessions_pb2 import TurnRequest
 ARRIVALS_IN_FLIGHT = 1024
 LEAST_PATIENCE_S = 1.5
 """However short its `wait`, a hold outlasts one failover or one change of epoch."""
-_MOST_RUN_OUTS = 5
 
 
 class Acquirer:
@@ -66,7 +65,7 @@ class Acquirer:
         self._prepare(replace(step, key=key or "0") if slots else step)  # refuse before waiting
         place = Place(self._dispatcher, self._arrivals, asking)
         try:
-            for _ in range(_MOST_RUN_OUTS):
+            for _ in range(MOST_RUN_OUTS):
                 with suppress(StaleFence):  # it ran out on its way here
                     return await self._win_once(place, step, acquire.ttl, give_up_at)
             raise Unavailable(TTL_TOO_SHORT)

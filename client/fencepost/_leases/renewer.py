@@ -42,6 +42,8 @@ LONGEST_SLEEP_S = 0.25
 """A timer stands still while the machine is suspended, and a lease does not. So this is how late
 a renewal, or the waking of those who wait for `lost`, can be once the machine runs again."""
 _PAST_THE_BEAT_S = 1e-4  # whatever the rounding
+MOST_RUN_OUTS = 5
+"""How often a caller may find that its lease ran out on the way to it."""
 TTL_TOO_SHORT = "the cluster takes longer to answer than this TTL allows"
 
 

@@ -5,7 +5,7 @@ import math
 from contextlib import suppress
 
 from fencepost import request
-from fencepost._leases.renewer import TTL_TOO_SHORT, Renewer
+from fencepost._leases.renewer import MOST_RUN_OUTS, TTL_TOO_SHORT, Renewer
 from fencepost._process import clock
 from fencepost._transport.calls import PendingCall, Room
 from fencepost._transport.dispatch import Dispatcher
@@ -19,7 +19,6 @@ from fencepost_proto.lanes_pb2 import TAKE_JOB
 
 ANSWER_S = 1.5
 """Beyond its wait, a call allows this long for its answer, so it outlasts one failover."""
-_MOST_RUN_OUTS = 5
 
 
 class Taking:
@@ -45,7 +44,7 @@ class Taking:
                 try:
                     return await self._renewer.keep(guard, self._request.ttl_ms, sent_at)
                 except StaleFence:  # it ran out on its way here
-                    if (run_outs := run_outs + 1) == _MOST_RUN_OUTS:
+                    if (run_outs := run_outs + 1) == MOST_RUN_OUTS:
                         raise Unavailable(TTL_TOO_SHORT) from None
                 except BaseException:
                     self._renewer.release(guard)
