@@ -127,7 +127,10 @@ def run(seed):
         assert _recovers(world, lambda: not any(client.watcher.expected() for client in clients)), (
             "a watch never caught up"
         )
-        assert _recovers(world, lambda: _have_converged(world)), "a voter never caught up"
+        # The leader's ticks keep the log moving, so all are level only for moments.
+        assert _recovers(world, lambda: _have_converged(world), every=0.007), (
+            "a voter never caught up"
+        )
         assert not world.unhandled, world.unhandled
         world.fingerprint = world.oracle.check_end(_members(world))
         world.tally.update(elections=len(world.oracle.leaders), reclaims=history.reclaimed)
@@ -157,9 +160,9 @@ def _found_in_a_storm(world):
     world.run(1.6)  # the longest fault
 
 
-def _recovers(world, until):
+def _recovers(world, until, every=0.1):
     for _ in range(round(RECOVERY_S)):
-        if world.run(1, until):
+        if world.run(1, until, every):
             return True
         disks.mend(world)
     return False

@@ -66,13 +66,13 @@ class World:
     def after(self, delay, action, *arguments):
         heapq.heappush(self._events, (self.now + delay, next(self._order), action, arguments))
 
-    def run(self, seconds, until=lambda: False):
+    def run(self, seconds, until=lambda: False, every=0.1):
         """True if `until` came to hold in time."""
         end = self.now + seconds
         while not until():
             if self.now >= end:
                 return False
-            pause = min(end, self.now + 0.1)
+            pause = min(end, self.now + every)
             while self._events and self._events[0][0] <= pause:
                 self.now, _, action, arguments = heapq.heappop(self._events)
                 action(*arguments)
