@@ -1,5 +1,6 @@
 # Prometheus rules for a scrape job named "fencepost". It may cover several clusters:
-# fencepost_voter_info says which one each voter is in. Voters that lack it count as one cluster.
+# fencepost_voter_info says which one each voter is in. Voters that lack it count as one cluster,
+# and clusters of one name are told apart by the label `namespace`, if they have it.
 groups:
   - name: fencepost
     rules:
@@ -8,6 +9,18 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations: {summary: "A voter is down. Start or replace it."}
+      - alert: FencepostVoterMissing
+        # A pod that is Pending has no address, so it is not even a target that is down.
+        expr: >-
+          max by (namespace, fencepost_cluster) (
+            fencepost_members * on (job, instance) group_left (fencepost_cluster) fencepost_voter_info
+          )
+          > count by (namespace, fencepost_cluster) (
+            last_over_time(fencepost_voter_info[1d]) and on (job, instance) up
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "A member is not being scraped. See whether its pod is Pending."}
       - alert: FencepostVoterNotVoting
         expr: fencepost_is_empty == 1 or fencepost_is_voting == 0
         for: 5m
@@ -17,13 +30,13 @@ groups:
         # Each cluster that has a voter, up or down, unless one of them leads or a leader's cluster
         # is unknown. The last line covers voters that have not been heard from for a day.
         expr: >-
-          group by (fencepost_cluster) (
+          group by (namespace, fencepost_cluster) (
             fencepost_voter_info
             or (last_over_time(fencepost_voter_info[1d]) and on (job, instance) up == 0)
           )
-          unless on (fencepost_cluster)
+          unless on (namespace, fencepost_cluster)
             (fencepost_voter_info and on (job, instance) fencepost_is_leader == 1)
-          unless on () (fencepost_is_leader == 1 unless on (job, instance) fencepost_voter_info)
+          unless on (namespace) (fencepost_is_leader == 1 unless on (job, instance) fencepost_voter_info)
           or on () absent(fencepost_is_leader == 1)
         for: 15s
         labels: {severity: critical}
@@ -39,8 +52,9 @@ groups:
           or on (job, instance) fencepost_applied_index
       - alert: FencepostVoterLagging
         expr: >-
-          max by (fencepost_cluster) (voter:fencepost_applied_index:with_cluster)
-            - on (fencepost_cluster) group_right () voter:fencepost_applied_index:with_cluster
+          max by (namespace, fencepost_cluster) (voter:fencepost_applied_index:with_cluster)
+            - on (namespace, fencepost_cluster) group_right ()
+            voter:fencepost_applied_index:with_cluster
           > 50000
         for: 5m
         labels: {severity: warning}
@@ -92,6 +106,15 @@ groups:
         expr: time() > fencepost_certificate_warning_seconds
         labels: {severity: warning}
         annotations: {summary: "A voter's certificate or its CA should have been renewed by now."}
+      - alert: FencepostBackupOld
+        expr: time() - (fencepost_last_backup_seconds > 0) > 26 * 3600 and fencepost_is_leader == 1
+        labels: {severity: warning}
+        annotations: {summary: "The last good backup is over a day old. See why backups fail."}
+      - alert: FencepostNeverBackedUp
+        expr: fencepost_last_backup_seconds == 0
+        for: 26h
+        labels: {severity: warning}
+        annotations: {summary: "This cluster has no backup. Schedule `fencepost backup`."}
       - alert: FencepostFactQuota
         expr: fencepost_fact_quota_ratio > 0.8
         labels: {severity: warning}

@@ -21,6 +21,7 @@ from fencepost_cli.terminal import (
     complain,
     print_json,
     say,
+    show_time,
 )
 
 app = typer.Typer()
@@ -66,6 +67,7 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
         "tenants_slowed": newest.tenants_slowed if newest else 0,
         "short_of_room": list(newest.short_of_room) if newest else [],
         "grace_seconds": newest.grace_left_ms / 1000 if newest else None,
+        "backed_up_at": (newest.backed_up_at or None) if newest else None,
         "problems": diagnosis.problems(found),
         "warnings": diagnosis.warnings(found, settings),
     }
@@ -171,6 +173,8 @@ def _print_status(report: dict[str, Any], rate: float) -> None:
             outlook = "does not fill" if left is None else f"is full in about {ceil(left):,} s"
             say(f"At the present {rate:,.0f} a second, history {outlook}.")
         say(f"Blocking obligations: {report['blocking_obligations']}.")
+    if backed_up_at := report["backed_up_at"]:
+        say(f"Last backup: {show_time(backed_up_at)}.")
     if switch := report["format_switch"]:
         voters = ", ".join(f"{name} ({why})" for name, why in switch.waits_for.items())
         say(f"The switch to format {switch.to} waits for {voters or 'the leader'}.")

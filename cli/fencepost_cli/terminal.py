@@ -9,6 +9,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec
@@ -81,6 +82,18 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
+class Narrator:
+    """For a command that tries the same thing again and again. It says only what is new."""
+
+    def __init__(self) -> None:
+        self.last = ""
+
+    def say(self, text: str) -> None:
+        if text != self.last:
+            say(text)
+        self.last = text
+
+
 def complain(text: str) -> None:
     print(f"fencepost: {printable(text)}", file=sys.stderr, flush=True)
 
@@ -92,6 +105,10 @@ def printable(text: str) -> str:
 
 def show_bytes(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
+
+
+def show_time(unix_s: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(unix_s, UTC).isoformat(" ", precision).replace("+00:00", " UTC")
 
 
 def write_value(data: bytes) -> None:

@@ -34,10 +34,16 @@ def serve(
             help="The exit status for a failure that starting again would not fix.",
         ),
     ] = 1,
+    keep_quorum: Annotated[
+        bool,
+        typer.Option(
+            "--keep-quorum", help="Stop only once the others have a quorum without this voter."
+        ),
+    ] = False,
 ) -> None:
     """Run one voter in the foreground. SIGTERM stops it cleanly, and SIGHUP is ignored."""
     try:
-        process.serve(file, name)
+        process.serve(file, name, keep_quorum=keep_quorum)
     except process.PERMANENT_ERRORS as error:
         complain(str(error))
         raise typer.Exit(permanent_exit) from None

@@ -2,8 +2,9 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +16,12 @@ from fencepost.config import Config
 from fencepost.downloads import Destination, Progress, checked, download
 from fencepost.results import History, Quota, Stats, history_from_wire
 from fencepost.status import ClusterStatus, VoterReport, channel_to, cluster_status
-from fencepost_model.errors import InvalidRequest, PermissionDenied, Unavailable
+from fencepost_model.errors import (
+    InvalidRequest,
+    PermissionDenied,
+    Unavailable,
+    Unsupported,
+)
 from fencepost_model.identity import Identity, Role
 from fencepost_proto import admin_pb2 as pb
 from fencepost_proto import history_pb2
@@ -219,15 +225,19 @@ class Admin:
     async def backup(self, path: Destination, progress: Progress | None = None) -> str:
         """Save all that was committed before this call, to a path or a binary stream.
 
-        Returns the image's SHA-256.
+        Returns the image's SHA-256. The cluster notes the time, for `status` and the alerts.
         """
-        path, position = checked(path), await self._checkpoint(digest=False)
+        path, note = checked(path), pb.BackupNote(taken_at=int(time.time()))
+        position = await self._checkpoint(digest=False)
         source = max(
             (await self.agreed_status()).voters, key=lambda voter: _fitness(voter, position)
         )
         if not source.status:
             raise Unavailable("no voter answers")
-        return await download(self._config, source, position, path, progress)
+        digest = await download(self._config, source, position, path, progress)
+        with suppress(Unsupported, Unavailable):  # the backup is good regardless
+            await self._ask(methods.NOTE_BACKUP, note, Done)
+        return digest
 
     async def _checkpoint(self, digest: bool) -> pb.Position:
         return await self._ask(methods.CHECKPOINT, pb.CheckpointRequest(digest=digest), pb.Position)

@@ -130,6 +130,8 @@ def _of_voter(voter: VoterReport, newest: VoterStatus | None) -> str:
     if voter.status is None:
         if_lost = " If its disk is lost, give it an empty one." if newest else ""
         return f"{name} does not answer ({reason}). Start it.{if_lost}"
+    if voter.status.holds_back_stop:
+        return f"{name} was told to stop, and waits until the others have a quorum without it."
     if voter.status.activity:
         return f"{name} is {voter.status.activity}."
     if voter.status.role == "learner":

@@ -3,7 +3,13 @@
 from fencepost_model import formats, lifecycle
 from fencepost_model.limits import V1_CAPACITY
 from fencepost_model.store import Context
-from fencepost_proto.admin_pb2 import CheckpointRequest, Membership, Position, Revocation
+from fencepost_proto.admin_pb2 import (
+    BackupNote,
+    CheckpointRequest,
+    Membership,
+    Position,
+    Revocation,
+)
 from fencepost_proto.errors_pb2 import Done
 from fencepost_proto.state_pb2 import Activation, Head, Ledger, ShortOfRoom
 
@@ -44,6 +50,12 @@ def revoke(context: Context, revocation: Revocation) -> Done:
 
 def checkpoint(context: Context, _request: CheckpointRequest) -> Position:
     return Position(index=context.store.head.index)
+
+
+def note_backup(context: Context, note: BackupNote) -> Done:
+    """The last note wins, so one from a clock that was far ahead cannot silence the alert."""
+    context.store.head.backed_up_at = note.taken_at
+    return Done()
 
 
 def restart_after_restore(head: Head, restored: Head, grace_us: int) -> None:

@@ -132,6 +132,9 @@ METHODS: dict[int, Method] = {
     ),
     m.REVOKE: Method(_LOG, _ADMIN, admin.Revocation, v.check_revocation, cluster.revoke),
     m.CHECKPOINT: Method(_LOG, _ADMIN, admin.CheckpointRequest, None, cluster.checkpoint),
+    m.NOTE_BACKUP: Method(
+        _LOG, _ADMIN, admin.BackupNote, None, cluster.note_backup, since_format=3
+    ),
     m.CHANGE_MEMBERS: Method(_LEADER, _ADMIN, admin.MemberChange, v.check_member_change),
     m.MOVE_LEADER: Method(_LEADER, _ADMIN, admin.LeaderChoice),
     m.ACTIVATE: Method(_LOG, _NOBODY, Activation, None, cluster.activate),

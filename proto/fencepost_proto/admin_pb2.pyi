@@ -107,6 +107,12 @@ class CheckpointRequest(_message.Message):
     digest: bool
     def __init__(self, digest: bool = ...) -> None: ...
 
+class BackupNote(_message.Message):
+    __slots__ = ("taken_at",)
+    TAKEN_AT_FIELD_NUMBER: _ClassVar[int]
+    taken_at: int
+    def __init__(self, taken_at: _Optional[int] = ...) -> None: ...
+
 class Position(_message.Message):
     __slots__ = ("error", "index")
     ERROR_FIELD_NUMBER: _ClassVar[int]
@@ -206,7 +212,7 @@ class StatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class VoterStatus(_message.Message):
-    __slots__ = ("name", "role", "leader", "term", "applied_index", "revision", "lineage", "membership", "history", "receipts_per_second", "disk_bytes", "disk_free_bytes", "certificate_expires", "lane_setups", "snapshots_installed", "supported", "active", "probes", "quotas", "blocking_obligations", "newest_format", "activity", "slowed_for", "given_up_on", "grace_left_ms", "tenant_quotas", "certificate_warning", "has_shared_file", "cluster", "short_of_room", "snapshot_needs_bytes", "tenants_slowed")
+    __slots__ = ("name", "role", "leader", "term", "applied_index", "revision", "lineage", "membership", "history", "receipts_per_second", "disk_bytes", "disk_free_bytes", "certificate_expires", "lane_setups", "snapshots_installed", "supported", "active", "probes", "quotas", "blocking_obligations", "newest_format", "activity", "slowed_for", "given_up_on", "grace_left_ms", "tenant_quotas", "certificate_warning", "has_shared_file", "cluster", "short_of_room", "snapshot_needs_bytes", "tenants_slowed", "backed_up_at", "holds_back_stop")
     NAME_FIELD_NUMBER: _ClassVar[int]
     ROLE_FIELD_NUMBER: _ClassVar[int]
     LEADER_FIELD_NUMBER: _ClassVar[int]
@@ -239,6 +245,8 @@ class VoterStatus(_message.Message):
     SHORT_OF_ROOM_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOT_NEEDS_BYTES_FIELD_NUMBER: _ClassVar[int]
     TENANTS_SLOWED_FIELD_NUMBER: _ClassVar[int]
+    BACKED_UP_AT_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_BACK_STOP_FIELD_NUMBER: _ClassVar[int]
     name: str
     role: str
     leader: str
@@ -271,4 +279,6 @@ class VoterStatus(_message.Message):
     short_of_room: _containers.RepeatedScalarFieldContainer[str]
     snapshot_needs_bytes: int
     tenants_slowed: int
-    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., leader: _Optional[str] = ..., term: _Optional[int] = ..., applied_index: _Optional[int] = ..., revision: _Optional[int] = ..., lineage: _Optional[int] = ..., membership: _Optional[_Union[Membership, _Mapping]] = ..., history: _Optional[_Union[_history_pb2.History, _Mapping]] = ..., receipts_per_second: _Optional[float] = ..., disk_bytes: _Optional[int] = ..., disk_free_bytes: _Optional[int] = ..., certificate_expires: _Optional[int] = ..., lane_setups: _Optional[int] = ..., snapshots_installed: _Optional[int] = ..., supported: _Optional[_Union[Capabilities, _Mapping]] = ..., active: _Optional[_Union[Capabilities, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[Probe, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., blocking_obligations: _Optional[int] = ..., newest_format: _Optional[int] = ..., activity: _Optional[str] = ..., slowed_for: _Optional[_Iterable[str]] = ..., given_up_on: _Optional[_Iterable[str]] = ..., grace_left_ms: _Optional[int] = ..., tenant_quotas: _Optional[_Iterable[_Union[TenantQuota, _Mapping]]] = ..., certificate_warning: _Optional[int] = ..., has_shared_file: bool = ..., cluster: _Optional[str] = ..., short_of_room: _Optional[_Iterable[str]] = ..., snapshot_needs_bytes: _Optional[int] = ..., tenants_slowed: _Optional[int] = ...) -> None: ...
+    backed_up_at: int
+    holds_back_stop: bool
+    def __init__(self, name: _Optional[str] = ..., role: _Optional[str] = ..., leader: _Optional[str] = ..., term: _Optional[int] = ..., applied_index: _Optional[int] = ..., revision: _Optional[int] = ..., lineage: _Optional[int] = ..., membership: _Optional[_Union[Membership, _Mapping]] = ..., history: _Optional[_Union[_history_pb2.History, _Mapping]] = ..., receipts_per_second: _Optional[float] = ..., disk_bytes: _Optional[int] = ..., disk_free_bytes: _Optional[int] = ..., certificate_expires: _Optional[int] = ..., lane_setups: _Optional[int] = ..., snapshots_installed: _Optional[int] = ..., supported: _Optional[_Union[Capabilities, _Mapping]] = ..., active: _Optional[_Union[Capabilities, _Mapping]] = ..., probes: _Optional[_Iterable[_Union[Probe, _Mapping]]] = ..., quotas: _Optional[_Iterable[_Union[Quota, _Mapping]]] = ..., blocking_obligations: _Optional[int] = ..., newest_format: _Optional[int] = ..., activity: _Optional[str] = ..., slowed_for: _Optional[_Iterable[str]] = ..., given_up_on: _Optional[_Iterable[str]] = ..., grace_left_ms: _Optional[int] = ..., tenant_quotas: _Optional[_Iterable[_Union[TenantQuota, _Mapping]]] = ..., certificate_warning: _Optional[int] = ..., has_shared_file: bool = ..., cluster: _Optional[str] = ..., short_of_room: _Optional[_Iterable[str]] = ..., snapshot_needs_bytes: _Optional[int] = ..., tenants_slowed: _Optional[int] = ..., backed_up_at: _Optional[int] = ..., holds_back_stop: bool = ...) -> None: ...

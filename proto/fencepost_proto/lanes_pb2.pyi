@@ -44,6 +44,7 @@ class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     CHANGE_MEMBERS: _ClassVar[Method]
     MOVE_LEADER: _ClassVar[Method]
     LIMIT_TENANT: _ClassVar[Method]
+    NOTE_BACKUP: _ClassVar[Method]
     ACTIVATE: _ClassVar[Method]
     EXPIRE: _ClassVar[Method]
     MARK_ROOM: _ClassVar[Method]
@@ -83,6 +84,7 @@ CHECKPOINT: Method
 CHANGE_MEMBERS: Method
 MOVE_LEADER: Method
 LIMIT_TENANT: Method
+NOTE_BACKUP: Method
 ACTIVATE: Method
 EXPIRE: Method
 MARK_ROOM: Method

@@ -27,7 +27,7 @@ from fencepost_proto import history_pb2 as fencepost__proto_dot_history__pb2
 from fencepost_proto import lanes_pb2 as fencepost__proto_dot_lanes__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66\x65ncepost_proto/peer.proto\x12\x0e\x66\x65ncepost.peer\x1a\x1b\x66\x65ncepost_proto/admin.proto\x1a\x1d\x66\x65ncepost_proto/history.proto\x1a\x1b\x66\x65ncepost_proto/lanes.proto\"\xc9\x02\n\x05Hello\x12\n\n\x02id\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\t\x12\x14\n\x0cpeer_address\x18\x03 \x01(\t\x12\x0f\n\x07lineage\x18\x04 \x01(\x04\x12#\n\x07profile\x18\x05 \x01(\x0b\x32\x12.fencepost.Profile\x12*\n\tsupported\x18\x06 \x01(\x0b\x32\x17.fencepost.Capabilities\x12=\n\x0cincarnations\x18\x07 \x03(\x0b\x32\'.fencepost.peer.Hello.IncarnationsEntry\x12\x0f\n\x07\x63luster\x18\x08 \x01(\t\x12\x15\n\rhas_committed\x18\t \x01(\x08\x12\x14\n\x0ctakes_pieces\x18\n \x01(\x08\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"f\n\x0bJoinRequest\x12$\n\x05hello\x18\x01 \x01(\x0b\x32\x15.fencepost.peer.Hello\x12!\n\x06listed\x18\x02 \x03(\x0b\x32\x11.fencepost.Member\x12\x0e\n\x06\x62\x61llot\x18\x03 \x01(\x04\"\xf4\x01\n\tJoinReply\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12\x12\n\nis_founded\x18\x03 \x01(\x08\x12\x0e\n\x06\x62\x61llot\x18\x04 \x01(\x04\x12\n\n\x02id\x18\x05 \x01(\t\x12\x10\n\x08\x63lock_us\x18\t \x01(\x04\x12*\n\tsupported\x18\n \x01(\x0b\x32\x17.fencepost.Capabilities\x12!\n\x06member\x18\x0b \x01(\x0b\x32\x11.fencepost.Member\x12\x0f\n\x07lineage\x18\x06 \x01(\x04\x12\x11\n\thas_place\x18\x07 \x01(\x08\x12\x13\n\x0bid_is_spent\x18\x08 \x01(\x08\"(\n\x07Refusal\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\r\n\x05\x66inal\x18\x02 \x01(\x08\"\xa8\x01\n\x05\x46rame\x12$\n\x05hello\x18\x01 \x01(\x0b\x32\x15.fencepost.peer.Hello\x12(\n\x07refusal\x18\x02 \x01(\x0b\x32\x17.fencepost.peer.Refusal\x12)\n\x08messages\x18\x03 \x03(\x0b\x32\x17.fencepost.peer.Message\x12\r\n\x05piece\x18\x04 \x01(\x0c\x12\x15\n\ris_last_piece\x18\x05 \x01(\x08\"\xdd\x03\n\x07Message\x12*\n\x04kind\x18\x01 \x01(\x0e\x32\x1c.fencepost.peer.Message.Kind\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\r\n\x05round\x18\x03 \x01(\x04\x12\r\n\x05index\x18\x04 \x01(\x04\x12\x10\n\x08log_term\x18\x05 \x01(\x04\x12\x0e\n\x06\x63ommit\x18\x06 \x01(\x04\x12\r\n\x05terms\x18\x07 \x03(\x04\x12\x0e\n\x06\x62odies\x18\x08 \x03(\x0c\x12\x16\n\x0eneeds_snapshot\x18\t \x01(\x08\x12\x0f\n\x07matched\x18\n \x01(\x04\x12\x17\n\x0funapplied_bytes\x18\x0b \x01(\x04\x12\x12\n\nis_watched\x18\x0c \x01(\x08\x12\x18\n\x0bspare_bytes\x18\r \x01(\x12H\x00\x88\x01\x01\"\xb8\x01\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\n\n\x06\x41PPEND\x10\x01\x12\t\n\x05PROBE\x10\x02\x12\x0c\n\x08\x41\x43\x43\x45PTED\x10\x03\x12\x0c\n\x08REJECTED\x10\x04\x12\n\n\x06PROBED\x10\x05\x12\x0c\n\x08PRE_VOTE\x10\x06\x12\r\n\tPRE_VOTED\x10\x07\x12\x08\n\x04VOTE\x10\x08\x12\t\n\x05VOTED\x10\t\x12\r\n\tTAKE_OVER\x10\n\x12\x0c\n\x08OUTDATED\x10\x0b\x12\x0c\n\x08\x41RRIVING\x10\x0c\x42\x0e\n\x0c_spare_bytes\"w\n\tForwarded\x12!\n\x06method\x18\x02 \x01(\x0e\x32\x11.fencepost.Method\x12\x0f\n\x07request\x18\x03 \x01(\x0c\x12!\n\x06\x63\x61ller\x18\x04 \x01(\x0b\x32\x11.fencepost.Caller\x12\r\n\x05names\x18\x05 \x03(\tJ\x04\x08\x01\x10\x02\"\x1f\n\x0e\x46orwardedReply\x12\r\n\x05reply\x18\x01 \x01(\x0c\x32\xfd\x01\n\x04Peer\x12\x38\n\x04Link\x12\x15.fencepost.peer.Frame\x1a\x15.fencepost.peer.Frame(\x01\x30\x01\x12\x35\n\x08Snapshot\x12\x15.fencepost.peer.Hello\x1a\x10.fencepost.Chunk0\x01\x12\x44\n\x07\x46orward\x12\x19.fencepost.peer.Forwarded\x1a\x1e.fencepost.peer.ForwardedReply\x12>\n\x04Join\x12\x1b.fencepost.peer.JoinRequest\x1a\x19.fencepost.peer.JoinReplyB\"\n\x0e\x66\x65ncepost.peerZ\x10\x66\x65ncepost/peerpbb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66\x65ncepost_proto/peer.proto\x12\x0e\x66\x65ncepost.peer\x1a\x1b\x66\x65ncepost_proto/admin.proto\x1a\x1d\x66\x65ncepost_proto/history.proto\x1a\x1b\x66\x65ncepost_proto/lanes.proto\"1\n\x08Standing\x12\x10\n\x08is_ready\x18\x01 \x01(\x08\x12\x13\n\x0bis_stopping\x18\x02 \x01(\x08\"\xc9\x02\n\x05Hello\x12\n\n\x02id\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\t\x12\x14\n\x0cpeer_address\x18\x03 \x01(\t\x12\x0f\n\x07lineage\x18\x04 \x01(\x04\x12#\n\x07profile\x18\x05 \x01(\x0b\x32\x12.fencepost.Profile\x12*\n\tsupported\x18\x06 \x01(\x0b\x32\x17.fencepost.Capabilities\x12=\n\x0cincarnations\x18\x07 \x03(\x0b\x32\'.fencepost.peer.Hello.IncarnationsEntry\x12\x0f\n\x07\x63luster\x18\x08 \x01(\t\x12\x15\n\rhas_committed\x18\t \x01(\x08\x12\x14\n\x0ctakes_pieces\x18\n \x01(\x08\x1a\x33\n\x11IncarnationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x0c:\x02\x38\x01\"f\n\x0bJoinRequest\x12$\n\x05hello\x18\x01 \x01(\x0b\x32\x15.fencepost.peer.Hello\x12!\n\x06listed\x18\x02 \x03(\x0b\x32\x11.fencepost.Member\x12\x0e\n\x06\x62\x61llot\x18\x03 \x01(\x04\"\xf4\x01\n\tJoinReply\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07problem\x18\x02 \x01(\t\x12\x12\n\nis_founded\x18\x03 \x01(\x08\x12\x0e\n\x06\x62\x61llot\x18\x04 \x01(\x04\x12\n\n\x02id\x18\x05 \x01(\t\x12\x10\n\x08\x63lock_us\x18\t \x01(\x04\x12*\n\tsupported\x18\n \x01(\x0b\x32\x17.fencepost.Capabilities\x12!\n\x06member\x18\x0b \x01(\x0b\x32\x11.fencepost.Member\x12\x0f\n\x07lineage\x18\x06 \x01(\x04\x12\x11\n\thas_place\x18\x07 \x01(\x08\x12\x13\n\x0bid_is_spent\x18\x08 \x01(\x08\"(\n\x07Refusal\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\r\n\x05\x66inal\x18\x02 \x01(\x08\"\xa8\x01\n\x05\x46rame\x12$\n\x05hello\x18\x01 \x01(\x0b\x32\x15.fencepost.peer.Hello\x12(\n\x07refusal\x18\x02 \x01(\x0b\x32\x17.fencepost.peer.Refusal\x12)\n\x08messages\x18\x03 \x03(\x0b\x32\x17.fencepost.peer.Message\x12\r\n\x05piece\x18\x04 \x01(\x0c\x12\x15\n\ris_last_piece\x18\x05 \x01(\x08\"\xdd\x03\n\x07Message\x12*\n\x04kind\x18\x01 \x01(\x0e\x32\x1c.fencepost.peer.Message.Kind\x12\x0c\n\x04term\x18\x02 \x01(\x04\x12\r\n\x05round\x18\x03 \x01(\x04\x12\r\n\x05index\x18\x04 \x01(\x04\x12\x10\n\x08log_term\x18\x05 \x01(\x04\x12\x0e\n\x06\x63ommit\x18\x06 \x01(\x04\x12\r\n\x05terms\x18\x07 \x03(\x04\x12\x0e\n\x06\x62odies\x18\x08 \x03(\x0c\x12\x16\n\x0eneeds_snapshot\x18\t \x01(\x08\x12\x0f\n\x07matched\x18\n \x01(\x04\x12\x17\n\x0funapplied_bytes\x18\x0b \x01(\x04\x12\x12\n\nis_watched\x18\x0c \x01(\x08\x12\x18\n\x0bspare_bytes\x18\r \x01(\x12H\x00\x88\x01\x01\"\xb8\x01\n\x04Kind\x12\x14\n\x10KIND_UNSPECIFIED\x10\x00\x12\n\n\x06\x41PPEND\x10\x01\x12\t\n\x05PROBE\x10\x02\x12\x0c\n\x08\x41\x43\x43\x45PTED\x10\x03\x12\x0c\n\x08REJECTED\x10\x04\x12\n\n\x06PROBED\x10\x05\x12\x0c\n\x08PRE_VOTE\x10\x06\x12\r\n\tPRE_VOTED\x10\x07\x12\x08\n\x04VOTE\x10\x08\x12\t\n\x05VOTED\x10\t\x12\r\n\tTAKE_OVER\x10\n\x12\x0c\n\x08OUTDATED\x10\x0b\x12\x0c\n\x08\x41RRIVING\x10\x0c\x42\x0e\n\x0c_spare_bytes\"w\n\tForwarded\x12!\n\x06method\x18\x02 \x01(\x0e\x32\x11.fencepost.Method\x12\x0f\n\x07request\x18\x03 \x01(\x0c\x12!\n\x06\x63\x61ller\x18\x04 \x01(\x0b\x32\x11.fencepost.Caller\x12\r\n\x05names\x18\x05 \x03(\tJ\x04\x08\x01\x10\x02\"\x1f\n\x0e\x46orwardedReply\x12\r\n\x05reply\x18\x01 \x01(\x0c\x32\xc0\x02\n\x04Peer\x12\x38\n\x04Link\x12\x15.fencepost.peer.Frame\x1a\x15.fencepost.peer.Frame(\x01\x30\x01\x12\x35\n\x08Snapshot\x12\x15.fencepost.peer.Hello\x1a\x10.fencepost.Chunk0\x01\x12\x44\n\x07\x46orward\x12\x19.fencepost.peer.Forwarded\x1a\x1e.fencepost.peer.ForwardedReply\x12>\n\x04Join\x12\x1b.fencepost.peer.JoinRequest\x1a\x19.fencepost.peer.JoinReply\x12\x41\n\x0bGetStanding\x12\x18.fencepost.StatusRequest\x1a\x18.fencepost.peer.StandingB\"\n\x0e\x66\x65ncepost.peerZ\x10\x66\x65ncepost/peerpbb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,26 +37,28 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'\n\016fencepost.peerZ\020fencepost/peerpb'
   _globals['_HELLO_INCARNATIONSENTRY']._loaded_options = None
   _globals['_HELLO_INCARNATIONSENTRY']._serialized_options = b'8\001'
-  _globals['_HELLO']._serialized_start=136
-  _globals['_HELLO']._serialized_end=465
-  _globals['_HELLO_INCARNATIONSENTRY']._serialized_start=414
-  _globals['_HELLO_INCARNATIONSENTRY']._serialized_end=465
-  _globals['_JOINREQUEST']._serialized_start=467
-  _globals['_JOINREQUEST']._serialized_end=569
-  _globals['_JOINREPLY']._serialized_start=572
-  _globals['_JOINREPLY']._serialized_end=816
-  _globals['_REFUSAL']._serialized_start=818
-  _globals['_REFUSAL']._serialized_end=858
-  _globals['_FRAME']._serialized_start=861
-  _globals['_FRAME']._serialized_end=1029
-  _globals['_MESSAGE']._serialized_start=1032
-  _globals['_MESSAGE']._serialized_end=1509
-  _globals['_MESSAGE_KIND']._serialized_start=1309
-  _globals['_MESSAGE_KIND']._serialized_end=1493
-  _globals['_FORWARDED']._serialized_start=1511
-  _globals['_FORWARDED']._serialized_end=1630
-  _globals['_FORWARDEDREPLY']._serialized_start=1632
-  _globals['_FORWARDEDREPLY']._serialized_end=1663
-  _globals['_PEER']._serialized_start=1666
-  _globals['_PEER']._serialized_end=1919
+  _globals['_STANDING']._serialized_start=135
+  _globals['_STANDING']._serialized_end=184
+  _globals['_HELLO']._serialized_start=187
+  _globals['_HELLO']._serialized_end=516
+  _globals['_HELLO_INCARNATIONSENTRY']._serialized_start=465
+  _globals['_HELLO_INCARNATIONSENTRY']._serialized_end=516
+  _globals['_JOINREQUEST']._serialized_start=518
+  _globals['_JOINREQUEST']._serialized_end=620
+  _globals['_JOINREPLY']._serialized_start=623
+  _globals['_JOINREPLY']._serialized_end=867
+  _globals['_REFUSAL']._serialized_start=869
+  _globals['_REFUSAL']._serialized_end=909
+  _globals['_FRAME']._serialized_start=912
+  _globals['_FRAME']._serialized_end=1080
+  _globals['_MESSAGE']._serialized_start=1083
+  _globals['_MESSAGE']._serialized_end=1560
+  _globals['_MESSAGE_KIND']._serialized_start=1360
+  _globals['_MESSAGE_KIND']._serialized_end=1544
+  _globals['_FORWARDED']._serialized_start=1562
+  _globals['_FORWARDED']._serialized_end=1681
+  _globals['_FORWARDEDREPLY']._serialized_start=1683
+  _globals['_FORWARDEDREPLY']._serialized_end=1714
+  _globals['_PEER']._serialized_start=1717
+  _globals['_PEER']._serialized_end=2037
 # @@protoc_insertion_point(module_scope)

@@ -136,7 +136,7 @@ class Expiry(_message.Message):
     def __init__(self, paths: _Optional[_Iterable[str]] = ..., ended_parent: _Optional[str] = ...) -> None: ...
 
 class Head(_message.Message):
-    __slots__ = ("index", "term", "now_us", "revision", "format", "features", "membership", "lifecycle", "v1", "event_bytes", "event_revision", "grace_until_us", "blocking_obligations", "revoked", "fact_bytes", "fact_quotas", "cluster", "lineage", "usages", "ended_parents", "short_of_room")
+    __slots__ = ("index", "term", "now_us", "revision", "format", "features", "membership", "lifecycle", "v1", "event_bytes", "event_revision", "grace_until_us", "blocking_obligations", "revoked", "fact_bytes", "fact_quotas", "cluster", "lineage", "usages", "ended_parents", "short_of_room", "backed_up_at")
     class FactBytesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -172,6 +172,7 @@ class Head(_message.Message):
     USAGES_FIELD_NUMBER: _ClassVar[int]
     ENDED_PARENTS_FIELD_NUMBER: _ClassVar[int]
     SHORT_OF_ROOM_FIELD_NUMBER: _ClassVar[int]
+    BACKED_UP_AT_FIELD_NUMBER: _ClassVar[int]
     index: int
     term: int
     now_us: int
@@ -193,7 +194,8 @@ class Head(_message.Message):
     usages: _containers.RepeatedCompositeFieldContainer[Usage]
     ended_parents: int
     short_of_room: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, index: _Optional[int] = ..., term: _Optional[int] = ..., now_us: _Optional[int] = ..., revision: _Optional[int] = ..., format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., membership: _Optional[_Union[_admin_pb2.Membership, _Mapping]] = ..., lifecycle: _Optional[_Union[Lifecycle, _Mapping]] = ..., v1: _Optional[_Union[Ledger, _Mapping]] = ..., event_bytes: _Optional[int] = ..., event_revision: _Optional[int] = ..., grace_until_us: _Optional[int] = ..., blocking_obligations: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., fact_bytes: _Optional[_Mapping[str, int]] = ..., fact_quotas: _Optional[_Mapping[str, int]] = ..., cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., usages: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., ended_parents: _Optional[int] = ..., short_of_room: _Optional[_Iterable[str]] = ...) -> None: ...
+    backed_up_at: int
+    def __init__(self, index: _Optional[int] = ..., term: _Optional[int] = ..., now_us: _Optional[int] = ..., revision: _Optional[int] = ..., format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., membership: _Optional[_Union[_admin_pb2.Membership, _Mapping]] = ..., lifecycle: _Optional[_Union[Lifecycle, _Mapping]] = ..., v1: _Optional[_Union[Ledger, _Mapping]] = ..., event_bytes: _Optional[int] = ..., event_revision: _Optional[int] = ..., grace_until_us: _Optional[int] = ..., blocking_obligations: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., fact_bytes: _Optional[_Mapping[str, int]] = ..., fact_quotas: _Optional[_Mapping[str, int]] = ..., cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., usages: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., ended_parents: _Optional[int] = ..., short_of_room: _Optional[_Iterable[str]] = ..., backed_up_at: _Optional[int] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("quota", "counted_through")

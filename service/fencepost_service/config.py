@@ -99,6 +99,8 @@ class VoterConfig:
     """Where HTTP listens; empty for nowhere."""
     tls: TlsFiles
     settings: Settings
+    keeps_quorum: bool = False
+    """It holds back its stop while the others have no quorum without it."""
 
 
 class _File(_Section, kw_only=True):

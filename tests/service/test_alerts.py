@@ -17,6 +17,9 @@ HEALTHY = {
     "is_empty": 0,
     "is_voting": 1,
     "term": 2,
+    'voter_info{fencepost_cluster="c"}': 1,
+    "members": 1,
+    "last_backup_seconds": 1,
     "applied_index": 1,
     "transitions_total": "0+600x60",
     "sustained_rate": 1000,
@@ -38,10 +41,14 @@ HEALTHY = {
 }
 CAUSES = {
     "VoterDown": {"up": 0},
+    "VoterMissing": {"members": 3},
     "VoterNotVoting": {"is_empty": 1},
     "NoLeader": {"is_leader": 0},
     "FrequentElections": {"term": "1+1x60"},
-    "VoterLagging": {'applied_index{instance="b"}': 60_000},
+    "VoterLagging": {
+        'applied_index{instance="b"}': 60_000,
+        'voter_info{instance="b",fencepost_cluster="c"}': 1,
+    },
     "HistoryFilling": {"sustained_rate": 5},
     "HistoryFull": {"history_room": 0},
     "EpochFull": {"history_room": 200},
@@ -57,6 +64,7 @@ CAUSES = {
     "QueueLate": {"queue_late_seconds": 61},
     "ObligationsNeverDrain": {"blocking_obligations": 1},
 }
+AFTER_A_DAY = {"BackupOld": "1+0x1700", "NeverBackedUp": "0+0x1700"}
 
 
 async def check(scenes, folder):
@@ -84,14 +92,25 @@ def only_fires(alerts, changes):
 
 
 async def test_each_alert_fires_for_its_cause_alone(tmp_path):
-    assert set(CAUSES) == set(re.findall(r"alert: Fencepost(\w+)", ALERTS.read_text()))
+    assert {*CAUSES, *AFTER_A_DAY} == set(re.findall(r"alert: Fencepost(\w+)", ALERTS.read_text()))
     scenes = [only_fires([alert], changes) for alert, changes in CAUSES.items()]
     await check([only_fires([], {}), *scenes], tmp_path)
 
 
-def voter(instance, cluster, leads=0, index=0, goes_down=False):
+async def test_a_day_without_a_good_backup_is_noticed(tmp_path):
+    def day_of(backups, alerts):
+        series = {"is_leader": "1+0x1700", "last_backup_seconds": backups}
+        firing = only_fires(alerts, {})["promql_expr_test"][0] | {"eval_time": "27h"}
+        inputs = [an_hour_of(*each) for each in series.items()]
+        return {"interval": "1m", "input_series": inputs, "promql_expr_test": [firing]}
+
+    late = [day_of(backups, [alert]) for alert, backups in AFTER_A_DAY.items()]
+    await check([day_of("0+0x1439 86400+0x260", []), *late], tmp_path)
+
+
+def voter(instance, cluster, leads=0, index=0, goes_down=False, namespace=""):
     """Ten minutes of series. A voter of the first release names no cluster."""
-    labels = f'job="fencepost",instance="{instance}"'
+    labels = f'job="fencepost",instance="{instance}",namespace="{namespace}"'
     values = {
         f"fencepost_is_leader{{{labels}}}": leads,
         f"fencepost_applied_index{{{labels}}}": index,
@@ -127,6 +146,14 @@ async def test_alerts_judge_each_cluster_by_itself(tmp_path):
         scene("both are well", [*busy, voter("b1", "b", leads=1)]),
         scene("one has no leader", [*busy, voter("b1", "b")], in_b),
         scene("one is all down", [*busy, voter("b1", "b", leads=1, goes_down=True)], in_b),
+        scene(
+            "one of two with the same name has no leader",
+            [
+                voter("b1", "b", leads=1, index=900_000, namespace="x"),
+                voter("b2", "b", namespace="y"),
+            ],
+            in_b,
+        ),
         scene("the only one has no leader", [voter("b1", "b")], in_b),
         scene(
             "a voter lags",

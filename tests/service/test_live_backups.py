@@ -1,6 +1,7 @@
 """A backup holds what a reader could have read when it was taken, and nothing else."""
 
 import asyncio
+import time
 from contextlib import closing
 
 import fencepost as fp
@@ -9,7 +10,7 @@ from fencepost_model import children
 from fencepost_proto.sessions_pb2 import Record
 from fencepost_proto.state_pb2 import EndedParent, Head, Mark, Session
 from fencepost_storage import audit, live_data, state
-from tests.support import cli
+from tests.support import cli, cli_json
 
 SIZES = (1, 500, 5000)
 """In words: within a row, in a row of its own, and over many pages."""
@@ -56,3 +57,16 @@ def test_nor_one_that_has_expired_and_waits_for_the_clean_up(tmp_path):
     live_data.extract(copy, image)
     assert audit.check(image).format == 2
     assert (image.read_bytes().count(b"secret"), image.read_bytes().count(b"public")) == (0, 1)
+
+
+async def test_the_cluster_knows_of_its_last_good_backup(launch, tmp_path):
+    cluster = await launch("--voters", 1)
+
+    async def backed_up_at():
+        return (await cli_json("status", config=cluster.admin_file))["backed_up_at"]
+
+    await cli("backup", "/dev/full", config=cluster.admin_file, status=1)
+    assert await backed_up_at() is None
+    before = int(time.time())
+    await cli("backup", tmp_path / "backup", config=cluster.admin_file)
+    assert before <= await backed_up_at() <= time.time()

@@ -18,6 +18,7 @@ _ACTIONS: dict[int, str] = {
     methods.SET_QUOTA: "set a quota of facts",
     methods.LIMIT_TENANT: "limit a tenant",
     methods.REVOKE: "revoke a certificate",
+    methods.NOTE_BACKUP: "take a backup",
     methods.CHANGE_MEMBERS: "change members",
     methods.MOVE_LEADER: "move the leader",
 }
@@ -29,8 +30,8 @@ def log_action(admin: str, action: str) -> None:
 
 def logged(caller: Caller, method: int, request: Any) -> Caller:
     """A caller that logs this call once it has taken effect, if it is of a kind that has any."""
-    only_looks = method == methods.LIMIT_TENANT and not (
-        request.HasField("keys") or request.HasField("record_bytes")
+    only_looks = method == methods.LIMIT_TENANT and not any(
+        map(request.HasField, ("keys", "record_bytes", "writes_per_second"))
     )
     if only_looks or method not in _ACTIONS:
         return caller

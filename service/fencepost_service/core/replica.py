@@ -164,6 +164,7 @@ class Replica:
             given_up_on=map(name_of, catch_up.given_up_on if catch_up else ()),
             grace_left_ms=max(0, head.grace_until_us - head.now_us) // 1000,
             short_of_room=head.short_of_room,
+            backed_up_at=head.backed_up_at if head.format >= 3 else None,
             tenants_slowed=self._leadership.pacing.tenants_slowed if self._leadership else 0,
         )
 

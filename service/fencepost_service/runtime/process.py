@@ -50,9 +50,9 @@ REPAIR_S = 30.0
 _REPAIR_RETRY_S = 0.5
 
 
-def serve(path: Path, name: str | None = None) -> None:
+def serve(path: Path, name: str | None = None, *, keep_quorum: bool = False) -> None:
     """Run one voter until SIGTERM or SIGINT. `name` chooses it from a shared file."""
-    config = voter_config.load(path, name)
+    config = replace(voter_config.load(path, name), keeps_quorum=keep_quorum)
     for probe in probes.run():
         if probe.necessary and not probe.supported:
             raise Unusable(f"{probe.detail} lacks {probe.name}; reinstall fencepost")

@@ -44,6 +44,7 @@ def of_the_voter(sample: Sample) -> Iterator[Metric]:
         ("is_leader", "1 on the leader", status.role == "leader"),
         ("is_voting", "1 unless it is still joining", status.role != "learner"),
         ("has_leader", "1 if this voter knows a live leader", bool(status.leader)),
+        ("members", "Voters that the cluster should have", len(status.membership.members)),
         ("term", "The Raft term", status.term),
         ("applied_index", "The last log entry applied", status.applied_index),
         ("writers_slowed", "1 while it slows writers for a follower", bool(status.slowed_for)),
@@ -84,6 +85,9 @@ def of_the_state(sample: Sample) -> Iterator[Metric]:
         ("grace_seconds", "Left of a restore's grace", status.grace_left_ms / 1000),
     ):
         yield GaugeMetricFamily(f"fencepost_{name}", meaning, value)
+    if status.HasField("backed_up_at"):
+        meaning = "Unix time of the last backup; 0 if none was taken"
+        yield GaugeMetricFamily("fencepost_last_backup_seconds", meaning, status.backed_up_at)
     if counts := sample.counts:
         yield GaugeMetricFamily("fencepost_records", "Records, as last counted", counts.records)
         yield GaugeMetricFamily("fencepost_leases", "Leases, as last counted", counts.leases)

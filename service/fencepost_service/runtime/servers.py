@@ -33,6 +33,7 @@ from fencepost_service.rpc.links import Links
 from fencepost_service.rpc.tls import CLIENT_OPTIONS, PEER_OPTIONS, Principal, RpcContext, Tls
 from fencepost_service.rpc.unary import Unary
 from fencepost_service.runtime.status import Reporter
+from fencepost_service.runtime.stopping import Stopping
 from fencepost_service.runtime.transfers import Transfers
 
 Requests = AsyncIterator[Any]
@@ -111,7 +112,7 @@ def for_clients(
 
 
 def for_peers(
-    replica: Replica, links: Links, unary: Unary, transfers: Transfers
+    replica: Replica, links: Links, unary: Unary, transfers: Transfers, stopping: Stopping
 ) -> grpc.aio.Server:
     async def serve_join(peer: Identity, request: JoinRequest, _context: RpcContext) -> JoinReply:
         return replica.answer_empty_voter(request, peer, time.monotonic())
@@ -122,6 +123,7 @@ def for_peers(
         "Snapshot": _many_replies(for_voters(transfers.serve_snapshot, peer_pb2.Hello)),
         "Forward": _one_reply(for_voters(unary.serve_forwarded, peer_pb2.Forwarded)),
         "Join": _one_reply(for_voters(serve_join, JoinRequest)),
+        "GetStanding": _one_reply(for_voters(stopping.serve, StatusRequest)),
     }
     return _server({"fencepost.peer.Peer": handlers}, PEER_OPTIONS)
 
@@ -159,7 +161,7 @@ def for_empty_voter(
         "Found": _one_reply(_for_roles(admission, _ADMINS, found, FoundRequest)),
     }
     services |= _health_service(admission, Health())
-    peer = dict.fromkeys(("Snapshot", "Forward"), _many_replies(refuse_peer))
+    peer = dict.fromkeys(("Snapshot", "Forward", "GetStanding"), _many_replies(refuse_peer))
     admit = partial(tls.admit, roles={Role.VOTER}, revocations=admission.revocations)
     peer["Link"] = _many_replies(_for_voters(admit, refuse_link, peer_pb2.Frame))
     peer["Join"] = _one_reply(_for_voters(admit, join, JoinRequest))

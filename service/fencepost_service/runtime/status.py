@@ -11,6 +11,7 @@ from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.lanes import Lanes
 from fencepost_service.rpc.tls import RpcContext, Tls
 from fencepost_service.runtime import probes
+from fencepost_service.runtime.stopping import Stopping
 from fencepost_service.runtime.transfers import Transfers
 from fencepost_storage import room
 from fencepost_storage.folder import Folder
@@ -20,10 +21,16 @@ RATE_SAMPLES = 60
 
 class Reporter:
     def __init__(
-        self, tls: Tls, folder: Folder, replica: Replica, lanes: Lanes, transfers: Transfers
+        self,
+        tls: Tls,
+        folder: Folder,
+        replica: Replica,
+        lanes: Lanes,
+        transfers: Transfers,
+        stopping: Stopping,
     ) -> None:
         self._tls, self._folder, self._replica = tls, folder, replica
-        self._lanes, self._transfers = lanes, transfers
+        self._lanes, self._transfers, self._stopping = lanes, transfers, stopping
         self._samples: deque[tuple[float, int]] = deque(maxlen=RATE_SAMPLES)
         self.sample()
 
@@ -58,6 +65,7 @@ class Reporter:
         status.lane_setups = self._lanes.setups
         status.snapshots_installed = self._transfers.installed
         status.activity = self._activity()
+        status.holds_back_stop = self._stopping.is_held_back
         status.probes.extend(probes.run())
         for tenant in sorted({*head.fact_bytes, *head.fact_quotas}):
             if only_tenant in (None, tenant):

@@ -25,6 +25,7 @@ from fencepost_service.runtime.metrics import Metrics
 from fencepost_service.runtime.series import Sample
 from fencepost_service.runtime.shortages import ShortageLog
 from fencepost_service.runtime.status import Reporter
+from fencepost_service.runtime.stopping import Stopping
 from fencepost_service.runtime.transfers import Transfers
 from fencepost_storage import room
 from fencepost_storage.folder import Folder
@@ -64,7 +65,10 @@ class Voter:
         self._links = Links(config.settings, tls, replica, self._tasks, self._deliver)
         self._lanes = Lanes(tls, replica, self._metrics.calls, self._on_calls)
         self._transfers = Transfers(tls, folder, replica, self._links, self._stop_with)
-        self._reporter = Reporter(tls, folder, replica, self._lanes, self._transfers)
+        self._stopping = Stopping(replica, self._links, lambda: self._reporter.is_ready)
+        self._reporter = Reporter(
+            tls, folder, replica, self._lanes, self._transfers, self._stopping
+        )
         replica.revocations.on_change = self._review_callers
 
     async def run(self, stop: asyncio.Event) -> NoReturn:
@@ -74,7 +78,9 @@ class Voter:
         clients = servers.for_clients(
             self._admission, self._lanes, unary, self._reporter, self._transfers, self._health
         )
-        peers = servers.for_peers(self._replica, self._links, unary, self._transfers)
+        peers = servers.for_peers(
+            self._replica, self._links, unary, self._transfers, self._stopping
+        )
         async with AsyncExitStack() as stack:
             stack.enter_context(self._disk)
             if config.metrics:
@@ -91,6 +97,8 @@ class Voter:
                     tasks.create_task(self._transfers.catch_up())
                     tasks.create_task(self._transfers.check_rest())
                     await stop.wait()
+                    if config.keeps_quorum:
+                        await self._stopping.wait_until_spare()
                     await self._hand_over()
                     raise Stopped
             except ExceptionGroup as failures:
