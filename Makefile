@@ -89,11 +89,11 @@ test-upgrade: $(VENV)/installed ## Test a rolling upgrade from the last release
 test-install: $(VENV)/installed ## Test the wheel and a git install in empty environments
 	$(BIN)/pytest tests/shipping/test_install.py
 
-test-containers: $(VENV)/installed ## Test compose and the chart's pods (needs Docker, Compose 2.20, debootstrap, helm, root)
-	$(BIN)/pytest tests/shipping/test_compose.py tests/shipping/test_chart_pods.py
+test-containers: $(VENV)/installed ## The next two, on one build of the images
+	$(BIN)/pytest tests/shipping/test_compose.py tests/shipping/test_chart*.py
 
-test-compose: $(VENV)/installed ## Test compose alone
+test-compose: $(VENV)/installed ## Test compose (needs Docker, Compose 2.20, debootstrap and root)
 	$(BIN)/pytest tests/shipping/test_compose.py
 
-test-chart: $(VENV)/installed ## Install the chart into a kube-apiserver (needs that, etcd, helm, kubectl)
-	$(BIN)/pytest tests/shipping/test_chart_objects.py
+test-chart: $(VENV)/installed ## Test the chart on a real Kubernetes (needs what .ci/run installs for it)
+	$(BIN)/pytest tests/shipping/test_chart*.py

@@ -27,6 +27,7 @@ COMMANDS = {
     "certificates:app": ("cert",),
     "members:app": ("member",),
     "members:leader_app": ("leader",),
+    "chart:app": ("chart",),
     "facts:app": ("fact",),
     "facts:obligation_app": ("obligation",),
 }

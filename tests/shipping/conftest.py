@@ -85,10 +85,19 @@ def released_context(released_source, tmp_path_factory):
     return with_wheels(shutil.copytree(released_source, tmp_path_factory.mktemp("old") / "source"))
 
 
-@pytest.fixture(scope="session")
-def image(base_image, context):
+def built(base_image, context):
     name = f"fencepost-{uuid.uuid4().hex[:8]}"
     arguments = ("--build-arg", f"BASE={base_image}", "--build-arg", "PIP_NO_INDEX=1")
     call(["docker", "build", "-f", "deploy/Dockerfile", *arguments, "-t", name, "."], cwd=context)
     yield name
     subprocess.run(["docker", "rmi", name])
+
+
+@pytest.fixture(scope="session")
+def image(base_image, context):
+    yield from built(base_image, context)
+
+
+@pytest.fixture(scope="session")
+def released_image(base_image, released_context):
+    yield from built(base_image, released_context)

@@ -1,5 +1,7 @@
 {{- if .Values.admin.enabled }}
 {{- $labels := include "fencepost.labels" (list . "admin") }}
+{{- $roles := include "fencepost.secret" (list . "client") | empty | ternary (list "admin") (list "admin" "client") }}
+{{- $pod := dict "root" . "component" "admin" "roles" $roles "command" (list "sleep" "infinity") }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -8,10 +10,5 @@ metadata:
 spec:
   selector:
     matchLabels: {{- $labels | nindent 6 }}
-  template:
-    metadata:
-      labels: {{- $labels | nindent 8 }}
-    spec:
-      terminationGracePeriodSeconds: 1
-      {{- include "fencepost.adminPod" (dict "root" . "command" (list "sleep" "infinity")) | nindent 6 }}
+  template: {{- include "fencepost.adminPod" $pod | nindent 4 }}
 {{- end }}

@@ -3,6 +3,7 @@
 {{- $save := printf "fencepost backup %s-$(date -u +%%Y%%m%%dT%%H%%M%%SZ).backup" $name }}
 {{- $prune := printf "ls %s-????????T??????Z.backup | head -n -%d | xargs rm -f" $name (int $.Values.backup.keep) }}
 {{- $command := list "sh" "-ec" (printf "%s; %s" $save $prune) }}
+{{- $pod := dict "root" $ "component" "backup" "command" $command "isJob" true "needsBackups" true }}
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -13,10 +14,6 @@ spec:
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:
-      template:
-        metadata:
-          labels: {{- include "fencepost.labels" (list $ "backup") | nindent 12 }}
-        spec:
-          restartPolicy: Never
-          {{- include "fencepost.adminPod" (dict "root" $ "command" $command "needsBackups" true) | nindent 10 }}
+      activeDeadlineSeconds: {{ int $.Values.backup.deadlineSeconds }}  # or one that hangs blocks the rest
+      template: {{- include "fencepost.adminPod" $pod | nindent 8 }}
 {{- end }}

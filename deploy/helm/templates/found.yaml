@@ -1,22 +1,38 @@
-{{- /* Not a hook: with --wait, a hook would run only after the voters were ready, which needs it. */}}
-{{- if and .Release.IsInstall .Values.found.enabled }}
-{{- if not (has (int .Values.voters) (list 1 3 5)) }}{{ fail "a cluster is founded with 1, 3 or 5 voters" }}{{ end }}
-{{- $command := list "fencepost" "found" "--timeout=10m" }}
-{{- with .Values.found.from }}
-{{- $command = append $command (print "--from=" .) }}
-{{- with $.Values.found.grace }}{{ $command = append $command (print "--grace=" .) }}{{ end }}
-{{- range $.Values.found.gone }}{{ $command = append $command (print "--gone=" .) }}{{ end }}
+{{- if .Values.found.enabled }}
+{{- $name := include "fencepost.name" . }}
+{{- $revision := include "fencepost.revision" . }}
+{{- $command := list "fencepost" "chart" "found" $name $revision }}
+{{- range $flag := list "again" "from" "grace" }}
+{{- with get $.Values.found $flag }}{{ $command = append $command (printf "--%s=%v" $flag .) }}{{ end }}
 {{- end }}
+{{- range .Values.found.gone }}{{ $command = append $command (print "--gone=" .) }}{{ end }}
+{{- $pod := dict "root" . "component" "found" "account" (print $name "-found") "command" $command "isJob" true "needsBackups" .Values.found.from }}
+{{ include "fencepost.account" $pod }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-founded], verbs: [get, update]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}  # this cannot be limited to a name
+---
+# Not a hook: with --wait, a hook would run only after the voters were ready, which needs it.
 apiVersion: batch/v1
 kind: Job
 metadata:
-  name: {{ include "fencepost.name" . }}-found
+  name: {{ $name }}-found-{{ list $revision .Release.Revision | toJson | sha256sum | trunc 8 }}
   labels: {{- include "fencepost.labels" (list . "found") | nindent 4 }}
 spec:
-  template:
-    metadata:
-      labels: {{- include "fencepost.labels" (list . "found") | nindent 8 }}
-    spec:
-      restartPolicy: Never
-      {{- include "fencepost.adminPod" (dict "root" . "command" $command "needsBackups" .Values.found.from) | nindent 6 }}
+  backoffLimit: 1
+  template: {{- include "fencepost.adminPod" $pod | nindent 4 }}
+{{- if or .Values.found.from .Values.found.again }}
+---
+# Helm waits only for a hook, so the same job runs as one too. If the restore failed, so does Helm.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ $name }}-check-{{ $revision }}
+  labels: {{- include "fencepost.labels" (list . "found") | nindent 4 }}
+  annotations:
+    helm.sh/hook: post-install,post-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  backoffLimit: 0
+  template: {{- include "fencepost.adminPod" $pod | nindent 4 }}
+{{- end }}
 {{- end }}

@@ -1,43 +1,46 @@
 {{- $name := include "fencepost.name" . }}
 {{- $labels := include "fencepost.labels" (list . "voter") }}
+{{- $env := list (dict "name" "FENCEPOST_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) }}
+{{- $command := list "fencepost" "serve" "/etc/fencepost/voter.toml" "--keep-quorum" }}
+{{- $pod := dict "root" . "component" "voter" "roles" (list "voter") "command" $command "env" $env }}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: {{ $name }}
   labels: {{- $labels | nindent 4 }}
+  annotations:
+    fencepost/revision: {{ include "fencepost.revision" . | quote }}
 spec:
   replicas: {{ .Values.voters }}
   serviceName: {{ $name }}-voters
   podManagementPolicy: Parallel  # none is ready until a majority runs
+  updateStrategy: {type: OnDelete, rollingUpdate: null}  # the steward replaces the pods
   selector:
     matchLabels: {{- $labels | nindent 6 }}
   template:
-    metadata:
-      labels: {{- $labels | nindent 8 }}
-      annotations:
-        # A voter reads its file only at start.
-        checksum/settings: {{ include (print .Template.BasePath "/settings.yaml") . | sha256sum }}
+    metadata: {{- include "fencepost.podMetadata" $pod | nindent 6 }}
     spec:
-      {{- include "fencepost.pod" . | nindent 6 }}
+      terminationGracePeriodSeconds: {{ int .Values.holdStopSeconds }}
+      {{- include "fencepost.pod" $pod | nindent 6 }}
+      {{- if not .Values.shareNodes }}
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels: {{- $labels | nindent 18 }}
+      {{- end }}
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
           maxSkew: 1
-          whenUnsatisfiable: DoNotSchedule
-          nodeTaintsPolicy: Honor
+          whenUnsatisfiable: ScheduleAnyway  # or a node that has no zone could take no voter
           labelSelector:
             matchLabels: {{- $labels | nindent 14 }}
-        - topologyKey: topology.kubernetes.io/zone
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- $labels | nindent 14 }}
+        {{- end }}
       containers:
-        - name: voter
-          {{- include "fencepost.container" . | nindent 10 }}
-          command: [fencepost, serve, /etc/fencepost/voters.toml]
-          env:
-            - name: FENCEPOST_NAME
-              valueFrom: {fieldRef: {fieldPath: metadata.name}}
+        - {{ include "fencepost.container" $pod | indent 10 | trim }}
+            - {name: data, mountPath: /data}
           ports:
             - {name: clients, containerPort: 7400}
             - {name: peers, containerPort: 7401}
@@ -46,25 +49,17 @@ spec:
             httpGet: {path: /livez, port: metrics}
             periodSeconds: 2
             failureThreshold: 900
+            terminationGracePeriodSeconds: 5
           livenessProbe:
             httpGet: {path: /livez, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 12
+            terminationGracePeriodSeconds: 5  # a voter that is stuck does not hear SIGTERM
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
             timeoutSeconds: 2
-          terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson .Values.resources }}
-          volumeMounts:
-            - {name: data, mountPath: /data}
-            - {name: settings, mountPath: /etc/fencepost, readOnly: true}
-            - {name: voter, mountPath: /tls/voter, readOnly: true}
-      volumes:
-        - name: settings
-          configMap: {name: {{ $name }}}
-        - name: voter
-          secret: {secretName: {{ include "fencepost.secret" (list . "voter") | quote }}, defaultMode: 0440}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
