@@ -56,7 +56,7 @@ class Cluster:
         mounts = ["/usr:/usr:ro", f"{HERE}:/scripts:ro", f"{self.folder}:/cluster"]
         mounts += [f"{shutil.which(program)}:/programs/{program}:ro" for program in PROGRAMS]
         container = docker(
-            *("run", "--detach", "--init", f"--name={self._name}-{name}", f"--hostname={name}"),
+            *("run", "--detach", f"--name={self._name}-{name}", f"--hostname={name}"),
             *(f"--network={self._name}", "--env=PATH=/programs:/usr/sbin:/usr/bin", *options),
             *(f"--volume={mount}" for mount in mounts),
             *(self._base_image, "sleep", "3600"),  # so that it ends even if the tests are killed
