@@ -18,6 +18,8 @@ groups:
           > count by (namespace, fencepost_cluster) (
             last_over_time(fencepost_voter_info[1d]) and on (job, instance) up
           )
+          or group by (namespace, fencepost_cluster) (last_over_time(fencepost_voter_info[1d]))
+            unless on (namespace) up{job="fencepost"}
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "A member is not being scraped. See whether its pod is Pending."}

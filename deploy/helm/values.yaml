@@ -43,7 +43,7 @@ storage:
   className: ""  # the cluster's default
 
 found:
-  enabled: true  # a job founds the cluster, once
+  enabled: true  # a job founds the cluster, once. If false, it only records a founding of yours
   again: ""  # to found it once more, after every volume is lost: a word that this has never been
   from: ""  # a backup's file in backup.claim
   grace: ""  # with `from`; empty for the longest lease in the backup

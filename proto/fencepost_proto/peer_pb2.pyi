@@ -10,12 +10,14 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Standing(_message.Message):
-    __slots__ = ("is_ready", "is_stopping")
+    __slots__ = ("is_ready", "is_stopping", "is_resting")
     IS_READY_FIELD_NUMBER: _ClassVar[int]
     IS_STOPPING_FIELD_NUMBER: _ClassVar[int]
+    IS_RESTING_FIELD_NUMBER: _ClassVar[int]
     is_ready: bool
     is_stopping: bool
-    def __init__(self, is_ready: bool = ..., is_stopping: bool = ...) -> None: ...
+    is_resting: bool
+    def __init__(self, is_ready: bool = ..., is_stopping: bool = ..., is_resting: bool = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("id", "to", "peer_address", "lineage", "profile", "supported", "incarnations", "cluster", "has_committed", "takes_pieces")

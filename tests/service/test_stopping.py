@@ -45,11 +45,11 @@ async def test_a_second_voter_serves_until_the_first_is_back(cluster):
         assert await cluster.exit_status("voter-2") == 0
 
 
-async def test_two_that_stop_at_once_never_both_go(cluster):
+async def test_of_two_that_stop_at_once_one_goes_first(cluster):
     cluster.signal(signal.SIGTERM, "voter-2", "voter-3")
-    await until(lambda: "not stopping" in cluster.log("voter-2") + cluster.log("voter-3"))
+    await until(lambda: not (cluster.is_running("voter-2") and cluster.is_running("voter-3")))
+    await holds_back(cluster, "voter-2" if cluster.is_running("voter-2") else "voter-3")
     await cli("put", "k", "v", config=cluster.client_file)
-    assert cluster.is_running("voter-2") or cluster.is_running("voter-3")
 
     cluster.signal(signal.SIGTERM, "voter-1")  # so the whole cluster is to stop
     assert [await cluster.exit_status(name) for name in cluster.names] == [0, 0, 0]

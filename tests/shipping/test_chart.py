@@ -238,6 +238,9 @@ async def test_a_cluster_is_founded_once_and_then_only_restored(beside, image):
         await says("found", "was founded before, so nothing was founded")
         assert all(voter["empty"] for voter in (await release.status())["voters"])
 
+    await helm("rollback", "3")  # its consent came too soon, and is not kept for later
+    await nothing_is_founded()
+    await kubectl("delete", "jobs", "--all", "--cascade=foreground")
     await helm("rollback", "2")
     await nothing_is_founded()
     await helm("uninstall", "--wait", "--cascade=foreground")

@@ -18,6 +18,7 @@ CHART = ROOT / "deploy/helm"
         ("tls.voterSecret=v", "tls.adminSecret"),
         ("tls.issuer=ca,voters=9", "voters"),
         ("tls.issuer=ca,namespaces={*}", "namespaces"),
+        ("tls.issuer=ca,found.enabled=false,found.again=now", "found.enabled"),
         ("tls.isuer=ca", "isuer"),
         ("tls.issuer=ca,backup.schedule=@daily", "backup.claim"),
     ],

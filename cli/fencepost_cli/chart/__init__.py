@@ -27,11 +27,12 @@ async def found(
     backup: Annotated[str, typer.Option("--from", help="Start from this backup.")] = "",
     grace: Grace = None,
     gone: Gone = None,
+    may_found: Annotated[bool, typer.Option(help="If not, only record a founding.")] = True,
 ) -> None:
     """Found the cluster, unless a ConfigMap says that it was founded before."""
     async with kubernetes.connect() as api:
         await found_once(
-            Release(api, name, revision, config), Order(again, backup, grace, gone or [])
+            Release(api, name, revision, config), Order(again, backup, grace, gone or [], may_found)
         )
 
 

@@ -24,6 +24,7 @@ class Order(msgspec.Struct):
     backup: str = ""
     grace: float | None = None
     gone: list[str] = []
+    may_found: bool = True
 
 
 class Record(msgspec.Struct):
@@ -32,9 +33,12 @@ class Record(msgspec.Struct):
     attempt: Order | None = None
     """Written before a founding, so that a job which was cut off knows its own work."""
     done: list[Order] = []
+    refused: list[str] = []
+    """Words of consent that came while the voters had data. They must not take effect later."""
 
     def allows(self, order: Order) -> bool:
-        return self.lineage is None or self._is_new(order.again)
+        is_consent = self._is_new(order.again) and order.again not in self.refused
+        return self.lineage is None or is_consent
 
     def has_done(self, order: Order) -> bool:
         is_restored = order.backup in ("", *(each.backup for each in self.done))
@@ -79,11 +83,15 @@ async def _is_done(release: Release, order: Order) -> bool:
         if record.lineage != found.newest.lineage:
             record.note(found.newest.lineage)
             await save()
+            return False
         if not record.has_done(order):
+            if record.allows(order):
+                record.refused.append(order.again)
+                await save()
             raise InvalidRequest(
                 "the voters have data, so nothing was founded or restored. To replace it, delete"
-                " every voter's claim and set found.again. To keep it, clear found.from and"
-                " found.again"
+                " every voter's claim and then give found.again a new word. To keep it, clear"
+                " found.from and found.again"
             )
         return True
 
@@ -95,6 +103,8 @@ async def _is_done(release: Release, order: Order) -> bool:
             " before, so nothing was founded. Bring its volumes back. If they are lost, set"
             " found.again to a word that it has never had, and found.from to a backup"
         )
+    if not order.may_found:
+        raise Unavailable("every voter is empty, and found.enabled is false")
     if voters["status"].get("updatedReplicas") != voters["spec"]["replicas"]:
         raise Unavailable("some voters still have the settings of an earlier revision")
     record.attempt = order

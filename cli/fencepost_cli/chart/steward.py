@@ -28,6 +28,7 @@ class Pod:
     is_outdated: bool
     status: VoterStatus | None
     """None if it is empty, is no member, or does not answer."""
+    is_empty: bool
 
     @property
     def is_ending(self) -> bool:
@@ -74,24 +75,27 @@ class Steward:
             return "Waiting: the StatefulSet was scaled by hand. Use the value `voters`."
         found = await cluster_status(Config(self._config))
         pods = await self._pods(voters["status"]["updateRevision"], found)
-        for pod in pods:
-            if pod.is_outdated and pod.is_down and not pod.is_ending:
-                await self._api.delete("pods", pod.stored)
-                return f"Replacing {pod.name}, which is outdated and serves nobody."
+        down = [pod for pod in pods if pod.is_down]
+        # While the new revision does not start, an old voter is better left to recover as it is.
+        if all(pod.is_outdated or pod.is_empty for pod in down):
+            for pod in down:
+                if pod.is_outdated and not pod.is_ending:
+                    return await self._replace(pod)
         if not found.leader:
             return "Waiting for the cluster to be founded, or to have a leader."
         return (
-            await self._shrink(found)
-            or await self._delete_a_spent_claim(found)
+            await self._delete_a_spent_claim(found)
+            or await self._shrink(found)
             or await self._roll(pods, found)
         )
 
     async def _pods(self, newest: str, found: ClusterStatus) -> list[Pod]:
         statuses, pods = {voter.name: voter.status for voter in found.voters}, []
+        empty = {voter.name for voter in found.voters if voter.is_empty}
         for name in self._wanted:
             if stored := await self._api.get("pods", name):
-                revision = stored["metadata"]["labels"]["controller-revision-hash"]
-                pods.append(Pod(name, stored, revision != newest, statuses.get(name)))
+                is_outdated = stored["metadata"]["labels"]["controller-revision-hash"] != newest
+                pods.append(Pod(name, stored, is_outdated, statuses.get(name), name in empty))
         return pods
 
     async def _shrink(self, found: ClusterStatus) -> str:
@@ -100,24 +104,26 @@ class Steward:
         for voter in surplus:
             if voter.status and not voter.status.holds_back_stop:
                 return f"Waiting for {voter.name} to be stopped."
-        for voter in sorted(
-            surplus, key=lambda voter: bool(voter.status)
-        ):  # the quorum needs the rest
-            async with admin.connect(self._config) as cluster:
-                for member in found.members:
-                    if member.name == voter.name:
-                        await cluster.remove_member(member.id)
-            return f"Removed {voter.name} from the cluster."
-        return ""
+        if not surplus:
+            return ""
+        # No voter that is stopping counts on one that is down, or on the lowest.
+        leaving = min(surplus, key=lambda voter: (bool(voter.status), voter.name)).name
+        async with admin.connect(self._config) as cluster:
+            for member in found.members:
+                if member.name == leaving:
+                    await cluster.remove_member(member.id)
+        return f"Removed {leaving} from the cluster."
 
     async def _delete_a_spent_claim(self, found: ClusterStatus) -> str:
         """A removed voter's data would keep a later pod of that name from joining."""
         assert found.newest
+        in_use = {*self._wanted, *(member.name for member in found.members)}
         for id_ in found.newest.membership.removed:
             name = id_.partition("#")[0]
-            if name in self._wanted or name.rpartition("-")[0] != self._release.name:
+            if name in in_use or name.rpartition("-")[0] != self._release.name:
                 continue
-            if claim := await self._api.get("persistentvolumeclaims", f"data-{name}"):
+            claim = await self._api.get("persistentvolumeclaims", f"data-{name}")
+            if claim and "deletionTimestamp" not in claim["metadata"]:
                 async with admin.connect(self._config) as cluster:
                     await cluster.remove_member(id_)  # again, to be sure that it is committed
                 await self._api.delete("persistentvolumeclaims", claim)
@@ -127,13 +133,16 @@ class Steward:
     async def _roll(self, pods: list[Pod], found: ClusterStatus) -> str:
         voting = {member.name for member in found.members if member.voting}
         well = {pod.name for pod in pods if pod.is_ready and pod.status and pod.name in voting}
-        if unwell := [name for name in self._wanted if name not in well]:
-            return f"Waiting for {', '.join(unwell)} to be ready."
-        if outdated := [pod for pod in pods if pod.is_outdated]:
-            pod = min(outdated, key=lambda pod: pod.leads)  # so that the lead moves only once
-            await self._api.delete("pods", pod.stored)
-            return f"Replacing {pod.name}, which is outdated."
-        return DONE
+        unwell = [name for name in self._wanted if name not in well]
+        # The leader goes last, so that the lead moves only once.
+        for pod in sorted(pods, key=lambda pod: pod.leads):
+            if pod.is_outdated and not pod.is_ending and unwell in ([], [pod.name]):
+                return await self._replace(pod)
+        return f"Waiting for {', '.join(unwell)} to be ready." if unwell else DONE
+
+    async def _replace(self, pod: Pod) -> str:
+        await self._api.delete("pods", pod.stored)
+        return f"Replacing {pod.name}, which is outdated."
 
     async def _serve_readiness(self, _request: web.Request) -> web.Response:
         last = self._narrator.last

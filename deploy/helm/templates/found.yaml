@@ -1,4 +1,3 @@
-{{- if .Values.found.enabled }}
 {{- $name := include "fencepost.name" . }}
 {{- $revision := include "fencepost.revision" . }}
 {{- $command := list "fencepost" "chart" "found" $name $revision }}
@@ -6,6 +5,10 @@
 {{- with get $.Values.found $flag }}{{ $command = append $command (printf "--%s=%v" $flag .) }}{{ end }}
 {{- end }}
 {{- range .Values.found.gone }}{{ $command = append $command (print "--gone=" .) }}{{ end }}
+{{- if not .Values.found.enabled }}
+{{- if or .Values.found.from .Values.found.again }}{{ fail "clear found.from and found.again, or set found.enabled" }}{{ end }}
+{{- $command = append $command "--no-may-found" }}
+{{- end }}
 {{- $pod := dict "root" . "component" "found" "account" (print $name "-found") "command" $command "isJob" true "needsBackups" .Values.found.from }}
 {{ include "fencepost.account" $pod }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-founded], verbs: [get, update]}
@@ -34,5 +37,4 @@ metadata:
 spec:
   backoffLimit: 0
   template: {{- include "fencepost.adminPod" $pod | nindent 4 }}
-{{- end }}
 {{- end }}

@@ -20,7 +20,6 @@ metadata:
   name: {{ $name }}-steward
   labels: {{- $labels | nindent 4 }}
 spec:
-  strategy: {type: Recreate}
   progressDeadlineSeconds: 3600
   selector:
     matchLabels: {{- $labels | nindent 6 }}

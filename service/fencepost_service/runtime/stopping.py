@@ -1,7 +1,8 @@
 """Holding back a voter's stop while the quorum needs it.
 
-A voter says that it is stopping before it asks the others, and never counts on one that says so.
-So of two that stop at once, at least one knows of the other.
+A voter says that it is stopping before it asks the others, so of two that stop at once, at least
+one knows of the other. It may count on the other only if that has a higher ID, and has yet to ask
+again. So the lowest goes first, and the next finds out.
 """
 
 import asyncio
@@ -28,34 +29,38 @@ ALONE_S = 3.0
 class Stopping:
     def __init__(self, replica: Replica, links: Links, is_ready: Callable[[], bool]) -> None:
         self._replica, self._links, self._is_ready = replica, links, is_ready
-        self._has_begun = False
+        self._has_begun = self._is_resting = False
         self.is_held_back = False
 
     async def serve(
         self, _peer: Identity, _request: StatusRequest, _context: RpcContext
     ) -> Standing:
-        return Standing(is_ready=self._is_ready(), is_stopping=self._has_begun)
+        return Standing(
+            is_ready=self._is_ready(), is_stopping=self._has_begun, is_resting=self._is_resting
+        )
 
     async def wait_until_spare(self) -> None:
         self._has_begun, had_company_at = True, time.monotonic()
         while others := self._other_voters():
-            standings = await asyncio.gather(*map(self._ask, others))
-            staying = {
-                peer: standing.is_ready
-                for peer, standing in zip(others, standings, strict=True)
-                if standing and not standing.is_stopping
-            }
-            if 2 * sum(staying.values()) > len(others) + 1 and others == self._other_voters():
+            answers = zip(others, await asyncio.gather(*map(self._ask, others)), strict=True)
+            standings = {peer: standing for peer, standing in answers if standing}
+            sure = [peer for peer, its in standings.items() if self._may_count_on(peer, its)]
+            if 2 * len(sure) > len(others) + 1 and others == self._other_voters():
                 return
-            if staying:
+            if any(not standing.is_stopping for standing in standings.values()):
                 had_company_at = time.monotonic()
             elif time.monotonic() - had_company_at >= ALONE_S:
                 return
             if not self.is_held_back:
-                missing = ", ".join(name_of(peer) for peer in others if not staying.get(peer))
+                missing = ", ".join(name_of(peer) for peer in others if peer not in sure)
                 logger.warning("not stopping yet: the quorum cannot count on %s", missing)
-            self.is_held_back = True
+            self.is_held_back = self._is_resting = True
             await asyncio.sleep(ASK_EVERY_S)
+            self._is_resting = False
+
+    def _may_count_on(self, peer: str, standing: Standing) -> bool:
+        goes_after_us = standing.is_resting and peer > self._replica.id
+        return standing.is_ready and (goes_after_us or not standing.is_stopping)
 
     def _other_voters(self) -> list[str]:
         """None if this one has no vote itself."""

@@ -12,6 +12,11 @@ from fencepost_testing.harness import outside_ca
 
 NODES = [f"node-{number}" for number in range(1, 6)]
 PROGRAMS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl")
+NODE_OPTIONS = (
+    *("--cap-add=SYS_ADMIN", "--cap-add=NET_ADMIN", "--cap-add=SYS_PTRACE", "--cgroupns=private"),
+    *("--security-opt=seccomp=unconfined", "--security-opt=systempaths=unconfined"),
+    *("--tmpfs=/run", "--volume=/var/lib/containerd", "--volume=/var/lib/kubelet"),
+)
 HERE = Path(__file__).parent
 
 
@@ -36,8 +41,7 @@ class Cluster:
         self._stack.callback(docker, "network", "rm", self._name)
         self._add("control", "--cap-add=NET_ADMIN")
         for node in NODES:
-            kept = ("--volume=/var/lib/containerd", "--volume=/var/lib/kubelet")
-            self._add(node, "--privileged", "--cgroupns=private", "--tmpfs=/run", *kept)
+            self._add(node, *NODE_OPTIONS)
         self._add_routes()
         self._write_credentials()
         self._run("control", "control.sh")

@@ -2,6 +2,10 @@
 number=$1
 shift
 mount --make-rshared /
+# Its pods' control groups go inside the container's own.
+for group in $(findmnt --noheadings --list --output TARGET --types cgroup); do
+    mount -o remount,bind,rw "$group"
+done
 # A kubelet sets these for the whole machine. Told that it is in a user namespace, it does without.
 for settings in /proc/sys/kernel /proc/sys/vm; do mount --bind -o ro $settings $settings; done
 mkdir -p /etc/cni/net.d
