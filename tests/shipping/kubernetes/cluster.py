@@ -46,7 +46,7 @@ class Cluster:
         self._write_credentials()
         self._run("control", "control.sh")
         pause = f"{self._name}-pause"
-        docker("commit", '--change=ENTRYPOINT ["sleep", "infinity"]', self._pristine(), pause)
+        docker("commit", '--change=ENTRYPOINT ["/bin/sleep", "infinity"]', self._pristine(), pause)
         self._stack.callback(docker, "rmi", pause)
         docker("save", "--output", self.folder / "images.tar", pause, *images)
         for number, node in enumerate(NODES, start=1):

@@ -6,8 +6,13 @@ mount --make-rshared /
 for group in $(findmnt --noheadings --list --output TARGET --types cgroup); do
     mount -o remount,bind,rw "$group"
 done
-# A kubelet sets these for the whole machine. Told that it is in a user namespace, it does without.
-for settings in /proc/sys/kernel /proc/sys/vm; do mount --bind -o ro $settings $settings; done
+# A kubelet would set these for the whole machine, so it is given files of its own instead.
+for setting in kernel/panic kernel/panic_on_oops kernel/keys/root_maxkeys kernel/keys/root_maxbytes \
+    vm/overcommit_memory vm/panic_on_oom; do
+    cat /proc/sys/$setting >"/run/${setting##*/}"
+    mount --bind "/run/${setting##*/}" /proc/sys/$setting
+done
+ln -s /dev/null /dev/kmsg  # it wants the kernel's log, and does without
 mkdir -p /etc/cni/net.d
 cat >/etc/cni/net.d/pods.conflist <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{
@@ -25,7 +30,6 @@ END
 cat >/etc/kubelet.yaml <<END
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-featureGates: {KubeletInUserNamespace: true}
 authentication: {x509: {clientCAFile: /cluster/ca.pem}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 clusterDomain: cluster.local
