@@ -23,7 +23,7 @@ api_reference = $(BIN)/python tools/api_reference.py
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test lint proto docs simulate test-lowest test-upgrade test-install test-containers \
-	test-compose test-chart test-rust native
+	test-compose test-chart test-outside test-rust native
 
 help: ## List these targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/' | expand -t 17
@@ -48,7 +48,8 @@ demo: $(VENV)/installed ## Run a gateway's pods on three voters, and kill some
 	@$(BIN)/fencepost-bench demo $(BIN)/python examples/gateway.py
 
 test: $(VENV)/installed ## Run the tests
-	$(BIN)/pytest $(PYTEST_FLAGS) --ignore tests/shipping --ignore tests/rust
+	$(BIN)/pytest $(PYTEST_FLAGS) --ignore tests/shipping --ignore tests/rust \
+		--ignore tests/outside
 
 lint: $(VENV)/installed .venv-protoc/installed ## Check style, types, imports and generated files
 	$(BIN)/ruff check
@@ -79,6 +80,10 @@ test-rust: $(VENV)/installed ## Check and test the Rust client (needs cargo)
 native: ## Build the benchmarks' Rust programs (needs cargo, and protoc for etcd's client)
 	cd clients/rust/bench && cargo clippy --all-features -- --deny warnings
 	cd clients/rust/bench && cargo build --release --all-features
+
+test-outside: $(VENV)/installed ## Test beside chromium, etcd and tooz's suite (needs chromedriver, etcdctl)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[outside]'
+	$(BIN)/pytest --numprocesses 2 tests/outside
 
 test-lowest: .venv-lowest/installed ## Test with the lowest declared version of each dependency
 	.venv-lowest/bin/pytest $(PYTEST_FLAGS) $(LOWEST_TESTS)

@@ -13,8 +13,8 @@ from fencepost_cli.terminal import (
     ConfigFile,
     Timeout,
     asynchronous,
-    printable,
     say,
+    say_aside,
 )
 
 app = typer.Typer()
@@ -48,12 +48,7 @@ async def backup(
     if isinstance(destination, Path) and not is_stream(destination):
         tell, done = say, f"Saved {file}: {destination.stat().st_size:,} bytes"
     else:
-        tell, done = _say_aside, "Sent the backup"
+        tell, done = say_aside, "Sent the backup"
     tell(f"{done}, image SHA-256 {digest}.")
     if voter is not None:
         tell(f"Warning: it lacks any write that {voter} has not applied.")
-
-
-def _say_aside(text: str) -> None:
-    """Standard output may be where the backup went."""
-    print(printable(text), file=sys.stderr)

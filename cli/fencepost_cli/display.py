@@ -9,13 +9,21 @@ from rich.table import Column, Table
 from fencepost_cli.terminal import printable
 
 
-def print_table(headings: list[str], rows: list[list[str]]) -> None:
+def console() -> Console:
+    return Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 200)
+
+
+def table_of(headings: list[str], rows: list[list[str]]) -> Table:
     table = Table(
         *(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False
     )
     for row in rows:
         table.add_row(*map(printable, row))
-    Console(markup=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(table)
+    return table
+
+
+def print_table(headings: list[str], rows: list[list[str]]) -> None:
+    console().print(table_of(headings, rows))
 
 
 def progress_bar() -> Progress:

@@ -13,6 +13,7 @@ from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
     TakesText,
+    Tenant,
     Timeout,
     asynchronous,
     complain,
@@ -65,10 +66,14 @@ async def bind(
 @app.command(cls=TakesText)
 @asynchronous
 async def get(
-    config: ConfigFile, name: str, timeout: Timeout = 10, as_json: AsJson = False
+    config: ConfigFile,
+    name: str,
+    tenant: Tenant = None,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
 ) -> None:
     """Print a fact's content. Exits 1 if there is none."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         fact = await client.fact(name)
     if fact is None:
         complain("no fact has that name")
@@ -84,11 +89,12 @@ async def get(
 async def list_facts(
     config: ConfigFile,
     prefix: Annotated[str, typer.Argument()] = "",
+    tenant: Tenant = None,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Print each fact's digest and name, one to a line."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         async for fact in client.facts(prefix):
             if as_json:
                 print_json(fact)
@@ -99,10 +105,14 @@ async def list_facts(
 @app.command(cls=TakesText)
 @asynchronous
 async def progress(
-    config: ConfigFile, operation: str, timeout: Timeout = 10, as_json: AsJson = False
+    config: ConfigFile,
+    operation: str,
+    tenant: Tenant = None,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
 ) -> None:
     """Print an operation's progress."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         found = await client.progress(operation)
     if as_json:
         print_json(found)
@@ -125,11 +135,12 @@ async def list_obligations(
     config: ConfigFile,
     state: Annotated[State | None, typer.Option(case_sensitive=False)] = None,
     older_than: Annotated[float | None, duration("Only those declared this long ago.")] = None,
+    tenant: Tenant = None,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Show each obligation's key, state and age."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         found = await client.obligations(
             fp.ObligationState[state.name] if state else None, older_than
         )

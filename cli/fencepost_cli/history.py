@@ -39,6 +39,7 @@ async def advance(config: ConfigFile, timeout: Timeout = 10, as_json: AsJson = F
 async def resize(
     config: ConfigFile,
     history_bytes: Annotated[int | None, size("What history may grow to; 0 fixes it.")] = None,
+    event_bytes: Annotated[int | None, size("How much to keep for watches and `log`.")] = None,
     epoch_capacity: Annotated[int | None, typer.Option(help="Receipts per epoch.")] = None,
     epochs: Annotated[int | None, typer.Option(help="A fixed number of slots.")] = None,
     retention: Annotated[float | None, duration("The least time to replay an outcome.")] = None,
@@ -53,6 +54,7 @@ async def resize(
     """Change the limits in force. A full epoch stays full: add a slot to go on at once."""
     given = {
         "history_bytes": history_bytes,
+        "event_bytes": event_bytes,
         "epoch_capacity": epoch_capacity,
         "epochs": epochs,
         "retention": retention,
@@ -90,3 +92,5 @@ def describe(history: fp.History) -> None:
         f"{extent}. With receipts kept {limits.retention:g} s, that sustains"
         f" {limits.sustained_rate:,.0f} transitions a second. Maintenance is {limits.maintenance}."
     )
+    if history.event_bytes:
+        say(f"The last {history.event_bytes / 1e6:,.1f} MB of events are kept.")

@@ -13,6 +13,7 @@ from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
     TakesText,
+    Tenant,
     Timeout,
     asynchronous,
     complain,
@@ -86,11 +87,12 @@ async def take(
 async def queues(
     config: ConfigFile,
     queue: Annotated[str | None, typer.Argument(help="List this one's jobs instead.")] = None,
+    tenant: Tenant = None,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Show how many records each queue has that are waiting, due and taken."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         if queue is not None:
             async for job in client.jobs(queue):
                 _show_job(job, as_json)

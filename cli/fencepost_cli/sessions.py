@@ -14,6 +14,7 @@ from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
     TakesText,
+    Tenant,
     Timeout,
     asynchronous,
     complain,
@@ -96,9 +97,15 @@ async def put(
 
 @app.command(cls=TakesText)
 @asynchronous
-async def get(config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJson = False) -> None:
+async def get(
+    config: ConfigFile,
+    key: str,
+    tenant: Tenant = None,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
+) -> None:
     """Print a record's payload. Exits 1 if there is none."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         record = await client.get(key)
     if record is None:
         complain("the key has no record")
@@ -128,10 +135,15 @@ async def add(
 @app.command(cls=TakesText)
 @asynchronous
 async def find(
-    config: ConfigFile, name: str, value: str, timeout: Timeout = 10, as_json: AsJson = False
+    config: ConfigFile,
+    name: str,
+    value: str,
+    tenant: Tenant = None,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
 ) -> None:
     """Print the key and payload of the record that has a unique value. Exits 1 if none has."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         record = await client.find(name, value)
     if record is None:
         complain("no record has that value")
@@ -182,6 +194,7 @@ async def list_records(
     after: Annotated[str | None, typer.Option(metavar="KEY", help="Start after this key.")] = None,
     limit: Annotated[int | None, typer.Option(min=0, help="At most this many.")] = None,
     count: Annotated[bool, typer.Option("--count", help="Print only how many there are.")] = False,
+    tenant: Tenant = None,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
@@ -191,7 +204,7 @@ async def list_records(
             "--count counts them all, so it does not go with --after or --limit"
         )
     wanted = None if tag is None else _pairs([tag]).popitem()
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         if count:
             print(await client.count(prefix, owner, tag=wanted))  # a number is JSON too
             return

@@ -11,6 +11,7 @@ from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
     TakesText,
+    Tenant,
     Timeout,
     asynchronous,
     complain,
@@ -23,11 +24,18 @@ app = typer.Typer()
 @app.command(cls=TakesText)
 @asynchronous
 async def shards(
-    config: ConfigFile, group: str, timeout: Timeout = 10, as_json: AsJson = False
+    config: ConfigFile,
+    group: str,
+    tenant: Tenant = None,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
 ) -> None:
     """Show which shards each member of a group has, and which are free."""
     prefix = prefix_of(group)
-    async with fp.connect(config, timeout=timeout) as client, client.mirror(prefix) as mirror:
+    async with (
+        fp.connect(config, timeout=timeout, tenant=tenant) as client,
+        client.mirror(prefix) as mirror,
+    ):
         found = Group(prefix, mirror.snapshot())
     if not found.counter:
         complain("there is no such group")

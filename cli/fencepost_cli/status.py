@@ -10,7 +10,7 @@ import fencepost as fp
 from fencepost import admin, diagnosis
 from fencepost.config import Config
 from fencepost.results import history_from_wire
-from fencepost.status import VoterReport, cluster_status
+from fencepost.status import ClusterStatus, VoterReport, cluster_status
 from fencepost_cli.display import print_table, progress_bar
 from fencepost_cli.history import describe
 from fencepost_cli.terminal import (
@@ -26,7 +26,7 @@ from fencepost_cli.terminal import (
 
 app = typer.Typer()
 
-_QUORUM_TIMEOUT_S = 3.0
+QUORUM_TIMEOUT_S = 3.0
 _COPIED = (
     *("role", "term", "applied_index", "disk_bytes", "disk_free_bytes"),
     *("lane_setups", "snapshots_installed", "certificate_expires", "lineage", "activity"),
@@ -41,17 +41,30 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
 
     Exits 0 only if the voters are one cluster that can commit.
     """
-    settings = Config(config)
-    found = await cluster_status(settings)
+    found = await cluster_status(settings := Config(config))
     can_commit = False
     if found.leader and not found.disagreement:
         with suppress(fp.Unavailable):  # a read proves that a majority still follows the leader
-            async with fp.connect(config, timeout=_QUORUM_TIMEOUT_S) as client:
-                can_commit = bool(await client.history(_QUORUM_TIMEOUT_S))
+            async with fp.connect(config, timeout=QUORUM_TIMEOUT_S) as client:
+                can_commit = bool(await client.history(QUORUM_TIMEOUT_S))
+    report = report_on(found, settings, can_commit=can_commit)
+    if as_json:
+        print_json(report)
+    else:
+        _print_status(report, found.newest.receipts_per_second if found.newest else 0)
+    if found.disagreement:
+        raise fp.Unavailable(found.disagreement)
+    if not can_commit:
+        foreign = [voter.problem for voter in found.voters if voter.is_foreign]
+        complain("; ".join(foreign) or diagnosis.why_it_cannot_commit(found))
+        raise typer.Exit(1)
+
+
+def report_on(found: ClusterStatus, settings: Config, *, can_commit: bool) -> dict[str, Any]:
     newest = found.newest
     history = history_from_wire(newest.history) if newest else None
     rate = newest.receipts_per_second if newest else 0
-    report: dict[str, Any] = {
+    return {
         "leader": found.leader.name if found.leader and can_commit else None,
         "can_commit": can_commit,
         "lineages_agree": not found.disagreement,
@@ -71,16 +84,6 @@ async def status(config: ConfigFile, as_json: AsJson = False) -> None:
         "problems": diagnosis.problems(found),
         "warnings": diagnosis.warnings(found, settings),
     }
-    if as_json:
-        print_json(report)
-    else:
-        _print_status(report, rate)
-    if found.disagreement:
-        raise fp.Unavailable(found.disagreement)
-    if not can_commit:
-        foreign = [voter.problem for voter in found.voters if voter.is_foreign]
-        complain("; ".join(foreign) or diagnosis.why_it_cannot_commit(found))
-        raise typer.Exit(1)
 
 
 @app.command()

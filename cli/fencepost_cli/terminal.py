@@ -25,6 +25,7 @@ Arguments = ParamSpec("Arguments")
 
 MOST_INPUT_BYTES = 1 << 20
 """A payload's limit, which is the highest. Longer input is refused, never cut to fit."""
+MOST_KEY_BYTES = 512
 
 
 def _duration(text: str | float) -> float:
@@ -55,6 +56,10 @@ ConfigFile = Annotated[
 ]
 ClusterDir = Annotated[Path, typer.Argument(metavar="DIR", help="The folder that `init` made.")]
 Timeout = Annotated[float, duration("How long to wait for a quorum.")]
+Tenant = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="As an admin, look into this tenant. It is logged."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -80,6 +85,11 @@ def asynchronous(
 
 def say(text: str) -> None:
     print(printable(text), flush=True)
+
+
+def say_aside(text: str) -> None:
+    """For when standard output has the data."""
+    print(printable(text), file=sys.stderr, flush=True)
 
 
 class Narrator:
@@ -131,25 +141,25 @@ def read_value(argument: str | None) -> bytes:
 
 
 def print_json(value: object) -> None:
-    print(json.dumps(_plain(value)), flush=True)
+    print(json.dumps(plain(value)), flush=True)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Payloads and contents come as text where they are UTF-8, and always as base 64."""
     if dataclasses.is_dataclass(value):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
-        plain = {}
+        fields = {}
         for name, item in value.items():
             if name in ("payload", "content", "value") and isinstance(item, bytes):
                 is_text = item.decode(errors="ignore").encode() == item
-                plain[name] = item.decode() if is_text else None
-                plain[f"{name}_base64"] = base64.b64encode(item).decode()
+                fields[name] = item.decode() if is_text else None
+                fields[f"{name}_base64"] = base64.b64encode(item).decode()
             else:
-                plain[name] = _plain(item)
-        return plain
+                fields[name] = plain(item)
+        return fields
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, bytes):
         return value.hex()
     return value.name if isinstance(value, enum.Enum) else value

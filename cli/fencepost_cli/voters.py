@@ -98,5 +98,6 @@ async def _announce(client_file: Path) -> None:
     try:
         async with fp.connect(client_file, lanes=1, timeout=60):
             say(f"Ready. export FENCEPOST_CONFIG={client_file}")
+            say("Then `fencepost console` shows the cluster in a browser.")
     except fp.FencepostError as error:
         complain(str(error))

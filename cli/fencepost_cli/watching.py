@@ -12,6 +12,7 @@ from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
     TakesText,
+    Tenant,
     Timeout,
     asynchronous,
     complain,
@@ -36,11 +37,12 @@ async def watch(
     ] = None,
     leases: Annotated[bool, typer.Option("--leases", help="Print grants of leases too.")] = False,
     exact: Annotated[bool, typer.Option("--exact", help="PREFIX is one whole key.")] = False,
+    tenant: Tenant = None,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Print each change under the prefix as it happens, until stopped. It outlasts any outage."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         async for event in _through_outages(
             client.watch(prefix, after, leases=leases, exact=exact)
         ):
@@ -57,15 +59,19 @@ async def watch(
 @app.command(cls=TakesText)
 @asynchronous
 async def lease(
-    config: ConfigFile, key: str, timeout: Timeout = 10, as_json: AsJson = False
+    config: ConfigFile,
+    key: str,
+    tenant: Tenant = None,
+    timeout: Timeout = 10,
+    as_json: AsJson = False,
 ) -> None:
     """Show a key's lease: its owner, its fence, the time left, and any parent."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         held = await client.lease(key)
     if as_json:
         print_json(held)
     elif held:
-        say(_describe(held))
+        say(describe_lease(held))
     else:
         say("not leased")
 
@@ -79,19 +85,20 @@ async def list_leases(
     under: Annotated[
         str | None, typer.Option(metavar="KEY", help="Only the children of this key's lease.")
     ] = None,
+    tenant: Tenant = None,
     timeout: Timeout = 10,
     as_json: AsJson = False,
 ) -> None:
     """Print each live lease with the prefix, one to a line."""
-    async with fp.connect(config, timeout=timeout) as client:
+    async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         async for held in client.leases(prefix, owner, under):
             if as_json:
                 print_json(held)
             else:
-                print(printable(held.key), printable(_describe(held)), sep="\t")
+                print(printable(held.key), printable(describe_lease(held)), sep="\t")
 
 
-def _describe(held: fp.Lease) -> str:
+def describe_lease(held: fp.Lease) -> str:
     if not held.owner:
         return f"broken, and free once its keeper has heard, or in {held.time_left:.1f} s"
     text = f"held by {held.owner} with fence {held.fence}, for {held.time_left:.1f} s more"

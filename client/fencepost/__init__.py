@@ -6,21 +6,24 @@ from fencepost.blocking_results import (
     BlockingHeld,
     BlockingJob,
     BlockingListing,
+    BlockingLock,
     BlockingLost,
     BlockingMirror,
     BlockingWatch,
 )
 from fencepost.blocking_shards import BlockingMember, BlockingShard
 from fencepost.client import Client, Recovered, connect
+from fencepost.config.settings import Settings
 from fencepost.errors import Blocked, BrokenSeal, OutcomeUnknown
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
-from fencepost.holding import Held, Lost
+from fencepost.holding import Held, Lock, Lost
 from fencepost.jobs import Job
 from fencepost.listing import Listing
 from fencepost.member import Member
 from fencepost.mirror import Mirror
 from fencepost.request import Request
 from fencepost.results import (
+    EndReason,
     Event,
     EventKind,
     History,
@@ -103,6 +106,7 @@ __all__ = [
     "BlockingHeld",
     "BlockingJob",
     "BlockingListing",
+    "BlockingLock",
     "BlockingLost",
     "BlockingMember",
     "BlockingMirror",
@@ -114,6 +118,7 @@ __all__ = [
     "Create",
     "Delete",
     "Due",
+    "EndReason",
     "EpochNotActive",
     "Event",
     "EventKind",
@@ -131,6 +136,7 @@ __all__ = [
     "Lease",
     "LeaseHeld",
     "Listing",
+    "Lock",
     "Lost",
     "Member",
     "MemberStats",
@@ -172,6 +178,7 @@ __all__ = [
     "Retired",
     "RevisionMismatch",
     "Routes",
+    "Settings",
     "Shard",
     "StaleFence",
     "StaleVersion",

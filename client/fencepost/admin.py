@@ -12,7 +12,7 @@ from fencepost._process import clock
 from fencepost._transport.dispatch import Dispatcher
 from fencepost.arguments import Duration, build, optional, seconds
 from fencepost.bootstrap import found as found
-from fencepost.config import Config
+from fencepost.config import Config, Source
 from fencepost.downloads import Destination, Progress, checked, download
 from fencepost.results import History, Quota, Stats, history_from_wire
 from fencepost.status import ClusterStatus, VoterReport, channel_to, cluster_status
@@ -47,7 +47,7 @@ class Verification:
 
 
 @asynccontextmanager
-async def connect(config: str | os.PathLike[str], timeout: Duration = 10) -> AsyncIterator["Admin"]:
+async def connect(config: Source = None, timeout: Duration = 10) -> AsyncIterator["Admin"]:
     """An `Admin`, to use with `async with`. The file must hold an admin's certificate."""
     settings = Config(config)
     if settings.identity:
@@ -123,10 +123,13 @@ class Admin:
         step = build(pb.AdvanceRequest, generation=generation)
         return history_from_wire(await self._ask(methods.ADVANCE, step, history_pb2.History))
 
-    async def resize(self, history_bytes: int | None = None, **changes: Any) -> History:
+    async def resize(
+        self, history_bytes: int | None = None, *, event_bytes: int | None = None, **changes: Any
+    ) -> History:
         """Change some of the limits in force, named as in `Profile`.
 
         History may grow to `history_bytes`. 0 fixes its size, and so does `epochs` by itself.
+        `event_bytes` is how many bytes of events are kept for watches.
         """
         history, deadline = await self.history(), self._dispatcher.deadline(None)
         if history_bytes is None and "epochs" in changes and history.history_bytes:
@@ -143,12 +146,15 @@ class Admin:
             manual_maintenance=wanted.maintenance == "manual",
             tenant_share=wanted.tenant_share,
         )
-        growth = optional(history_bytes=history_bytes)
+        if event_bytes == 0:
+            raise InvalidRequest("some events must be kept, or no watch could follow")
+        growth = optional(history_bytes=history_bytes, event_bytes=event_bytes)
         while clock.now() < deadline:
             change = build(pb.ResizeRequest, generation=history.generation, limits=limits, **growth)
             reply = await self._ask(methods.RESIZE, change, history_pb2.History)
             history = history_from_wire(reply)
-            if reply.limits == change.limits and history_bytes in (None, reply.history_bytes):
+            has_grown = all(getattr(reply, name) == size for name, size in growth.items())
+            if reply.limits == change.limits and has_grown:
                 return history
         raise Unavailable("maintenance kept changing the history; try again")
 

@@ -23,12 +23,14 @@ from fencepost.blocking_results import (
     BlockingHeld,
     BlockingJob,
     BlockingListing,
+    BlockingLock,
     BlockingLost,
     BlockingMirror,
     BlockingWatch,
 )
 from fencepost.blocking_shards import BlockingMember, BlockingShard, on_a_thread
 from fencepost.client import Client, Recovered, connect, replacing
+from fencepost.config import Source
 from fencepost.facts import Fact, ObligationRecord, ObligationState
 from fencepost.holding import Held
 from fencepost.request import Request, wire_of
@@ -113,6 +115,7 @@ class BlockingClient:
     lease = _blocking(Client.lease)
     keep_alive = _blocking(Client.keep_alive)
     release = _blocking(Client.release)
+    break_lease = _blocking(Client.break_lease)
     bind = _blocking(Client.bind)
     fact = _blocking(Client.fact)
     progress = _blocking(Client.progress)
@@ -175,6 +178,17 @@ class BlockingClient:
             prefix, owner, tag=tag, after=after, limit=limit, timeout=timeout
         )
         return BlockingListing(self._loop, listing)
+
+    def acquire(
+        self,
+        key: str,
+        owner: str,
+        ttl: Duration,
+        wait: Duration | None = None,
+        publish: bytes | None = None,
+    ) -> BlockingLock:
+        lock = self._loop.run(lambda: self._client.acquire(key, owner, ttl, wait, publish))
+        return BlockingLock(lock.guard, BlockingLost(self._loop, lock.lost), lock)
 
     def jobs(self, queue: str) -> BlockingListing[Record]:
         return BlockingListing(self._loop, self._client.jobs(queue))
@@ -288,15 +302,24 @@ def _unsent(item: object, why: str) -> FencepostError:
 
 
 def connect_sync(
-    config: str | os.PathLike[str],
+    config: Source = None,
     *,
     lanes: int = 4,
     queue: int = 4096,
     timeout: Duration = 10,
     journal: str | os.PathLike[str] | None = None,
     keyring: Keyring | None = None,
+    tenant: str | None = None,
 ) -> BlockingClient:
     """A connected client, to use with `with` or to `close`."""
     return BlockingClient(
-        connect(config, lanes=lanes, queue=queue, timeout=timeout, journal=journal, keyring=keyring)
+        connect(
+            config,
+            lanes=lanes,
+            queue=queue,
+            timeout=timeout,
+            journal=journal,
+            keyring=keyring,
+            tenant=tenant,
+        )
     )

@@ -18,7 +18,7 @@ from typing import Any, Generic, TypeVar
 
 from fencepost._process.loop_thread import LoopThread
 from fencepost.arguments import Duration, seconds
-from fencepost.holding import Held, Lost
+from fencepost.holding import Held, Lock, Lost
 from fencepost.jobs import Job
 from fencepost.listing import Cursor, Listing
 from fencepost.mirror import Mirror
@@ -69,6 +69,16 @@ class BlockingHeld:
 
     def linger(self) -> None:
         Held(self.guard, self.lost._lost).linger()
+
+
+@dataclass(frozen=True, slots=True)
+class BlockingLock(BlockingHeld):
+    """As `Lock`, for the blocking client."""
+
+    _lock: Lock = field(repr=False)
+
+    def release(self, timeout: Duration | None = None) -> bool:
+        return self.lost._loop.run(lambda: self._lock.release(timeout))
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,12 +38,12 @@ from fencepost.arguments import (
     ttl_ms,
     wrong_type,
 )
-from fencepost.config import Config
+from fencepost.config import Config, Source
 from fencepost.encoding import attribute
 from fencepost.errors import OutcomeUnknown
 from fencepost.facts import Binding, Fact, Obligation, ObligationRecord, ObligationState, Progress
 from fencepost.groups import MEMBERS, prefix_of
-from fencepost.holding import Held
+from fencepost.holding import Held, Lock
 from fencepost.jobs import Job, queues_from
 from fencepost.listing import Listing, Page
 from fencepost.member import Member
@@ -73,9 +73,9 @@ from fencepost_model.formats import SEEN_REVISION_FORMAT
 from fencepost_model.limits import PAGE_ROWS, SLOTS
 from fencepost_proto import facts_pb2, history_pb2, sessions_pb2, transitions_pb2
 from fencepost_proto import lanes_pb2 as methods
-from fencepost_proto.errors_pb2 import Done
 
 MOST_LANES = 64
+BROKEN_POLL_S = 0.1
 
 Change = Callable[[bytes | None], Awaitable[bytes | None] | bytes | None]
 
@@ -90,15 +90,20 @@ class Recovered:
 
 
 def connect(
-    config: str | os.PathLike[str],
+    config: Source = None,
     *,
     lanes: int = 4,
     queue: int = 4096,
     timeout: Duration = 10,
     journal: str | os.PathLike[str] | None = None,
     keyring: Keyring | None = None,
+    tenant: str | None = None,
 ) -> Client:
-    """A client to use with `async with`, or to `await` and later `close`."""
+    """A client to use with `async with`, or to `await` and later `close`.
+
+    `config` is a file's path or `Settings`; without it, the environment says. With `tenant`, an
+    admin may read that tenant and break its leases.
+    """
     if not (isinstance(lanes, int) and 1 <= lanes <= MOST_LANES):
         raise InvalidRequest(f"lanes is 1 to {MOST_LANES}")
     if not (isinstance(queue, int) and queue >= 1):
@@ -106,7 +111,7 @@ def connect(
     if not isinstance(keyring, Keyring | None):
         raise InvalidRequest(f"keyring is a Keyring, not a {type(keyring).__name__}")
     journal_path = None if journal is None else path_of(journal, "journal")
-    settings = Config(config)
+    settings = Config(config, tenant)
     dispatcher = Dispatcher(settings, lanes, queue, seconds(timeout, "timeout"))
     return Client(dispatcher, journal_path, keyring)
 
@@ -423,11 +428,42 @@ class Client:
         )
         return results.lease_from_wire(reply, guard.key)
 
-    async def release(self, guard: Guard, timeout: Duration | None = None) -> None:
-        """End the guard's lease if it still lives. Safe to repeat; uses no history."""
+    async def release(self, guard: Guard, timeout: Duration | None = None) -> bool:
+        """End the guard's lease if it still lives. Safe to repeat; uses no history.
+
+        True means that the lease was still held, so nobody else has had the key meanwhile.
+        """
+        was_kept = isinstance(guard, Guard) and self._renewer.counts_on(guard)
         releasing = self._renewer.release(guard, timeout)
         await asyncio.shield(releasing)
-        self._dispatcher.answer_to(releasing, Done)
+        reply = self._dispatcher.answer_to(releasing, sessions_pb2.Released)
+        may_have_been_us = releasing.in_doubt or not reply.HasField("was_held")
+        return reply.was_held or (was_kept and may_have_been_us)
+
+    async def break_lease(self, guard: Guard, timeout: Duration | None = None) -> bool:
+        """End another's lease, and wait until its keeper has heard or its time has run out.
+
+        False if that lease had ended already. `timeout` is for each call, not for the wait.
+        """
+        breaking = self._renewer.release(guard, timeout, breaks=True)
+        await asyncio.shield(breaking)
+        was_there = self._dispatcher.answer_to(breaking, sessions_pb2.Released).was_held
+        while (lease := await self.lease(guard.key, timeout)) and lease.fence == guard.fence:
+            was_there = True
+            await asyncio.sleep(BROKEN_POLL_S)
+        return was_there or breaking.in_doubt
+
+    async def acquire(
+        self,
+        key: str,
+        owner: str,
+        ttl: Duration,
+        wait: Duration | None = None,
+        publish: bytes | None = None,
+    ) -> Lock:
+        """As `hold`, with no block: the lease is kept alive until it is released."""
+        held = await self._acquirer.win(key, 0, Acquire(owner, ttl), wait, publish)
+        return Lock(held.guard, held.lost, self.release)
 
     def hold(
         self,

@@ -1,12 +1,13 @@
 """A lease that is being held, and how its holder learns that it is lost."""
 
 import asyncio
-from collections.abc import Generator
+from collections.abc import Awaitable, Callable, Generator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fencepost._process import clock, forks
+from fencepost.arguments import Duration
 from fencepost.steps import Guard
 
 
@@ -65,3 +66,14 @@ class Held:
         That gives work the rest of the time that was last promised in which to stop.
         """
         self.lost._lingers = True
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lock(Held):
+    """A lease from `Client.acquire`. It is kept alive until it is released, from anywhere."""
+
+    _release: Callable[[Guard, Duration | None], Awaitable[bool]] = field(repr=False)
+
+    async def release(self, timeout: Duration | None = None) -> bool:
+        """As `Client.release`."""
+        return await self._release(self.guard, timeout)

@@ -97,13 +97,13 @@ class Record:
     revision: int
     ephemeral: bool = False
     time_left: float | None = field(default=None, compare=False)
-    """From `get` and `list`, if it has a TTL."""
+    """If it has a TTL, as of the read or the event. Mirrors lack it."""
     unique: Mapping[str, str] = field(default_factory=dict, hash=False)
     tags: Mapping[str, str] = field(default_factory=dict, hash=False)
     value: int | None = None
     """Of a counter, whose payload is empty."""
     due: Due | None = field(default=None, compare=False)
-    """Its queue and the seconds until it is due. Events and mirrors lack it, and the next."""
+    """Its queue and the seconds until it is due. Mirrors lack it, and the next."""
     attempts: int = field(default=0, compare=False)
     """How often it has been taken."""
 
@@ -148,6 +148,16 @@ class EventKind(Enum):
     LEASE_GRANTED = sessions_pb2.Event.LEASE_GRANTED
 
 
+class EndReason(Enum):
+    """Why a lease ended. BROKEN means that another ended it than its holder."""
+
+    RELEASED = sessions_pb2.Event.RELEASED
+    EXPIRED = sessions_pb2.Event.EXPIRED
+    TRANSFERRED = sessions_pb2.Event.TRANSFERRED
+    PARENT_ENDED = sessions_pb2.Event.PARENT_ENDED
+    BROKEN = sessions_pb2.Event.BROKEN
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """One change that a watch saw."""
@@ -160,8 +170,16 @@ class Event:
     last_in_revision: bool
     """Once this is true, a watch may be resumed after `revision`."""
     owner: str | None = None
-    """With LEASE_GRANTED, as is `fence`."""
+    """With LEASE_GRANTED and LEASE_ENDED, as is `fence`."""
     fence: int | None = None
+    time: float | None = None
+    """Unix time by the leader's clock, which may jump: it is for people. None before format 3."""
+    caller: str | None = None
+    """The name in the certificate of whoever did it, or None if the cluster did."""
+    reason: EndReason | None = None
+    """With LEASE_ENDED."""
+    parent: str | None = None
+    """With a child's LEASE_GRANTED: its parent's key."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,6 +220,8 @@ class History:
     used_bytes: int = 0
     slots: int = 0
     """Those that are taken now."""
+    event_bytes: int = 0
+    """How many bytes of events are kept."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -295,6 +315,7 @@ def history_from_wire(wire: history_pb2.History) -> History:
         history_bytes=wire.history_bytes,
         used_bytes=wire.used_bytes,
         slots=wire.slots,
+        event_bytes=wire.event_bytes,
     )
 
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import islice
 
 from fencepost_model import leases
+from fencepost_model.formats import STORY_FORMAT
 from fencepost_model.store import Context, key_of, tenant_of
 from fencepost_proto.state_pb2 import EndedParent, Mark, Session
 
@@ -69,8 +70,20 @@ def blocked_key(context: Context, path: str, parent: Session) -> str | None:
 
 def parent_ends(context: Context, path: str, parent: Session) -> None:
     """Its children have ended with it. Their rows and events follow, in slices."""
-    context.store.ended_parents.put(prefix_of(path, leases.first_fence(parent)), EndedParent())
+    ended = EndedParent()
+    if context.store.head.format >= STORY_FORMAT:
+        ended.owner, ended.fence = parent.owner, parent.fence
+    context.store.ended_parents.put(prefix_of(path, leases.first_fence(parent)), ended)
     context.store.head.ended_parents += 1
+
+
+def last_guard(context: Context, child: Session) -> tuple[str, int]:
+    """Its owner and fence. Its parent may have ended, with or without a row left."""
+    parent: Session | EndedParent | None = context.store.sessions.peek(child.parent_path)
+    if not (isinstance(parent, Session) and leases.first_fence(parent) == child.parent_first_fence):
+        prefix = prefix_of(child.parent_path, child.parent_first_fence)
+        parent = context.store.ended_parents.peek(prefix)
+    return (parent.owner, max(child.fence, parent.fence)) if parent else ("", child.fence)
 
 
 def left_to_clean_up(context: Context, prefix: str, most: int) -> list[str]:
@@ -81,11 +94,11 @@ def left_to_clean_up(context: Context, prefix: str, most: int) -> list[str]:
     return [f"{tenant}/{row.removeprefix(prefix)}" for row, _ in islice(found, most)]
 
 
-def clean_up_slice(context: Context, prefix: str) -> list[str]:
-    """Deletes an ended parent's next index rows, and returns their children's paths."""
-    if context.store.ended_parents.get(prefix) is None:
-        return []
-    paths = left_to_clean_up(context, prefix, CLEAN_UP_SLICE)
+def clean_up_slice(context: Context, prefix: str) -> Iterator[str]:
+    """Gives the paths of an ended parent's next children, and then deletes their index rows."""
+    if (ended := context.store.ended_parents.get(prefix)) is None:
+        return
+    yield from (paths := left_to_clean_up(context, prefix, CLEAN_UP_SLICE))
     rows = [prefix + key_of(path) for path in paths]
     for row in rows:
         context.store.children.delete(row)
@@ -93,8 +106,8 @@ def clean_up_slice(context: Context, prefix: str) -> list[str]:
         context.store.ended_parents.delete(prefix)
         context.store.head.ended_parents -= 1
     else:  # or the next slice would step over every row that is deleted but not yet flushed
-        context.store.ended_parents.put(prefix, EndedParent(cleaned_through=rows[-1]))
-    return paths
+        ended.cleaned_through = rows[-1]
+        context.store.ended_parents.put(prefix, ended)
 
 
 def _row_of(path: str, child: Session) -> str:

@@ -165,6 +165,10 @@ class WatchGap(FencepostError):
     """Events after that revision are no longer kept."""
 
     code = pb.WATCH_GAP
+    oldest: int | None = None
+    """The first revision that can still be watched. None if the watch was ahead of the cluster."""
+    oldest_time: float | None = None
+    """When that was, as in `Event.time`."""
 
 
 class InvalidRequest(FencepostError, ValueError):
@@ -226,4 +230,9 @@ def from_wire(error: pb.Error) -> FencepostError:
         raised.owner, raised.fence = error.owner, error.fence
     if isinstance(raised, LeaseHeld | HistoryFull):
         raised.time_left = error.time_left_ms / 1000
+    if isinstance(raised, WatchGap):
+        raised.oldest, raised.oldest_time = (
+            error.oldest or None,
+            error.oldest_time_ms / 1000 or None,
+        )
     return raised

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from fencepost_model import limits
 from fencepost_model.errors import fail
 from fencepost_model.paging import PAGE_BYTES
-from fencepost_model.store import Change, Context, Store, key_of
+from fencepost_model.store import Change, Context, Stamp, Store, key_of
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.sessions_pb2 import Event, EventPage, Record, WatchRequest
-from fencepost_proto.state_pb2 import EventBlock
+from fencepost_proto.state_pb2 import Batch, EventBlock, Head
 
 _STRETCH_EVENTS, _STRETCH_BYTES = 2048, 2 * 1024 * 1024
 _EVENT_BYTES = 16
@@ -32,12 +33,46 @@ def save_block(context: Context) -> None:
     if not context.changes:
         return
     head = context.store.head
-    kinds, paths, revisions, records = zip(*context.changes, strict=True)
+    kinds, paths, revisions, records, stamps = zip(*context.changes, strict=True)
     head.event_bytes += sum(map(len, records)) + sum(map(len, paths)) + _EVENT_BYTES * len(kinds)
     block = EventBlock(kinds=kinds, paths=paths, revisions=revisions, records=records)
+    if context.stamp.time_ms:
+        callers, numbers = numbered([stamp.caller for stamp in stamps])
+        block.time_ms, block.callers[:], block.caller_numbers[:] = (
+            stamps[0].time_ms,
+            callers,
+            numbers,
+        )
+        head.event_bytes += sum(map(len, callers))
     block.previous_revision, block.position = head.event_revision, head.event_bytes
     head.event_revision = revisions[-1]
     context.store.events.put(block_path(head.event_revision), block)
+
+
+def numbered(callers: list[str]) -> tuple[list[str], list[int]]:
+    """Each name once, and the position of each caller's among those."""
+    numbers = {name: at for at, name in enumerate(dict.fromkeys(callers))}
+    return list(numbers), [numbers[name] for name in callers]
+
+
+def stamps_in(source: Batch | EventBlock, count: int) -> list[Stamp]:
+    """Of each of its commands or events."""
+    stamps = [Stamp(source.time_ms, caller) for caller in source.callers]
+    return [stamps[at] for at in source.caller_numbers[:]] or [Stamp()] * count
+
+
+def limit_of(head: Head) -> int:
+    return head.event_limit or limits.EVENT_LOG_BYTES
+
+
+def dropped_through(head: Head) -> int:
+    """The position up to which blocks are deleted, by each voter when it next saves its state."""
+    return max(head.events_dropped_through, head.event_bytes - limit_of(head))
+
+
+def set_limit(head: Head, limit_bytes: int) -> None:
+    """A higher limit must not save what some voters have dropped already."""
+    head.events_dropped_through, head.event_limit = dropped_through(head), limit_bytes
 
 
 def start(context: Context, request: WatchRequest) -> EventPage:
@@ -58,7 +93,8 @@ def read_after(store: Store, after: int) -> Stretch:
             if changes:
                 return Stretch(after, changes, reached)
             after = block.previous_revision
-        changes += zip(block.kinds, block.paths, block.revisions, block.records, strict=True)
+        columns = block.kinds, block.paths, block.revisions, block.records
+        changes += zip(*columns, stamps_in(block, len(block.kinds)), strict=True)
         reached, size = block.revisions[-1], size + block.ByteSize()
         if reached < head.event_revision and (
             len(changes) >= _STRETCH_EVENTS or size >= _STRETCH_BYTES
@@ -70,14 +106,18 @@ def read_after(store: Store, after: int) -> Stretch:
 
 
 def encode(change: Change) -> Encoded:
-    kind, path, revision, record = change
+    kind, path, revision, details, (time_ms, caller) = change
     page = EventPage()
-    event = page.events.add(kind=kind, key=key_of(path), revision=revision)
-    if kind == Event.LEASE_GRANTED:
-        grant = Record.FromString(record)
-        event.owner, event.fence = grant.owner, grant.fence
-    elif record:
-        event.record.ParseFromString(record)
+    event = page.events.add(
+        kind=kind, key=key_of(path), revision=revision, time_ms=time_ms, caller=caller
+    )
+    if kind == Event.PUT:
+        event.record.ParseFromString(details)
+    elif kind == Event.LEASE_GRANTED:
+        grant = Record.FromString(details)
+        event.owner, event.fence, event.parent = grant.owner, grant.fence, grant.key
+    else:
+        event.MergeFromString(details)
     return Encoded(kind, revision, page.SerializeToString())
 
 
@@ -101,9 +141,11 @@ def empty_page(revision: int) -> bytes:
     return EventPage(revision=revision).SerializeToString()
 
 
-def gap_after(revision: int) -> bytes:
-    why = f"the events after revision {revision} are no longer kept"
-    return fail(errors.WATCH_GAP, why).reply()
+def gap_after(revision: int, kept: Stretch) -> bytes:
+    gap = fail(errors.WATCH_GAP, f"the events after revision {revision} are no longer kept")
+    gap.error.oldest = kept.after + 1
+    gap.error.oldest_time_ms = kept.changes[0][-1].time_ms if kept.changes else 0
+    return gap.reply()
 
 
 def block_path(last_revision: int) -> str:

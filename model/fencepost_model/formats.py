@@ -19,6 +19,8 @@ SEEN_REVISION_FORMAT = 3
 """The first in which a step may say when its generation was seen."""
 GROWTH_FORMAT = 3
 """The first in which history grows, tenants have rates, and a full disk refuses growth."""
+STORY_FORMAT = 3
+"""The first in which an event says when, by whom and why."""
 FOUNDING_FORMAT = 1
 """Of an empty state, before its voters have said what they all support."""
 

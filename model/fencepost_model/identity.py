@@ -10,6 +10,8 @@ from fencepost_proto.lanes_pb2 import Caller
 
 CLUSTER_METADATA = "fencepost-cluster"
 """The gRPC metadata in which an empty voter names its cluster."""
+TENANT_METADATA = "fencepost-tenant"
+"""That in which an admin names the tenant that it looks into."""
 
 _LABEL = "[a-z0-9][a-z0-9_-]{0,62}"
 _HOST = r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?|\[[0-9A-Fa-f:.]+\]"
@@ -32,7 +34,7 @@ class Identity:
     cluster: str
     role: Role
     tenant: str
-    """Empty for voters and admins."""
+    """Empty for voters, and for admins unless they have named one."""
     name: str
     """A label, or else the URI or DNS name that an identity rule matched."""
 

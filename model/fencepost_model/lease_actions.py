@@ -3,9 +3,9 @@
 from functools import lru_cache
 
 from fencepost_model import children, keepers, leases, obligations, records, timers
-from fencepost_model.formats import GRANTS_FORMAT
+from fencepost_model.formats import GRANTS_FORMAT, STORY_FORMAT
 from fencepost_model.rejections import Rejection
-from fencepost_model.store import Context, StepState
+from fencepost_model.store import Context, StepState, key_of
 from fencepost_proto.sessions_pb2 import Event, Record
 from fencepost_proto.state_pb2 import Reason, Session
 
@@ -62,7 +62,7 @@ def check_transferable(context: Context, state: StepState) -> None:
 def take_none(context: Context, state: StepState) -> None:
     """The step runs under its revision as its fence."""
     if state.session.fence and not leases.is_a_takers(context, state.session):  # it has ended
-        end(context, state.path, state.session)
+        lapse(context, state.path, state.session)
     state.fence = context.store.head.revision
 
 
@@ -100,6 +100,7 @@ def renew(context: Context, state: StepState) -> None:
 def transfer(context: Context, state: StepState) -> None:
     """The key is never free, so an ephemeral record stays, and so do a parent's children."""
     session = state.session
+    _announce_end(context, state.path, session, Event.TRANSFERRED)
     keepers.forget(context, session, state.keeper)
     if session.parent_path:
         _leave_parent(context, state.path, session)
@@ -108,7 +109,6 @@ def transfer(context: Context, state: StepState) -> None:
     state.owner, state.fence = state.step.new_owner, context.store.head.revision
     session.owner, session.fence = state.owner, state.fence
     leases.extend(context, session, state.step.lease_ttl_ms)
-    context.changes.append((_LEASE_ENDED, state.path, state.fence, b""))
     _announce_grant(context, state)
 
 
@@ -116,7 +116,9 @@ def release(context: Context, state: StepState) -> None:
     give_up(context, state.path, state.session, state.keeper)
 
 
-def give_up(context: Context, path: str, session: Session, keeper: int) -> None:
+def give_up(
+    context: Context, path: str, session: Session, keeper: int, *, breaks: bool = False
+) -> None:
     """Ends a live lease, or breaks it while another keeps it.
 
     A broken lease has no good guard, but holds its key for as long as its keepers were promised.
@@ -126,15 +128,33 @@ def give_up(context: Context, path: str, session: Session, keeper: int) -> None:
         if others := keepers.of(context, session):
             if session.parent_path:
                 _leave_parent(context, path, session)
-            session.is_broken = True
+            _mark_broken(context, session)
             session.lease_expires_us = max(each.until_us for each in others)
             return
-    end(context, path, session)
+    if breaks:
+        _mark_broken(context, session)
+    _end(context, path, session, Event.RELEASED)
 
 
-def end(context: Context, path: str, session: Session) -> None:
+def lapse(context: Context, path: str, session: Session) -> None:
+    """Ends a lease by no caller's doing, as when its time or its parent has ended."""
+    reason = Event.PARENT_ENDED if session.parent_path else Event.EXPIRED
+    _end(context, path, session, reason, caller="")
+
+
+def _mark_broken(context: Context, session: Session) -> None:
+    if not session.is_broken:
+        session.is_broken, session.broken_by = True, context.stamp.caller
+
+
+def _end(
+    context: Context, path: str, session: Session, reason: Event.Reason, caller: str | None = None
+) -> None:
+    if session.is_broken:
+        reason, caller = Event.BROKEN, session.broken_by
     if session.record.ephemeral:
-        records.drop(context, path, session, Event.EXPIRE)
+        records.drop(context, path, session, Event.EXPIRE, caller)
+    _announce_end(context, path, session, reason, caller)
     if session.has_children:
         children.parent_ends(context, path, session)
     if session.parent_path:
@@ -142,7 +162,6 @@ def end(context: Context, path: str, session: Session) -> None:
     if session.is_a_takers:
         timers.back_off(context, path, session)
     leases.clear(session)
-    context.changes.append((_LEASE_ENDED, path, context.store.head.revision, b""))
 
 
 def _leave_parent(context: Context, path: str, child: Session) -> None:
@@ -157,12 +176,24 @@ def _leave_parent(context: Context, path: str, child: Session) -> None:
 
 
 def _announce_grant(context: Context, state: StepState) -> None:
-    if context.store.head.format >= GRANTS_FORMAT:
-        details = _details(state.owner, state.fence)
-        context.changes.append((_LEASE_GRANTED, state.path, state.fence, details))
+    if (format_ := context.store.head.format) >= GRANTS_FORMAT:
+        parent_path = state.session.parent_path if format_ >= STORY_FORMAT else ""
+        context.announce(_LEASE_GRANTED, state.path, _grant(state.owner, state.fence, parent_path))
+
+
+def _announce_end(
+    context: Context, path: str, session: Session, reason: Event.Reason, caller: str | None = None
+) -> None:
+    details = b""
+    if context.store.head.format >= STORY_FORMAT:
+        owner, fence = session.owner, session.fence
+        if session.parent_path:
+            owner, fence = children.last_guard(context, session)
+        details = Event(owner=owner, fence=fence, reason=reason).SerializeToString()
+    context.announce(_LEASE_ENDED, path, details, caller)
 
 
 @lru_cache(1)
-def _details(owner: str, fence: int) -> bytes:
+def _grant(owner: str, fence: int, parent_path: str) -> bytes:
     """What the event holds. The steps of one transition mostly share it."""
-    return Record(owner=owner, fence=fence).SerializeToString()
+    return Record(key=key_of(parent_path), owner=owner, fence=fence).SerializeToString()

@@ -113,12 +113,13 @@ def longest_promise_us(context: Context, session: Session) -> int:
 
 def clear(session: Session) -> None:
     session.owner, session.fence, session.lease_expires_us = "", 0, 0
+    session.is_broken, session.broken_by = False, ""
     session.ClearField("keepers")
     if session.parent_path:
         session.parent_path, session.parent_first_fence = "", 0
     else:
         session.first_fence, session.longest_ttl_ms = 0, 0
-        session.has_children = session.is_broken = session.is_a_takers = False
+        session.has_children = session.is_a_takers = False
         session.ClearField("child_keepers")
 
 

@@ -6,6 +6,7 @@ past the retention, and gives each back when it is.
 
 from collections.abc import Callable
 
+from fencepost_model import events
 from fencepost_model.formats import GROWTH_FORMAT
 from fencepost_model.limits import EPOCHS, RECEIPT_BYTES, V1_CAPACITY
 from fencepost_model.store import Context
@@ -100,6 +101,8 @@ def resize(context: Context, request: ResizeRequest) -> History:
             lifecycle.history_bytes = request.history_bytes
         elif lifecycle.history_bytes and request.limits.epochs != lifecycle.limits.epochs:
             lifecycle.history_bytes = 0
+        if request.event_bytes:
+            events.set_limit(head, request.event_bytes)
         lifecycle.limits.CopyFrom(request.limits)
         _set_limits(head.v1, V1_CAPACITY, request.limits)
         _resize_active(lifecycle)
@@ -144,6 +147,7 @@ def describe(head: Head) -> History:
         history_bytes=growth_limit(lifecycle),
         used_bytes=_used_bytes(lifecycle),
         slots=_slots_taken(lifecycle),
+        event_bytes=events.limit_of(head),
     )
 
 

@@ -29,7 +29,8 @@ FACT_QUOTA_BYTES = 64 * 1024 * 1024  # per tenant, until an admin sets another
 FRAME_CALLS = 1024
 FRAME_BYTES = 1_048_576  # a frame or page ends once it is past this, so gRPC's 4 MiB is never met
 PAGE_ROWS = 1000
-EVENT_LOG_BYTES = 32 * 1024 * 1024
+EVENT_LOG_BYTES = 32 * 1024 * 1024  # until an admin sets another
+EVENT_LOG_SIZES = 1024**2, 16 * 1024**3
 
 EPOCH_CAPACITY = 100_000_000
 EPOCHS = 1024

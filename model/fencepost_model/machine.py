@@ -20,12 +20,13 @@ def apply(store: Store, batch: Batch) -> tuple[list[bytes], list[Change]]:
     context = Context(store, store.head.now_us)
     context.usages = {usage.quota.tenant: usage for usage in store.head.usages}
     replies = []
-    commands = zip(batch.tenants, batch.reconcilers, batch.methods, batch.requests, strict=True)
-    for tenant, reconciler, number, data in commands:
+    columns = batch.tenants, batch.reconcilers, batch.methods, batch.requests
+    stamps = events.stamps_in(batch, len(batch.methods))
+    for tenant, reconciler, number, data, stamp in zip(*columns, stamps, strict=True):
         method = METHODS.get(number)
         if method is None:
             raise formats.TooNew(f"the log holds command {number}; upgrade fencepost")
-        context.tenant, context.reconciler = tenant, reconciler
+        context.tenant, context.reconciler, context.stamp = tenant, reconciler, stamp
         replies.append(answer(context, number, method.request.FromString(data)))
     events.save_block(context)
     return replies, context.changes

@@ -9,6 +9,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
 
 from fencepost_model import (
+    browsing,
     cluster,
     events,
     facts,
@@ -38,6 +39,7 @@ from fencepost_proto.sessions_pb2 import (
     ReadRequest,
     Renewals,
     TakeRequest,
+    TrafficRequest,
     TurnRequest,
     WatchRequest,
 )
@@ -105,6 +107,11 @@ METHODS: dict[int, Method] = {
     m.TAKE_JOB: Method(_LINE, _WRITERS, TakeRequest, v.check_take, jobs.take, since_format=3),
     m.LIST_JOBS: Method(_READ, _READERS, QueueQuery, v.check_queue, jobs.list_jobs, since_format=3),
     m.LIST_QUEUES: Method(_READ, _READERS, QueueQuery, None, jobs.list_queues, since_format=3),
+    m.BROWSE: Method(
+        _READ, _READERS, ListRequest, v.check_record_list, browsing.browse, since_format=3
+    ),
+    m.LIST_WAITERS: Method(_READ, _READERS, Key, v.check_key, since_format=3),
+    m.GET_TRAFFIC: Method(_READ, _READERS | _ADMIN, TrafficRequest, since_format=3),
     m.WATCH: Method(_READ, _READERS, WatchRequest, v.check_prefix, events.start),
     m.SUBSCRIBE: Method(_VOTER, _READERS, WatchRequest, v.check_subscription),
     m.UNSUBSCRIBE: Method(_VOTER, _READERS, Empty),
@@ -147,7 +154,11 @@ _LATER_FIELDS: dict[type[Message], dict[str, int]] = {
     WatchRequest: {"leases": formats.GRANTS_FORMAT, "exact": 3},
     admin.MemberChange: {"replace": 3},
     admin.AdvanceRequest: {"is_pressed": formats.GROWTH_FORMAT},
-    admin.ResizeRequest: {"history_bytes": formats.GROWTH_FORMAT},
+    admin.ResizeRequest: {
+        "history_bytes": formats.GROWTH_FORMAT,
+        "event_bytes": formats.STORY_FORMAT,
+    },
+    Guard: {"breaks": formats.STORY_FORMAT},
     admin.TenantLimits: {"writes_per_second": formats.GROWTH_FORMAT},
 }
 """The format of each field that came later than its call."""
@@ -177,6 +188,14 @@ def admit(
     if feature and feature not in features:
         raise unsupported(feature)
     return method.route, request, _work(request, checked)
+
+
+def role_of_visitor(number: int) -> Role:
+    """An admin who has named a tenant may read it and break its leases, but write nothing."""
+    if number == m.RELEASE:
+        return Role.CLIENT
+    is_for_readers = number in METHODS and Role.READER in METHODS[number].roles
+    return Role.READER if is_for_readers else Role.ADMIN
 
 
 def format_needed(number: int, request: Message, checked: v.Checked | None) -> int:

@@ -1,6 +1,7 @@
 """When a record is there, what a mutation needs, and what it does."""
 
 from fencepost_model import indexes, leases, pools, timers
+from fencepost_model.formats import STORY_FORMAT
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context, StepState, key_of
 from fencepost_proto.sessions_pb2 import Event, Record
@@ -28,10 +29,14 @@ def live_record(context: Context, path: str, session: Session) -> Record | None:
         return None
     record = session.record
     record.key = key_of(path)
-    if session.record_expires_us:
-        record.time_left_ms = context.ms_until(session.record_expires_us)
     if session.payload_apart:
         record.payload = payload_apart(context, path)
+    return _with_times(context, session, record)
+
+
+def _with_times(context: Context, session: Session, record: Record) -> Record:
+    if session.record_expires_us:
+        record.time_left_ms = context.ms_until(session.record_expires_us)
     if session.is_indexed and (timer := session.timer).queue:
         record.due.queue, record.attempts = timer.queue, timer.attempts
         if timer.due_us != timers.TAKEN:
@@ -105,7 +110,11 @@ def write(context: Context, state: StepState, payload: bytes) -> None:
     record.payload = payload
     record.generation += 1
     record.fence, record.owner, record.revision = state.fence, state.owner, revision
-    context.changes.append((_PUT_EVENT, path, revision, record.SerializeToString()))
+    details = record.SerializeToString()
+    is_timed = session.record_expires_us or session.is_indexed
+    if is_timed and context.store.head.format >= STORY_FORMAT:
+        details += _with_times(context, session, Record()).SerializeToString()  # they merge
+    context.changes.append((_PUT_EVENT, path, revision, details, context.stamp))
     if len(payload) > INLINE_PAYLOAD_BYTES:
         context.store.payloads.put(path, Payload(data=payload))
         record.payload, session.payload_apart = b"", True
@@ -129,7 +138,14 @@ def remove(context: Context, state: StepState) -> None:
         drop(context, state.path, state.session, Event.DELETE)
 
 
-def drop(context: Context, path: str, session: Session, why: Event.Kind) -> None:
+def expire(context: Context, path: str, session: Session) -> None:
+    """Its TTL has run out, which is nobody's doing, whoever's step comes upon it."""
+    drop(context, path, session, Event.EXPIRE, caller="")
+
+
+def drop(
+    context: Context, path: str, session: Session, why: Event.Kind, caller: str | None = None
+) -> None:
     if session.payload_apart:
         _delete_payload(context, path, session)
     if session.is_indexed:
@@ -139,7 +155,7 @@ def drop(context: Context, path: str, session: Session, why: Event.Kind) -> None
         session.is_indexed = False
     session.ClearField("record")
     session.record_expires_us = 0
-    context.changes.append((why, path, context.store.head.revision, b""))
+    context.announce(why, path, caller=caller)
 
 
 def _index(context: Context, state: StepState) -> None:

@@ -21,7 +21,7 @@ def remove_all(context: Context, request: RemoveAll) -> Outcome:
         work += 1 + 2 * len(session.record.unique) + len(session.record.tags)
         if records.generation_of(context, session) and not reads.obstacle(context, path):
             if session.fence:  # it has ended
-                lease_actions.end(context, path, session)
+                lease_actions.lapse(context, path, session)
             records.drop(context, path, session, Event.DELETE)
             sessions.save(context, path, session)
             removed += 1

@@ -1,6 +1,7 @@
 """A key's lease and record together: running a transition, a renewal, a release and an expiry."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from fencepost_model import (
     children,
@@ -18,7 +19,7 @@ from fencepost_model.kinds import Form
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context, StepState, tenant_of
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.sessions_pb2 import Event, KeepAliveRequest, LeaseReply, Renewals, Renewed
+from fencepost_proto.sessions_pb2 import KeepAliveRequest, LeaseReply, Released, Renewals, Renewed
 from fencepost_proto.state_pb2 import Expiry, Reason, Session
 from fencepost_proto.transitions_pb2 import (
     CHECK,
@@ -84,15 +85,15 @@ def keep_alive_many(context: Context, request: Renewals) -> Renewed:
     return renewed
 
 
-def release(context: Context, guard: Guard) -> errors.Done:
+def release(context: Context, guard: Guard) -> Released:
     """A lease that is broken already waits only for its keepers, so anyone else changes nothing."""
     path, keeper = context.path(guard.key), guard.keeper
     session = context.store.sessions.get(path)
     if session is None or not leases.is_named_by(context, session, guard.owner, guard.fence):
-        return errors.Done()
-    if not leases.is_held_by(context, session, guard.owner, guard.fence):
+        return Released(was_held=False)
+    if not (was_held := leases.is_held_by(context, session, guard.owner, guard.fence)):
         if all(each.id != keeper for each in keepers.of(context, session)):
-            return errors.Done()
+            return Released(was_held=False)
         if session.parent_path:  # it is the parent that is broken, and may end now
             keepers.forget(context, session, keeper)
             save(context, path, session)
@@ -100,15 +101,15 @@ def release(context: Context, guard: Guard) -> errors.Done:
             session = context.store.sessions.get(path)
             assert session
     context.store.head.revision += 1
-    lease_actions.give_up(context, path, session, keeper)
+    lease_actions.give_up(context, path, session, keeper, breaks=guard.breaks)
     save(context, path, session)
-    return errors.Done()
+    return Released(was_held=was_held)
 
 
 def expire(context: Context, expiry: Expiry) -> errors.Done:
     """Delete what has expired. The leader only suggests the paths: every voter checks them."""
     orphans = children.clean_up_slice(context, expiry.ended_parent) if expiry.ended_parent else []
-    for path in (*expiry.paths, *orphans):
+    for path in chain(expiry.paths, orphans):
         session = context.store.sessions.get(path)
         if session is None:
             continue
@@ -118,9 +119,9 @@ def expire(context: Context, expiry: Expiry) -> errors.Done:
             context.tenant = tenant_of(path)
             context.store.head.revision += 1
             if has_expired:
-                records.drop(context, path, session, Event.EXPIRE)
+                records.expire(context, path, session)
             if has_ended:
-                lease_actions.end(context, path, session)
+                lease_actions.lapse(context, path, session)
             save(context, path, session)
     return errors.Done()
 
@@ -206,7 +207,7 @@ def _apply(context: Context, form: Form, state: StepState) -> int:
     if form.only_looks:
         return records.generation_of(context, session)
     if session.record_expires_us and _record_has_expired(context, session):
-        records.drop(context, path, session, Event.EXPIRE)
+        records.expire(context, path, session)
     for apply in form.applies:
         apply(context, state)
     save(context, path, session)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
@@ -29,8 +29,17 @@ from fencepost_proto.transitions_pb2 import Step
 
 Row = TypeVar("Row")
 
-Change = tuple[Event.Kind, str, int, bytes]
-"""An event's kind, path and revision, and what `EventBlock.records` holds for it."""
+
+class Stamp(NamedTuple):
+    """When a change was made, and by whom. It is empty before format 3."""
+
+    time_ms: int = 0
+    caller: str = ""
+    """Empty for the cluster itself."""
+
+
+Change = tuple[Event.Kind, str, int, bytes, Stamp]
+"""An event's kind, path and revision, what `EventBlock.records` holds for it, and its stamp."""
 
 
 class Rows(Protocol[Row]):
@@ -84,6 +93,7 @@ class Context:
     now_us: int
     tenant: str = ""
     reconciler: bool = False
+    stamp: Stamp = field(default_factory=Stamp)
     changes: list[Change] = field(default_factory=list)
     """The events of the log entry that is being applied."""
     usages: dict[str, Usage] = field(default_factory=dict)
@@ -100,6 +110,13 @@ class Context:
     def path(self, key: str) -> str:
         """Tenants have no '/' in their names, so no path of one starts like another's."""
         return f"{self.tenant}/{key}"
+
+    def announce(
+        self, kind: Event.Kind, path: str, details: bytes = b"", caller: str | None = None
+    ) -> None:
+        """Adds an event. Give a `caller` if it is not the doing of this command's."""
+        stamp = self.stamp if caller is None else Stamp(self.stamp.time_ms, caller)
+        self.changes.append((kind, path, self.store.head.revision, details, stamp))
 
     def ms_until(self, when_us: int) -> int:
         return (when_us - self.now_us + 999) // 1000

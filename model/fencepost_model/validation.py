@@ -273,6 +273,11 @@ def check_profile(profile: Profile) -> None:
 def check_resize(request: ResizeRequest) -> None:
     check_profile(request.limits)
     check_history_bytes(request.history_bytes, request.limits)
+    least, most = limits.EVENT_LOG_SIZES
+    if request.event_bytes and not least <= request.event_bytes <= most:
+        raise InvalidRequest(
+            f"{least:,} to {most:,} bytes of events are kept, not {request.event_bytes:,}"
+        )
 
 
 def check_history_bytes(history_bytes: int, limits_in_force: Profile) -> None:

@@ -44,14 +44,16 @@ class AdvanceRequest(_message.Message):
     def __init__(self, generation: _Optional[int] = ..., is_pressed: bool = ...) -> None: ...
 
 class ResizeRequest(_message.Message):
-    __slots__ = ("generation", "limits", "history_bytes")
+    __slots__ = ("generation", "limits", "history_bytes", "event_bytes")
     GENERATION_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     HISTORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    EVENT_BYTES_FIELD_NUMBER: _ClassVar[int]
     generation: int
     limits: _history_pb2.Profile
     history_bytes: int
-    def __init__(self, generation: _Optional[int] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., history_bytes: _Optional[int] = ...) -> None: ...
+    event_bytes: int
+    def __init__(self, generation: _Optional[int] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., history_bytes: _Optional[int] = ..., event_bytes: _Optional[int] = ...) -> None: ...
 
 class Quota(_message.Message):
     __slots__ = ("tenant", "limit_bytes", "used_bytes")

@@ -70,7 +70,7 @@ UNSUPPORTED: Code
 OUTCOME_UNKNOWN: Code
 
 class Error(_message.Message):
-    __slots__ = ("code", "message", "step", "never_ran", "owner", "fence", "time_left_ms", "obligation", "active_epoch", "key")
+    __slots__ = ("code", "message", "step", "never_ran", "owner", "fence", "time_left_ms", "obligation", "active_epoch", "key", "oldest", "oldest_time_ms")
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     STEP_FIELD_NUMBER: _ClassVar[int]
@@ -81,6 +81,8 @@ class Error(_message.Message):
     OBLIGATION_FIELD_NUMBER: _ClassVar[int]
     ACTIVE_EPOCH_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
+    OLDEST_FIELD_NUMBER: _ClassVar[int]
+    OLDEST_TIME_MS_FIELD_NUMBER: _ClassVar[int]
     code: Code
     message: str
     step: int
@@ -91,7 +93,9 @@ class Error(_message.Message):
     obligation: _obligations_pb2.Obligation
     active_epoch: int
     key: str
-    def __init__(self, code: _Optional[_Union[Code, str]] = ..., message: _Optional[str] = ..., step: _Optional[int] = ..., never_ran: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., active_epoch: _Optional[int] = ..., key: _Optional[str] = ...) -> None: ...
+    oldest: int
+    oldest_time_ms: int
+    def __init__(self, code: _Optional[_Union[Code, str]] = ..., message: _Optional[str] = ..., step: _Optional[int] = ..., never_ran: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., active_epoch: _Optional[int] = ..., key: _Optional[str] = ..., oldest: _Optional[int] = ..., oldest_time_ms: _Optional[int] = ...) -> None: ...
 
 class Done(_message.Message):
     __slots__ = ("error",)

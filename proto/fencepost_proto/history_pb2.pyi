@@ -26,7 +26,7 @@ class HistoryRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class History(_message.Message):
-    __slots__ = ("error", "generation", "active_epoch", "active_entries", "retired_through", "reclaim_epoch", "reclaim_remaining", "bound_entries", "reclaimed_entries", "v1_entries", "profile", "limits", "room", "history_bytes", "used_bytes", "slots")
+    __slots__ = ("error", "generation", "active_epoch", "active_entries", "retired_through", "reclaim_epoch", "reclaim_remaining", "bound_entries", "reclaimed_entries", "v1_entries", "profile", "limits", "room", "history_bytes", "used_bytes", "slots", "event_bytes")
     ERROR_FIELD_NUMBER: _ClassVar[int]
     GENERATION_FIELD_NUMBER: _ClassVar[int]
     ACTIVE_EPOCH_FIELD_NUMBER: _ClassVar[int]
@@ -43,6 +43,7 @@ class History(_message.Message):
     HISTORY_BYTES_FIELD_NUMBER: _ClassVar[int]
     USED_BYTES_FIELD_NUMBER: _ClassVar[int]
     SLOTS_FIELD_NUMBER: _ClassVar[int]
+    EVENT_BYTES_FIELD_NUMBER: _ClassVar[int]
     error: _errors_pb2.Error
     generation: int
     active_epoch: int
@@ -59,4 +60,5 @@ class History(_message.Message):
     history_bytes: int
     used_bytes: int
     slots: int
-    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., generation: _Optional[int] = ..., active_epoch: _Optional[int] = ..., active_entries: _Optional[int] = ..., retired_through: _Optional[int] = ..., reclaim_epoch: _Optional[int] = ..., reclaim_remaining: _Optional[int] = ..., bound_entries: _Optional[int] = ..., reclaimed_entries: _Optional[int] = ..., v1_entries: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., limits: _Optional[_Union[Profile, _Mapping]] = ..., room: _Optional[int] = ..., history_bytes: _Optional[int] = ..., used_bytes: _Optional[int] = ..., slots: _Optional[int] = ...) -> None: ...
+    event_bytes: int
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., generation: _Optional[int] = ..., active_epoch: _Optional[int] = ..., active_entries: _Optional[int] = ..., retired_through: _Optional[int] = ..., reclaim_epoch: _Optional[int] = ..., reclaim_remaining: _Optional[int] = ..., bound_entries: _Optional[int] = ..., reclaimed_entries: _Optional[int] = ..., v1_entries: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., limits: _Optional[_Union[Profile, _Mapping]] = ..., room: _Optional[int] = ..., history_bytes: _Optional[int] = ..., used_bytes: _Optional[int] = ..., slots: _Optional[int] = ..., event_bytes: _Optional[int] = ...) -> None: ...

@@ -36,6 +36,9 @@ class Method(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LIST_JOBS: _ClassVar[Method]
     LIST_QUEUES: _ClassVar[Method]
     KEEP_ALIVE_MANY: _ClassVar[Method]
+    BROWSE: _ClassVar[Method]
+    LIST_WAITERS: _ClassVar[Method]
+    GET_TRAFFIC: _ClassVar[Method]
     ADVANCE: _ClassVar[Method]
     RESIZE: _ClassVar[Method]
     SET_QUOTA: _ClassVar[Method]
@@ -76,6 +79,9 @@ TAKE_JOB: Method
 LIST_JOBS: Method
 LIST_QUEUES: Method
 KEEP_ALIVE_MANY: Method
+BROWSE: Method
+LIST_WAITERS: Method
+GET_TRAFFIC: Method
 ADVANCE: Method
 RESIZE: Method
 SET_QUOTA: Method

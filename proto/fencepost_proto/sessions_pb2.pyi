@@ -179,6 +179,74 @@ class LeaseReply(_message.Message):
     key: str
     def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., parent: _Optional[_Union[_transitions_pb2.Guard, _Mapping]] = ..., key: _Optional[str] = ...) -> None: ...
 
+class Released(_message.Message):
+    __slots__ = ("error", "was_held")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    WAS_HELD_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    was_held: bool
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., was_held: bool = ...) -> None: ...
+
+class Folder(_message.Message):
+    __slots__ = ("error", "entries", "resume_after")
+    class Entry(_message.Message):
+        __slots__ = ("key", "is_folder", "record", "lease")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        IS_FOLDER_FIELD_NUMBER: _ClassVar[int]
+        RECORD_FIELD_NUMBER: _ClassVar[int]
+        LEASE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        is_folder: bool
+        record: Record
+        lease: LeaseReply
+        def __init__(self, key: _Optional[str] = ..., is_folder: bool = ..., record: _Optional[_Union[Record, _Mapping]] = ..., lease: _Optional[_Union[LeaseReply, _Mapping]] = ...) -> None: ...
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    ENTRIES_FIELD_NUMBER: _ClassVar[int]
+    RESUME_AFTER_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    entries: _containers.RepeatedCompositeFieldContainer[Folder.Entry]
+    resume_after: str
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., entries: _Optional[_Iterable[_Union[Folder.Entry, _Mapping]]] = ..., resume_after: _Optional[str] = ...) -> None: ...
+
+class Waiters(_message.Message):
+    __slots__ = ("error", "owners", "count")
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    OWNERS_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    owners: _containers.RepeatedScalarFieldContainer[str]
+    count: int
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., owners: _Optional[_Iterable[str]] = ..., count: _Optional[int] = ...) -> None: ...
+
+class TrafficRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Traffic(_message.Message):
+    __slots__ = ("error", "is_measured", "tenants", "callers", "prefixes", "lines")
+    class Figure(_message.Message):
+        __slots__ = ("tenant", "name", "value")
+        TENANT_FIELD_NUMBER: _ClassVar[int]
+        NAME_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        tenant: str
+        name: str
+        value: float
+        def __init__(self, tenant: _Optional[str] = ..., name: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    IS_MEASURED_FIELD_NUMBER: _ClassVar[int]
+    TENANTS_FIELD_NUMBER: _ClassVar[int]
+    CALLERS_FIELD_NUMBER: _ClassVar[int]
+    PREFIXES_FIELD_NUMBER: _ClassVar[int]
+    LINES_FIELD_NUMBER: _ClassVar[int]
+    error: _errors_pb2.Error
+    is_measured: bool
+    tenants: _containers.RepeatedCompositeFieldContainer[Traffic.Figure]
+    callers: _containers.RepeatedCompositeFieldContainer[Traffic.Figure]
+    prefixes: _containers.RepeatedCompositeFieldContainer[Traffic.Figure]
+    lines: _containers.RepeatedCompositeFieldContainer[Traffic.Figure]
+    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., is_measured: bool = ..., tenants: _Optional[_Iterable[_Union[Traffic.Figure, _Mapping]]] = ..., callers: _Optional[_Iterable[_Union[Traffic.Figure, _Mapping]]] = ..., prefixes: _Optional[_Iterable[_Union[Traffic.Figure, _Mapping]]] = ..., lines: _Optional[_Iterable[_Union[Traffic.Figure, _Mapping]]] = ...) -> None: ...
+
 class LeaseQuery(_message.Message):
     __slots__ = ("prefix", "after", "owner", "under")
     PREFIX_FIELD_NUMBER: _ClassVar[int]
@@ -282,7 +350,7 @@ class WatchRequest(_message.Message):
     def __init__(self, prefix: _Optional[str] = ..., after: _Optional[int] = ..., leases: bool = ..., exact: bool = ...) -> None: ...
 
 class Event(_message.Message):
-    __slots__ = ("kind", "key", "record", "revision", "owner", "fence")
+    __slots__ = ("kind", "key", "record", "revision", "owner", "fence", "time_ms", "caller", "reason", "parent")
     class Kind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         KIND_UNSPECIFIED: _ClassVar[Event.Kind]
@@ -297,19 +365,41 @@ class Event(_message.Message):
     EXPIRE: Event.Kind
     LEASE_ENDED: Event.Kind
     LEASE_GRANTED: Event.Kind
+    class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        REASON_UNSPECIFIED: _ClassVar[Event.Reason]
+        RELEASED: _ClassVar[Event.Reason]
+        EXPIRED: _ClassVar[Event.Reason]
+        TRANSFERRED: _ClassVar[Event.Reason]
+        PARENT_ENDED: _ClassVar[Event.Reason]
+        BROKEN: _ClassVar[Event.Reason]
+    REASON_UNSPECIFIED: Event.Reason
+    RELEASED: Event.Reason
+    EXPIRED: Event.Reason
+    TRANSFERRED: Event.Reason
+    PARENT_ENDED: Event.Reason
+    BROKEN: Event.Reason
     KIND_FIELD_NUMBER: _ClassVar[int]
     KEY_FIELD_NUMBER: _ClassVar[int]
     RECORD_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
+    TIME_MS_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    PARENT_FIELD_NUMBER: _ClassVar[int]
     kind: Event.Kind
     key: str
     record: Record
     revision: int
     owner: str
     fence: int
-    def __init__(self, kind: _Optional[_Union[Event.Kind, str]] = ..., key: _Optional[str] = ..., record: _Optional[_Union[Record, _Mapping]] = ..., revision: _Optional[int] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
+    time_ms: int
+    caller: str
+    reason: Event.Reason
+    parent: str
+    def __init__(self, kind: _Optional[_Union[Event.Kind, str]] = ..., key: _Optional[str] = ..., record: _Optional[_Union[Record, _Mapping]] = ..., revision: _Optional[int] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_ms: _Optional[int] = ..., caller: _Optional[str] = ..., reason: _Optional[_Union[Event.Reason, str]] = ..., parent: _Optional[str] = ...) -> None: ...
 
 class EventPage(_message.Message):
     __slots__ = ("error", "events", "revision", "is_following")

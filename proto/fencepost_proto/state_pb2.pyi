@@ -94,20 +94,26 @@ POOL_IS_EMPTY: Reason
 RECORD_IS_IN_NO_QUEUE: Reason
 
 class Batch(_message.Message):
-    __slots__ = ("format", "elapsed_us", "tenants", "reconcilers", "methods", "requests")
+    __slots__ = ("format", "elapsed_us", "tenants", "reconcilers", "methods", "requests", "time_ms", "callers", "caller_numbers")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     ELAPSED_US_FIELD_NUMBER: _ClassVar[int]
     TENANTS_FIELD_NUMBER: _ClassVar[int]
     RECONCILERS_FIELD_NUMBER: _ClassVar[int]
     METHODS_FIELD_NUMBER: _ClassVar[int]
     REQUESTS_FIELD_NUMBER: _ClassVar[int]
+    TIME_MS_FIELD_NUMBER: _ClassVar[int]
+    CALLERS_FIELD_NUMBER: _ClassVar[int]
+    CALLER_NUMBERS_FIELD_NUMBER: _ClassVar[int]
     format: int
     elapsed_us: int
     tenants: _containers.RepeatedScalarFieldContainer[str]
     reconcilers: _containers.RepeatedScalarFieldContainer[bool]
     methods: _containers.RepeatedScalarFieldContainer[_lanes_pb2.Method]
     requests: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, format: _Optional[int] = ..., elapsed_us: _Optional[int] = ..., tenants: _Optional[_Iterable[str]] = ..., reconcilers: _Optional[_Iterable[bool]] = ..., methods: _Optional[_Iterable[_Union[_lanes_pb2.Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    time_ms: int
+    callers: _containers.RepeatedScalarFieldContainer[str]
+    caller_numbers: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, format: _Optional[int] = ..., elapsed_us: _Optional[int] = ..., tenants: _Optional[_Iterable[str]] = ..., reconcilers: _Optional[_Iterable[bool]] = ..., methods: _Optional[_Iterable[_Union[_lanes_pb2.Method, str]]] = ..., requests: _Optional[_Iterable[bytes]] = ..., time_ms: _Optional[int] = ..., callers: _Optional[_Iterable[str]] = ..., caller_numbers: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Activation(_message.Message):
     __slots__ = ("format", "features", "profile", "history_bytes")
@@ -136,7 +142,7 @@ class Expiry(_message.Message):
     def __init__(self, paths: _Optional[_Iterable[str]] = ..., ended_parent: _Optional[str] = ...) -> None: ...
 
 class Head(_message.Message):
-    __slots__ = ("index", "term", "now_us", "revision", "format", "features", "membership", "lifecycle", "v1", "event_bytes", "event_revision", "grace_until_us", "blocking_obligations", "revoked", "fact_bytes", "fact_quotas", "cluster", "lineage", "usages", "ended_parents", "short_of_room", "backed_up_at")
+    __slots__ = ("index", "term", "now_us", "revision", "format", "features", "membership", "lifecycle", "v1", "event_bytes", "event_revision", "grace_until_us", "blocking_obligations", "revoked", "fact_bytes", "fact_quotas", "cluster", "lineage", "usages", "ended_parents", "short_of_room", "backed_up_at", "event_limit", "events_dropped_through")
     class FactBytesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -173,6 +179,8 @@ class Head(_message.Message):
     ENDED_PARENTS_FIELD_NUMBER: _ClassVar[int]
     SHORT_OF_ROOM_FIELD_NUMBER: _ClassVar[int]
     BACKED_UP_AT_FIELD_NUMBER: _ClassVar[int]
+    EVENT_LIMIT_FIELD_NUMBER: _ClassVar[int]
+    EVENTS_DROPPED_THROUGH_FIELD_NUMBER: _ClassVar[int]
     index: int
     term: int
     now_us: int
@@ -195,7 +203,9 @@ class Head(_message.Message):
     ended_parents: int
     short_of_room: _containers.RepeatedScalarFieldContainer[str]
     backed_up_at: int
-    def __init__(self, index: _Optional[int] = ..., term: _Optional[int] = ..., now_us: _Optional[int] = ..., revision: _Optional[int] = ..., format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., membership: _Optional[_Union[_admin_pb2.Membership, _Mapping]] = ..., lifecycle: _Optional[_Union[Lifecycle, _Mapping]] = ..., v1: _Optional[_Union[Ledger, _Mapping]] = ..., event_bytes: _Optional[int] = ..., event_revision: _Optional[int] = ..., grace_until_us: _Optional[int] = ..., blocking_obligations: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., fact_bytes: _Optional[_Mapping[str, int]] = ..., fact_quotas: _Optional[_Mapping[str, int]] = ..., cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., usages: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., ended_parents: _Optional[int] = ..., short_of_room: _Optional[_Iterable[str]] = ..., backed_up_at: _Optional[int] = ...) -> None: ...
+    event_limit: int
+    events_dropped_through: int
+    def __init__(self, index: _Optional[int] = ..., term: _Optional[int] = ..., now_us: _Optional[int] = ..., revision: _Optional[int] = ..., format: _Optional[int] = ..., features: _Optional[_Iterable[str]] = ..., membership: _Optional[_Union[_admin_pb2.Membership, _Mapping]] = ..., lifecycle: _Optional[_Union[Lifecycle, _Mapping]] = ..., v1: _Optional[_Union[Ledger, _Mapping]] = ..., event_bytes: _Optional[int] = ..., event_revision: _Optional[int] = ..., grace_until_us: _Optional[int] = ..., blocking_obligations: _Optional[int] = ..., revoked: _Optional[_Iterable[str]] = ..., fact_bytes: _Optional[_Mapping[str, int]] = ..., fact_quotas: _Optional[_Mapping[str, int]] = ..., cluster: _Optional[str] = ..., lineage: _Optional[int] = ..., usages: _Optional[_Iterable[_Union[Usage, _Mapping]]] = ..., ended_parents: _Optional[int] = ..., short_of_room: _Optional[_Iterable[str]] = ..., backed_up_at: _Optional[int] = ..., event_limit: _Optional[int] = ..., events_dropped_through: _Optional[int] = ...) -> None: ...
 
 class Usage(_message.Message):
     __slots__ = ("quota", "counted_through")
@@ -257,7 +267,7 @@ class Lifecycle(_message.Message):
     def __init__(self, generation: _Optional[int] = ..., profile: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., limits: _Optional[_Union[_history_pb2.Profile, _Mapping]] = ..., active: _Optional[_Union[Ledger, _Mapping]] = ..., replay: _Optional[_Iterable[_Union[Ledger, _Mapping]]] = ..., retired_through: _Optional[int] = ..., reclaim_remaining: _Optional[int] = ..., ever_bound: _Optional[int] = ..., reclaimed: _Optional[int] = ..., history_bytes: _Optional[int] = ...) -> None: ...
 
 class Session(_message.Message):
-    __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us", "parent_path", "parent_first_fence", "first_fence", "has_children", "apart_bytes", "keepers", "child_keepers", "is_broken", "longest_ttl_ms", "is_indexed", "timer", "is_a_takers")
+    __slots__ = ("record", "record_expires_us", "payload_apart", "owner", "fence", "lease_expires_us", "parent_path", "parent_first_fence", "first_fence", "has_children", "apart_bytes", "keepers", "child_keepers", "is_broken", "longest_ttl_ms", "is_indexed", "timer", "is_a_takers", "broken_by")
     RECORD_FIELD_NUMBER: _ClassVar[int]
     RECORD_EXPIRES_US_FIELD_NUMBER: _ClassVar[int]
     PAYLOAD_APART_FIELD_NUMBER: _ClassVar[int]
@@ -276,6 +286,7 @@ class Session(_message.Message):
     IS_INDEXED_FIELD_NUMBER: _ClassVar[int]
     TIMER_FIELD_NUMBER: _ClassVar[int]
     IS_A_TAKERS_FIELD_NUMBER: _ClassVar[int]
+    BROKEN_BY_FIELD_NUMBER: _ClassVar[int]
     record: _sessions_pb2.Record
     record_expires_us: int
     payload_apart: bool
@@ -294,7 +305,8 @@ class Session(_message.Message):
     is_indexed: bool
     timer: Timer
     is_a_takers: bool
-    def __init__(self, record: _Optional[_Union[_sessions_pb2.Record, _Mapping]] = ..., record_expires_us: _Optional[int] = ..., payload_apart: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_expires_us: _Optional[int] = ..., parent_path: _Optional[str] = ..., parent_first_fence: _Optional[int] = ..., first_fence: _Optional[int] = ..., has_children: bool = ..., apart_bytes: _Optional[int] = ..., keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., child_keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., is_broken: bool = ..., longest_ttl_ms: _Optional[int] = ..., is_indexed: bool = ..., timer: _Optional[_Union[Timer, _Mapping]] = ..., is_a_takers: bool = ...) -> None: ...
+    broken_by: str
+    def __init__(self, record: _Optional[_Union[_sessions_pb2.Record, _Mapping]] = ..., record_expires_us: _Optional[int] = ..., payload_apart: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., lease_expires_us: _Optional[int] = ..., parent_path: _Optional[str] = ..., parent_first_fence: _Optional[int] = ..., first_fence: _Optional[int] = ..., has_children: bool = ..., apart_bytes: _Optional[int] = ..., keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., child_keepers: _Optional[_Iterable[_Union[Keeper, _Mapping]]] = ..., is_broken: bool = ..., longest_ttl_ms: _Optional[int] = ..., is_indexed: bool = ..., timer: _Optional[_Union[Timer, _Mapping]] = ..., is_a_takers: bool = ..., broken_by: _Optional[str] = ...) -> None: ...
 
 class Timer(_message.Message):
     __slots__ = ("queue", "due_us", "revision", "attempts")
@@ -361,10 +373,14 @@ class Mark(_message.Message):
     def __init__(self) -> None: ...
 
 class EndedParent(_message.Message):
-    __slots__ = ("cleaned_through",)
+    __slots__ = ("cleaned_through", "owner", "fence")
     CLEANED_THROUGH_FIELD_NUMBER: _ClassVar[int]
+    OWNER_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
     cleaned_through: str
-    def __init__(self, cleaned_through: _Optional[str] = ...) -> None: ...
+    owner: str
+    fence: int
+    def __init__(self, cleaned_through: _Optional[str] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ...) -> None: ...
 
 class Payload(_message.Message):
     __slots__ = ("data",)
@@ -409,20 +425,26 @@ class RejectedOutcome(_message.Message):
     def __init__(self, rejection: _Optional[_Union[Rejection, _Mapping]] = ...) -> None: ...
 
 class EventBlock(_message.Message):
-    __slots__ = ("previous_revision", "position", "kinds", "paths", "revisions", "records")
+    __slots__ = ("previous_revision", "position", "kinds", "paths", "revisions", "records", "time_ms", "callers", "caller_numbers")
     PREVIOUS_REVISION_FIELD_NUMBER: _ClassVar[int]
     POSITION_FIELD_NUMBER: _ClassVar[int]
     KINDS_FIELD_NUMBER: _ClassVar[int]
     PATHS_FIELD_NUMBER: _ClassVar[int]
     REVISIONS_FIELD_NUMBER: _ClassVar[int]
     RECORDS_FIELD_NUMBER: _ClassVar[int]
+    TIME_MS_FIELD_NUMBER: _ClassVar[int]
+    CALLERS_FIELD_NUMBER: _ClassVar[int]
+    CALLER_NUMBERS_FIELD_NUMBER: _ClassVar[int]
     previous_revision: int
     position: int
     kinds: _containers.RepeatedScalarFieldContainer[_sessions_pb2.Event.Kind]
     paths: _containers.RepeatedScalarFieldContainer[str]
     revisions: _containers.RepeatedScalarFieldContainer[int]
     records: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, previous_revision: _Optional[int] = ..., position: _Optional[int] = ..., kinds: _Optional[_Iterable[_Union[_sessions_pb2.Event.Kind, str]]] = ..., paths: _Optional[_Iterable[str]] = ..., revisions: _Optional[_Iterable[int]] = ..., records: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    time_ms: int
+    callers: _containers.RepeatedScalarFieldContainer[str]
+    caller_numbers: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, previous_revision: _Optional[int] = ..., position: _Optional[int] = ..., kinds: _Optional[_Iterable[_Union[_sessions_pb2.Event.Kind, str]]] = ..., paths: _Optional[_Iterable[str]] = ..., revisions: _Optional[_Iterable[int]] = ..., records: _Optional[_Iterable[bytes]] = ..., time_ms: _Optional[int] = ..., callers: _Optional[_Iterable[str]] = ..., caller_numbers: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class StoredFact(_message.Message):
     __slots__ = ("fact", "attempt")

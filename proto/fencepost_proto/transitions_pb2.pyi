@@ -153,16 +153,18 @@ class RemoveAll(_message.Message):
     def __init__(self, prefix: _Optional[str] = ..., after: _Optional[str] = ...) -> None: ...
 
 class Guard(_message.Message):
-    __slots__ = ("key", "owner", "fence", "keeper")
+    __slots__ = ("key", "owner", "fence", "keeper", "breaks")
     KEY_FIELD_NUMBER: _ClassVar[int]
     OWNER_FIELD_NUMBER: _ClassVar[int]
     FENCE_FIELD_NUMBER: _ClassVar[int]
     KEEPER_FIELD_NUMBER: _ClassVar[int]
+    BREAKS_FIELD_NUMBER: _ClassVar[int]
     key: str
     owner: str
     fence: int
     keeper: int
-    def __init__(self, key: _Optional[str] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., keeper: _Optional[int] = ...) -> None: ...
+    breaks: bool
+    def __init__(self, key: _Optional[str] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., keeper: _Optional[int] = ..., breaks: bool = ...) -> None: ...
 
 class SetProgress(_message.Message):
     __slots__ = ("operation", "value", "expected_version")

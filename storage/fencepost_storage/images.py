@@ -79,7 +79,7 @@ def rewrite_for_restore(image: Path, restored: Head, grace_us: int, covers_lease
                 if session.fence:
                     longest_us = max(longest_us, leases.longest_promise_us(context, session))
                     context.tenant = tenant_of(after)
-                    lease_actions.end(context, after, session)
+                    lease_actions.lapse(context, after, session)
                     sessions.save(context, after, session)
             context.changes.clear()
             restoring.begin_flush()()

@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
-from fencepost_model import limits
+from fencepost_model import events
 from fencepost_model.store import Receipts, Rows
 from fencepost_proto.facts_pb2 import Progress
 from fencepost_proto.obligations_pb2 import Obligation, ObligationId
@@ -148,7 +148,7 @@ class State:
         """Take what has changed. The job may run on any thread; call `end_flush` after it."""
         self._tables["head"].put("", self.head)
         self._flushing_index, format_ = self.head.index, self.head.format
-        oldest_event = self.head.event_bytes - limits.EVENT_LOG_BYTES
+        oldest_event = events.dropped_through(self.head)
         for part in self._parts:
             part.begin_flush()
 

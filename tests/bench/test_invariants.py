@@ -1,5 +1,6 @@
 """Each check passes a sound history, and notices one in which its rule is broken."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -139,3 +140,13 @@ def test_history_that_has_passed_its_limit_is_noticed():
     invariants.check_history_fits(SimpleNamespace(bound_entries=10, history_bytes=1300))
     with pytest.raises(CheckFailed, match="within its limit"):
         invariants.check_history_fits(SimpleNamespace(bound_entries=11, history_bytes=1300))
+
+
+@pytest.mark.parametrize(
+    "fault", [{"owner": "b"}, {"fence": 2}, {"caller": "a"}, {"reason": fp.EndReason.PARENT_ENDED}]
+)
+def test_an_end_that_does_not_fit_its_grant_is_noticed(fault):
+    end = replace(ended("k", 2).event, owner="a", fence=1, reason=fp.EndReason.EXPIRED)
+    invariants.check_ends([granted("k", "a", 1), Seen(end, 2)])
+    with pytest.raises(CheckFailed, match="an end fits its grant"):
+        invariants.check_ends([granted("k", "a", 1), Seen(replace(end, **fault), 2)])

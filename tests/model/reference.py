@@ -11,7 +11,7 @@ from tests.model.reference_extras import TAKEN, Extras, No, require, settle
 BLOCKING = ("OUTSTANDING", "QUARANTINED")
 TABLES = (
     *("records", "leases", "parents", "duties", "extras", "taken"),
-    *("broken", "keepers", "child_keepers", "fact_bytes"),
+    *("broken", "keepers", "child_keepers", "fact_bytes", "dependants", "ends"),
 )
 
 
@@ -35,6 +35,8 @@ class Reference:
         self.now = self.revision = 0
         self.records, self.leases = {}, {}  # by (tenant, key); the last item is the expiry
         self.parents = {}  # of each live child
+        self.dependants = set()  # the paths whose leases are children's, live or not
+        self.ends = []  # each lease's path, owner, fence and reason, once its row has gone
         self.extras = {}  # of each record
         self.taken = set()  # the paths whose leases are takers'
         self.picked = {}  # by key and name: what the product chose, in the call that is being made
@@ -213,6 +215,7 @@ class Reference:
         for table, path in dead:
             if table is self.leases:
                 self._back_off(path)
+                self._note_end(path)
             del table[path]
         self.parents = {child: self.parents[child] for child in self.parents if self.lease(child)}
 
@@ -328,6 +331,7 @@ class Reference:
         if not (others := self.keepers_of(path)):
             return self._end(path)
         self.parents.pop(path, None)
+        self.dependants.discard(path)
         for each in (path, *self.children(path)):
             self.broken.add(each)
             self.leases[each] = *self.leases[each][:2], max(others.values())
@@ -345,9 +349,21 @@ class Reference:
             owner, fence, expiry = self.leases[each]
             self.leases[each] = owner, fence, max(expiry, self.now + ttl)
 
+    def _note_end(self, path):
+        if path in self.dependants:
+            reason = "RELEASED" if self.lease(path) else "PARENT_ENDED"
+        elif path in self.broken:
+            reason = "BROKEN"
+        else:
+            reason = "RELEASED" if self.lease(path) else "EXPIRED"
+        self.ends.append((*path, *self.leases[path][:2], reason))
+        self.dependants.discard(path)
+
     def _end(self, path):
         """A child's row stays until it is swept."""
         self._back_off(path)
+        if path in self.leases:
+            self._note_end(path)
         for child in [child for child, parent in self.parents.items() if parent == path]:
             self.leases[child] = (*self.leases[child][:2], 0)
             del self.parents[child]
@@ -397,6 +413,7 @@ class Reference:
             if self.keeps:
                 self._keep(path, action.ttl)
         elif isinstance(action, fp.AcquireUnder):
+            self.dependants.add(path)
             parent = self.parents[path] = tenant, action.parent.key
             self.leases[path] = action.parent.owner, revision, self.leases[parent][-1]
         elif isinstance(action, fp.Transfer):
@@ -405,6 +422,8 @@ class Reference:
             require(self.keepers_of(path).keys() <= {self.keeper}, "LEASE_HELD")
             self._forget(path, self.keeper)
             self.parents.pop(path, None)
+            self.dependants.discard(path)
+            self.ends.append((*path, *self.leases[path][:2], "TRANSFERRED"))
             for each in family:
                 self.leases[each] = action.to, revision, self.leases[each][-1]
         if isinstance(action, fp.Renew | fp.Transfer):

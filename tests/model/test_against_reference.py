@@ -43,6 +43,7 @@ from fencepost_proto.facts_pb2 import Binding, BindRequest, Fact, ObligationPage
 from fencepost_proto.obligations_pb2 import ObligationState
 from fencepost_proto.sessions_pb2 import (
     CountPage,
+    Event,
     Job,
     KeepAliveRequest,
     Key,
@@ -54,6 +55,7 @@ from fencepost_proto.sessions_pb2 import (
     QueueQuery,
     RecordPage,
     RecordReply,
+    Released,
     Renewals,
     Renewed,
     TakeRequest,
@@ -102,6 +104,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
             epochs=3,
             reclaim_batch=5,
         )
+        self.ends, self.rules.on_events = [], self.note_ends
         self.model = Reference(capacity=9, slots=3, batch=5, retention=1)
         self.model.fact_quota = FACT_ROOM_BYTES
         for tenant in TENANTS:
@@ -115,6 +118,13 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         self.rules.state.finish_check()
         self.rules.state.close()
         self.folder.cleanup()
+
+    def note_ends(self, changes):
+        for kind, path, _, details, _ in changes:
+            if kind == Event.LEASE_ENDED:
+                end = Event.FromString(details)
+                reason = Event.Reason.Name(end.reason)
+                self.ends.append((*path.split("/", 1), end.owner, end.fence, reason))
 
     def guard(self, random, tenant, key):
         owner, fence, _ = self.model.leases.get((tenant, key), ("x", 1, 0))
@@ -249,7 +259,8 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         wire, ttl = guard_to_wire(guard), random.choice((1, 3))
         wire.keeper = self.model.keeper = random.choice(self.keepers)
         if random.random() < (0.9 if (tenant, key) in self.model.broken else 0.3):
-            self.rules.apply(methods.RELEASE, wire, tenant)
+            released = Released.FromString(self.rules.apply(methods.RELEASE, wire, tenant))
+            assert released.was_held == self.model.holds(tenant, guard)
             self.model.release(tenant, guard)
         else:
             renewal = KeepAliveRequest(guard=wire, ttl_ms=ttl * 1000)
@@ -386,6 +397,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
     @invariant()
     def reads_agree(self):
         model, read = self.model, self.rules.read
+        assert sorted(self.ends) == sorted(model.ends)
         for tenant in TENANTS:
             page = RecordPage.FromString(read(methods.LIST_RECORDS, ListRequest(), tenant))
             got = [
@@ -507,13 +519,14 @@ def without_seen_revisions(step, form_of=kinds.form_of):
         (jobs, "is_due", lambda _context, session, queue: session.timer.queue == queue),
         (timers, "back_off", lambda *_: None),
         (leases, "is_a_takers", lambda *_: False),
+        (children, "last_guard", lambda _context, child: ("x", child.fence)),
     ],
     ids=[
         *("old fence", "children left behind", "blocked child", "no clean-up", "no quota"),
         *("growth on a full disk", "no growth of history"),
         *("no quota of progress", "no keepers", "kept and transferred", "kept child's parent"),
         *("child kept for good", "later record", "value twice", "value never freed"),
-        *("wrong count", "taken early", "never due again", "reset refused"),
+        *("wrong count", "taken early", "never due again", "reset refused", "wrong child's end"),
     ],
 )
 def test_the_reference_notices_a_broken_rule(monkeypatch, module, name, broken):

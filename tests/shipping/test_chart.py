@@ -115,10 +115,12 @@ async def test_the_released_chart_is_upgraded_rolled_back_and_upgraded_again(
         await helm("rollback", "1", "--wait")
         await all_run(released_image)
         await goes_on()
-        await helm(
-            "upgrade", "deploy/helm", "--reset-then-reuse-values", "--wait", values_for(image)
-        )
-        assert (await all_run(image))["format"] == 3
+        await type_from_page("Upgrade", values_for(image))
+        assert (await all_run(image))["format"] == 2
+        once_sure = ("--reset-then-reuse-values", "--wait", "--set-json=withoutFeatures=[]")
+        await helm("upgrade", "deploy/helm", *once_sure)
+        assert (await is_whole())["format"] == 3
+    assert (await get("statefulset/fencepost"))["spec"]["updateStrategy"] == {"type": "OnDelete"}
 
 
 async def test_a_voter_that_is_down_holds_up_a_rollout_and_a_stop(installed):
@@ -230,13 +232,20 @@ async def test_a_cluster_is_founded_once_and_then_only_restored(beside, image):
 
     await release.start_application(image)
     async with release.quorum_losses() as losses:
-        await kubectl("delete", "pods,pvc", VOTERS)
+        await kubectl("delete", "statefulset/fencepost", "--cascade=foreground")
+        await kubectl("delete", "pvc", VOTERS)
         await kubectl("delete", "jobs", "--all", "--cascade=foreground")
     assert losses, "the other tests would not notice a lost quorum"
 
     async def nothing_is_founded():
         await says("found", "was founded before, so nothing was founded")
-        assert all(voter["empty"] for voter in (await release.status())["voters"])
+
+        async def all_say_that_they_are_empty():
+            return [each["empty"] for each in (await release.status()).get("voters", ())] == [
+                True
+            ] * 3
+
+        await until(all_say_that_they_are_empty)
 
     await helm("rollback", "3")  # its consent came too soon, and is not kept for later
     await nothing_is_founded()

@@ -13,6 +13,8 @@ from fencepost_proto.sessions_pb2 import Turn, TurnRequest
 class Network:
     """Stands in for one client's `Config`, and for each channel that it makes."""
 
+    tenant = None
+
     suspicion = ""
 
     def __init__(self, world, identity):
@@ -49,7 +51,7 @@ class Stream:
             self._carry("calls", self._voter.accept, self)
         else:
             self.break_off()
-        return lambda: self
+        return lambda **_: self
 
     async def write(self, calls):
         for tag, method, data in zip(calls.tags, calls.methods, calls.requests, strict=True):

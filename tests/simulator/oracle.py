@@ -30,6 +30,7 @@ from fencepost_proto.transitions_pb2 import CHECK, Guard, Outcome, Request, Tran
 from fencepost_storage import audit, state
 from tests.simulator import promises
 from tests.simulator.leases import PUBLISHED, Leases, Lines
+from tests.simulator.stories import Stories
 
 _RECORD_EVENTS = (Event.PUT, Event.DELETE, Event.EXPIRE)
 _LEAST_OBLIGATION_BYTES = 100
@@ -56,6 +57,7 @@ class Oracle:
         """By tenant and request ID."""
         self.leases, self.lines = Leases(world, self.state.head), Lines()
         self.promises = promises.Promises(world, self.state)
+        self.stories = Stories(world)
         self.events = []
         """Each as its revision, kind, path and payload."""
         self._runs = defaultdict(list)  # the outcomes of each tenant's body, under whatever ID
@@ -245,7 +247,8 @@ class Oracle:
         replies, changes = machine.apply(self.state, batch)
         self._check_room(records)
         assert head.now_us <= self.world.now * 1.005e6, "cluster time runs ahead"
-        for kind, path, revision, record in changes:
+        self.stories.follow(batch, changes)
+        for kind, path, revision, record, _ in changes:
             payload = Record.FromString(record).payload if kind == Event.PUT else None
             assert payload in (None, b"", PUBLISHED) or payload not in self._written, (
                 "a write was applied twice"
@@ -338,6 +341,12 @@ class Watcher:
         expected, payload = self.expected(), event.record and event.record.payload
         seen = event.revision, event.kind.value, self._tenant + event.key, payload
         assert seen == expected, "a watch has a gap or a repeat"
+        told = (
+            round((event.time or 0) * 1000),
+            event.caller or "",
+            getattr(event.reason, "value", 0),
+        )
+        assert told == self._oracle.stories.details[self._next], "a watch tells another story"
         self._next += 1
         following = self.expected()
         assert event.last_in_revision == (not following or following[0] > event.revision)

@@ -83,7 +83,9 @@ class Voter:
         log = Log(folder.log_path)
         self._claim(folder, log)
         try:
-            self.replica = Replica(folder, log, self.settings, Random(world.random.random()))
+            self.replica = Replica(
+                folder, log, self.settings, Random(world.random.random()), self.clock_us
+            )
         except StateDamaged:
             assert self.disk.lost_state, "a crash damaged the state"
             self._repair(folder, log)

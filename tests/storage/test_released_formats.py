@@ -39,7 +39,7 @@ def test_a_released_data_folder_opens_whole(tmp_path, archive):
         own, profile = Member(name="voter-1"), HistorySettings().profile()
         supported = formats.supported_without(())
         settings = Settings(own.name, profile, supported, 0, Identities(), [own])
-        replica = Replica(folder, log, settings, Random(0))
+        replica = Replica(folder, log, settings, Random(0), int)
         stack.enter_context(closing(replica))
         clock = (tick / 100 for tick in range(1000))
 

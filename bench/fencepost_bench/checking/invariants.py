@@ -73,11 +73,26 @@ def check_one_guard(calls: Calls, log: Sequence[Seen]) -> None:
             current[guard.key] = guard
 
 
+def check_ends(log: Sequence[Seen]) -> None:
+    """A lease's end names the guard that was granted, a reason that fits, and who caused it."""
+    grants: dict[str, fp.Event] = {}
+    for event, _ in log:
+        if event.kind is fp.EventKind.LEASE_GRANTED:
+            grants[event.key] = event
+        elif event.kind is fp.EventKind.LEASE_ENDED and (grant := grants.pop(event.key, None)):
+            lapse = fp.EndReason.PARENT_ENDED if grant.parent else fp.EndReason.EXPIRED
+            acts = fp.EndReason.RELEASED, fp.EndReason.TRANSFERRED, fp.EndReason.BROKEN
+            has_moved = grant.parent and (event.fence or 0) > (grant.fence or 0)
+            is_named = has_moved or (event.owner, event.fence) == (grant.owner, grant.fence)
+            fits = event.reason in acts if event.caller else event.reason is lapse
+            expect(is_named and fits, f"an end fits its grant, unlike {event} after {grant}")
+
+
 def check_fences_rise(calls: Calls, log: Sequence[Seen]) -> None:
     """In grants, and in the guards that work, which a parent's transfer changes with no grant."""
     granted: defaultdict[str, int] = defaultdict(int)
     for event, _ in log:
-        if event.fence is not None:
+        if event.kind is fp.EventKind.LEASE_GRANTED and event.fence is not None:
             expect(event.fence > granted[event.key], f"a key's fences rise, unlike in {event}")
             granted[event.key] = event.fence
     last: dict[str, fp.Guard] = {}
@@ -174,7 +189,7 @@ def _ends_of_owners(log: Iterable[Seen]) -> dict[str, float]:
     ended_at: dict[str, float] = {}
     owners: dict[str, str] = {}
     for event, at in log:
-        if event.owner and event.owner not in ended_at:
+        if event.kind is fp.EventKind.LEASE_GRANTED and event.owner and event.owner not in ended_at:
             owners[event.key], ended_at[event.owner] = event.owner, math.inf
         elif event.kind is fp.EventKind.LEASE_ENDED and event.key in owners:
             ended_at[owners.pop(event.key)] = at

@@ -325,6 +325,7 @@ class Witnesses:
         """Returns how much each check had to judge."""
         seen = self._log.seen
         invariants.check_one_guard(calls, seen)
+        invariants.check_ends(seen)
         invariants.check_fences_rise(calls, seen)
         views = sum(mirrors.check(self._log) for mirrors in self._mirrors)
         return {

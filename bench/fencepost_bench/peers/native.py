@@ -162,6 +162,7 @@ class _Events(AsyncIterator[fp.Event]):
     async def __anext__(self) -> fp.Event:
         event = _value_of(await self._answers.get())
         kind, record = fp.EventKind[event.pop("kind")], _record(event.pop("record"))
+        event["reason"] = event["reason"] and fp.EndReason[event["reason"]]
         return fp.Event(kind=kind, record=record, **event)
 
 

@@ -75,6 +75,9 @@ class Steward:
             return "Waiting: the StatefulSet was scaled by hand. Use the value `voters`."
         found = await cluster_status(Config(self._config))
         pods = await self._pods(voters["status"]["updateRevision"], found)
+        is_rolled_for_us = voters["spec"]["updateStrategy"]["type"] != "OnDelete"
+        if is_rolled_for_us and any(pod.is_outdated for pod in pods):
+            return "Waiting for Kubernetes to replace the voters."
         down = [pod for pod in pods if pod.is_down]
         # While the new revision does not start, an old voter is better left to recover as it is.
         if all(pod.is_outdated or pod.is_empty for pod in down):

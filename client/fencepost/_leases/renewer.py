@@ -26,7 +26,7 @@ from fencepost.steps import (
     guard_to_wire,
 )
 from fencepost_model.errors import FencepostError, StaleFence, Unavailable
-from fencepost_model.formats import KEEPERS_FORMAT
+from fencepost_model.formats import KEEPERS_FORMAT, STORY_FORMAT
 from fencepost_model.limits import RENEWALS
 from fencepost_proto.errors_pb2 import STALE_FENCE, Done
 from fencepost_proto.lanes_pb2 import KEEP_ALIVE, KEEP_ALIVE_MANY, RELEASE, Method
@@ -111,10 +111,18 @@ class Renewer:
         self._plan_renewal(held, sent_at)
         return held
 
-    def release(self, guard: Guard, timeout: Duration | None = None) -> PendingCall:
+    def counts_on(self, guard: Guard) -> bool:
+        """Whether it keeps that lease, and has not lost it."""
+        kept = self._by_guard.get(guard, ())
+        return any(held.guard == guard and not held.lost.is_set() for held in kept)
+
+    def release(
+        self, guard: Guard, timeout: Duration | None = None, *, breaks: bool = False
+    ) -> PendingCall:
         """Sends a release, which goes out whatever becomes of the caller."""
         releasing = guard_to_wire(guard)
         releasing.keeper = self.keeper
+        releasing.breaks = breaks and self._dispatcher.pool.format >= STORY_FORMAT
         call = self._dispatcher.begin(RELEASE, releasing, timeout, Room.RESERVED)
         self.drop(guard)
         self._releases.setdefault(guard, set()).add(token := next(self._order))

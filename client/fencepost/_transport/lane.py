@@ -9,6 +9,7 @@ import grpc
 from cryptography import x509
 
 from fencepost._process import clock
+from fencepost_model.identity import TENANT_METADATA
 from fencepost_model.limits import FRAME_BYTES, REQUEST_BYTES
 from fencepost_proto.lanes_pb2 import Calls, Notice, Replies
 
@@ -61,11 +62,11 @@ class ClientLane:
             if self._silent_ticks >= CLOSE_AFTER_TICKS + on_the_way // SLOWEST_BYTES_PER_TICK:
                 self.close()
 
-    async def run(self, channel: grpc.aio.Channel, setup_s: float) -> None:
+    async def run(self, channel: grpc.aio.Channel, setup_s: float, tenant: str | None) -> None:
         """Returns when the lane is closed. Raises AioRpcError or TimeoutError if it fails."""
         stream = channel.stream_stream(
             "/fencepost.Lanes/Open", Calls.SerializeToString, Replies.FromString
-        )()
+        )(metadata=[(TENANT_METADATA, tenant)] if tenant else None)
         async with asyncio.timeout(setup_s):
             hello = await stream.read()
         if not isinstance(hello, Replies):

@@ -196,7 +196,7 @@ class Pool:
         try:
             async with self._config.channel_to(voter, address) as channel:
                 self.lapse = ""
-                await lane.run(channel, setup_s)
+                await lane.run(channel, setup_s, self._config.tenant)
         except grpc.aio.AioRpcError as error:
             self._problem = f"{voter}: {error.details()}"
             if error.code() is grpc.StatusCode.PERMISSION_DENIED and not lane.notice:
@@ -239,6 +239,8 @@ class Pool:
             raise _Unfit(objection)
         if first.notice.lineage < self._lineage:
             raise _Unfit("its data is from before a restore that this client has seen")
+        if self._config.tenant not in (None, first.caller.tenant):
+            raise _Unfit("its release lets nobody look into another tenant")
         self._identity = self._identity or Identity.from_wire(first.caller)
         if first.caller.tenant != self._identity.tenant:
             raise _Unfit("the certificate is now another tenant's; connect again")

@@ -12,7 +12,7 @@ from fencepost.encoding import texts_of
 from fencepost.errors import BrokenSeal
 from fencepost.listing import Page
 from fencepost.mirror import Change, Entry, Unopened
-from fencepost.results import Event, EventKind, Record
+from fencepost.results import EndReason, Event, EventKind, Record
 from fencepost.sealing import Keyring
 from fencepost.steps import Due, generation_seen_at
 from fencepost_model.limits import READ_KEYS
@@ -23,6 +23,7 @@ from fencepost_proto import sessions_pb2 as pb
 LIMIT_FORMAT = 3
 """Before it, a listing with a limit is sent whole pages."""
 _KINDS = {kind.value: kind for kind in EventKind}  # quicker than calling the enum
+_REASONS = {reason.value: reason for reason in EndReason}
 _PUT = EventKind.PUT
 _OF_RECORDS = (pb.Event.PUT, pb.Event.DELETE, pb.Event.EXPIRE)
 _make_record, _make_event = maker_of(Record), maker_of(Event)
@@ -96,12 +97,15 @@ class RecordReader:
 
     def event(self, wire: pb.Event, is_last: bool) -> Event:
         kind, key = _KINDS[wire.kind], wire.key
+        when, who = wire.time_ms / 1000 or None, wire.caller or None
         if kind is _PUT:
             record = self.record(wire.record, key)
-            return _make_event(kind, key, record, wire.revision, is_last, None, None)
-        return Event(
-            kind, key, None, wire.revision, is_last, wire.owner or None, wire.fence or None
-        )
+            return _make_event(
+                kind, key, record, wire.revision, is_last, None, None, when, who, None, None
+            )
+        guard = wire.owner or None, wire.fence or None
+        why, parent = _REASONS.get(wire.reason), wire.parent or None
+        return _make_event(kind, key, None, wire.revision, is_last, *guard, when, who, why, parent)
 
 
 class Prefix:

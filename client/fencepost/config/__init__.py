@@ -1,17 +1,17 @@
-"""A client's file, and the channels that it describes."""
+"""A client's settings, checked, and the channels that they describe."""
 
-import os
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 
 import grpc
-import msgspec
 from cryptography import x509
 
 from fencepost._process import green_threads
-from fencepost.arguments import path_of
 from fencepost.config.credentials import Credentials
+from fencepost.config.settings import Source as Source
+from fencepost.config.settings import settings_from
 from fencepost_files.pem import identity_of
-from fencepost_files.settings import TlsFiles, settings_in
 from fencepost_model.errors import InvalidRequest, PermissionDenied
 from fencepost_model.identity import Role, check_address, check_label, server_name, warning_time
 
@@ -30,45 +30,34 @@ _CHANNEL_OPTIONS = (
 )
 
 
-class _ClientTls(TlsFiles):
-    check_host: bool = False
-
-
-class _ClientFile(msgspec.Struct, forbid_unknown_fields=True):
-    voters: dict[str, str]
-    tls: _ClientTls
-    cluster: str | None = None
-
-
 class Config:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        green_threads.refuse_if_patched()  # here, since every way to a voter starts with a file
-        path = path_of(path, "config").absolute()
-        with settings_in(path, "client") as settings:
-            file = msgspec.convert(settings, _ClientFile)
-        if not file.voters:
-            raise InvalidRequest(f"{path} lists no voter under [voters]")
-        for name, address in file.voters.items():
-            check_label("voter's name", name)
-            check_address(address)
-        if file.cluster is not None:
-            check_label("cluster's name", file.cluster)
-        self.voters = file.voters
-        tls, folder = file.tls, path.parent
-        tls.check(named_in=path)
-        certificate = folder / tls.certificate
-        self._credentials = Credentials(folder / tls.authority, folder / tls.key, certificate)
-        self.identity = None if tls.check_host else identity_of(self._credentials.certificate)
+    def __init__(self, source: Source, tenant: str | None = None) -> None:
+        """`tenant` is the one that an admin looks into."""
+        green_threads.refuse_if_patched()  # here, since every way to a voter starts with this
+        settings, origin = settings_from(source)
+        if not (isinstance(settings.voters, Mapping) and settings.voters):
+            raise InvalidRequest(f"{origin} lists no voter under [voters]")
+        for name, address in settings.voters.items():
+            check_label("voter's name", str(name))
+            check_address(str(address))
+        for what, label in (("cluster's name", settings.cluster), ("tenant", tenant)):
+            if label is not None:
+                check_label(what, str(label))
+        self.voters, self.tenant = dict(settings.voters), tenant
+        self._credentials = own = Credentials(settings)
+        self.identity = None if settings.check_host else identity_of(own.certificate)
         """Who we are, if the certificate is in our own form. Otherwise only the cluster knows."""
-        self.cluster = self.identity.cluster if self.identity else file.cluster
+        self.cluster = self.identity.cluster if self.identity else settings.cluster
         """The only one that is used. If nothing here names it, the voters' answers settle it."""
         if self.identity and self.identity.role is Role.VOTER:
-            raise PermissionDenied(f"{certificate} names no role that may call a cluster")
-        if file.cluster not in (None, self.cluster):
+            raise PermissionDenied(f"{own.name} names no role that may call a cluster")
+        if settings.cluster not in (None, self.cluster):
             raise InvalidRequest(
-                f"{path} is for the cluster {file.cluster!r}, but {certificate} is for"
+                f"{origin} is for the cluster {settings.cluster!r}, but {own.name} is for"
                 f" {self.cluster!r}"
             )
+        if self.identity and tenant:
+            self.identity = replace(self.identity, tenant=tenant)
 
     @property
     def expires(self) -> datetime:

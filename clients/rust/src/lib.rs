@@ -35,7 +35,7 @@ pub use request::{Outcome, Request, StepOutcome};
 pub use sealing::Keyring;
 pub use sharing::{Assignment, Member, MemberStats, Routes, Shard, WorkError, shard_of};
 pub use step::Step;
-pub use watch::{Change, Event, Watch, WatchOptions};
+pub use watch::{Change, EndReason, Event, Watch, WatchOptions};
 
 /// The generated messages and stubs. With [`Client::channel`], they reach facts, obligations and
 /// an admin's calls.

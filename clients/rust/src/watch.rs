@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use tokio::time::{sleep, timeout_at};
 
-use crate::proto::{self, EventPage, Method, WatchRequest, event::Kind};
+use crate::proto::{self, EventPage, Method, WatchRequest, event::Kind, event::Reason};
 use crate::transport::{Lane, Subscription};
 use crate::{Client, Error, Guard, Record, Result};
 
@@ -35,6 +35,30 @@ pub struct Event {
     pub revision: u64,
     /// No more events of this revision follow, so a later watch may start after it.
     pub is_last: bool,
+    /// By the leader's clock, which may jump. `None` before format 3.
+    pub time: Option<SystemTime>,
+    /// The name in the certificate of whoever did it, or `None` if the cluster did.
+    pub caller: Option<String>,
+    /// With [`Change::LeaseEnded`], from format 3 on: the lease's last guard, and why it ended.
+    pub ended: Option<(Guard, EndReason)>,
+    /// With a child's [`Change::LeaseGranted`]: its parent's key.
+    pub parent: Option<String>,
+}
+
+/// Why a lease ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EndReason {
+    /// It was given up.
+    Released,
+    /// It was not renewed in time.
+    Expired,
+    /// It went to a new owner.
+    Transferred,
+    /// It was a child, and ended with its parent.
+    ParentEnded,
+    /// Another ended it than its holder.
+    Broken,
 }
 
 /// What happened to an event's key.
@@ -170,19 +194,38 @@ impl Follower {
     }
 
     fn event(&self, wire: proto::Event, is_last: bool) -> Result<Event> {
-        let (kind, key) = (wire.kind(), wire.key);
+        let (kind, reason, key) = (wire.kind(), wire.reason(), wire.key);
+        let guard = Guard { key: key.clone(), owner: wire.owner, fence: wire.fence };
+        let ended = end_reason(reason).map(|reason| (guard.clone(), reason));
         let change = match (kind, wire.record) {
             (Kind::Put, Some(record)) => Change::Put(self.client.record(key.clone(), record)?),
             (Kind::Delete, _) => Change::Delete,
             (Kind::Expire, _) => Change::Expire,
             (Kind::LeaseEnded, _) => Change::LeaseEnded,
-            (Kind::LeaseGranted, _) => Change::LeaseGranted(Guard {
-                key: key.clone(),
-                owner: wire.owner,
-                fence: wire.fence,
-            }),
+            (Kind::LeaseGranted, _) => Change::LeaseGranted(guard),
             _ => return Err(Error::Protocol(format!("an event of kind {}", wire.kind))),
         };
-        Ok(Event { key, change, revision: wire.revision, is_last })
+        let since_epoch = Some(Duration::from_millis(wire.time_ms)).filter(|_| wire.time_ms > 0);
+        Ok(Event {
+            key,
+            change,
+            revision: wire.revision,
+            is_last,
+            time: since_epoch.map(|since| SystemTime::UNIX_EPOCH + since),
+            caller: Some(wire.caller).filter(|name| !name.is_empty()),
+            ended,
+            parent: Some(wire.parent).filter(|key| !key.is_empty()),
+        })
+    }
+}
+
+fn end_reason(wire: Reason) -> Option<EndReason> {
+    match wire {
+        Reason::Unspecified => None,
+        Reason::Released => Some(EndReason::Released),
+        Reason::Expired => Some(EndReason::Expired),
+        Reason::Transferred => Some(EndReason::Transferred),
+        Reason::ParentEnded => Some(EndReason::ParentEnded),
+        Reason::Broken => Some(EndReason::Broken),
     }
 }

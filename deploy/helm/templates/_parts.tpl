@@ -37,3 +37,10 @@ app.kubernetes.io/component: {{ last . }}
 {{- define "fencepost.revision" -}}
 {{ list .Values .Chart.Version | toJson | sha256sum | trunc 8 }}
 {{- end }}
+
+{{/* Not empty in the one upgrade that finds the StatefulSet of 0.2.0's chart. */}}
+{{- define "fencepost.isFromEarlierChart" -}}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (include "fencepost.name" .) }}
+{{- if not (dig "metadata" "annotations" "fencepost/revision" "" .) }}yes{{ end }}
+{{- end }}
+{{- end }}

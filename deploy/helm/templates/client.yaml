@@ -6,9 +6,8 @@ metadata:
 data:
   client.toml: | {{- include "fencepost.settings" (list . "client") | nindent 4 }}
   {{- /* Voters of 0.2.0's chart mount this ConfigMap, and must be able to restart until they are replaced. */}}
-  {{- $name := include "fencepost.name" . }}
-  {{- if lookup "apps/v1" "StatefulSet" .Release.Namespace $name | dig "metadata" "annotations" "fencepost/revision" "" | not }}
-  {{- with lookup "v1" "ConfigMap" .Release.Namespace $name | dig "data" "voters.toml" "" }}
+  {{- if include "fencepost.isFromEarlierChart" . }}
+  {{- with lookup "v1" "ConfigMap" .Release.Namespace (include "fencepost.name" .) | dig "data" "voters.toml" "" }}
   voters.toml: {{ toJson . }}
   {{- end }}
   {{- end }}

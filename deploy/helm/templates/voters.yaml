@@ -14,7 +14,16 @@ spec:
   replicas: {{ .Values.voters }}
   serviceName: {{ $name }}-voters
   podManagementPolicy: Parallel  # none is ready until a majority runs
+  {{- if include "fencepost.isFromEarlierChart" . }}
+  {{- $live := lookup "apps/v1" "StatefulSet" .Release.Namespace $name }}
+  {{- if ne (dig "status" "readyReplicas" 0 $live | int) (int .Values.voters) }}
+  {{- fail "to upgrade from 0.2.0's chart, leave `voters` as it is, and have every voter ready" }}
+  {{- end }}
+  # A server-side apply can drop `rollingUpdate` only once it has set that itself.
+  updateStrategy: {type: RollingUpdate, rollingUpdate: {partition: 0}}
+  {{- else }}
   updateStrategy: {type: OnDelete, rollingUpdate: null}  # the steward replaces the pods
+  {{- end }}
   selector:
     matchLabels: {{- $labels | nindent 6 }}
   template:

@@ -1,10 +1,12 @@
-"""Logging what admins do, with the name in their certificate. The leader does it."""
+"""Logging what admins do, with the name in their certificate."""
 
 import logging
+from collections.abc import Callable
 from typing import Any
 
 from google.protobuf import text_format
 
+from fencepost_model.identity import Identity
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.admin_pb2 import TenantQuota
 from fencepost_proto.errors_pb2 import OUTCOME_UNKNOWN, Done
@@ -21,7 +23,13 @@ _ACTIONS: dict[int, str] = {
     methods.NOTE_BACKUP: "take a backup",
     methods.CHANGE_MEMBERS: "change members",
     methods.MOVE_LEADER: "move the leader",
+    methods.RELEASE: "break a lease",
 }
+_NO_READS = methods.UNSUBSCRIBE, methods.WATCH_PROGRESS, methods.GET_HISTORY
+REPEAT_US = 60_000_000
+"""A read that is made again within this time, as by a console, is logged once."""
+MOST_REMEMBERED = 1024
+DETAIL_CHARACTERS = 2048
 
 
 def log_action(admin: str, action: str) -> None:
@@ -35,8 +43,33 @@ def logged(caller: Caller, method: int, request: Any) -> Caller:
     )
     if only_looks or method not in _ACTIONS:
         return caller
-    details = text_format.MessageToString(request, as_one_line=True)
-    return _Logged(caller, method, f"{_ACTIONS[method]} ({details})")
+    return _Logged(caller, method, _describe(_ACTIONS[method], caller.identity, request))
+
+
+class Visits:
+    """Logs what admins read in a tenant."""
+
+    def __init__(self, clock_us: Callable[[], int]) -> None:
+        self._clock_us = clock_us
+        self._logged: set[tuple[str, str]] = set()
+        self._period = 0
+
+    def note(self, admin: Identity, method: int, request: Any) -> None:
+        if method in _NO_READS:
+            return
+        period = self._clock_us() // REPEAT_US
+        if period != self._period or len(self._logged) >= MOST_REMEMBERED:
+            self._period, self._logged = period, set()
+        call = methods.Method.Name(method).lower()
+        act = admin.name, _describe(f"read with {call}", admin, request)
+        if act not in self._logged:
+            self._logged.add(act)
+            log_action(*act)
+
+
+def _describe(action: str, admin: Identity, request: Any) -> str:
+    details = text_format.MessageToString(request, as_one_line=True)[:DETAIL_CHARACTERS]
+    return f"{action}{admin.tenant and f' in the tenant {admin.tenant}'} ({details})"
 
 
 class _Logged:

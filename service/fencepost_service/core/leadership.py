@@ -1,6 +1,6 @@
 """One term as the leader: where admitted calls go, and what the leader does by itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from google.protobuf.message import Message
 
@@ -25,7 +25,7 @@ from fencepost_service.core.reads import Reads
 from fencepost_service.core.settings import Settings
 from fencepost_service.core.takers import Takers
 from fencepost_service.core.watches import Watches
-from fencepost_service.core.writes import Writes
+from fencepost_service.core.writes import Flight, Writes
 from fencepost_storage.log import Log
 from fencepost_storage.state import State
 
@@ -40,6 +40,7 @@ class Leadership:
         watches: Watches,
         settings: Settings,
         supported: Mapping[str, Capabilities],
+        clock_us: Callable[[], int],
         now: float,
     ) -> None:
         self.leader = leader
@@ -48,10 +49,11 @@ class Leadership:
         self.members = MemberChanges(raft, leader)
         self._raft, self._log, self._state, self._supported = raft, log, state, supported
         self._clean_up = CleanUp(state)
-        self._writes = Writes(raft, self.catch_up, self._clean_up, now)
+        self._writes = Writes(raft, self.catch_up, self._clean_up, clock_us, now)
         self.pacing = Pacing(state.head, self._writes, self.disks, now)
         self._takers = Takers(state, self._writes.ordinary, leader.term)
         self._reads = Reads(leader, state, watches)
+        self.traffic = self._reads.traffic
         self._maintenance = Maintenance(
             raft, state, settings, supported, self.disks, self.pacing.history
         )
@@ -60,6 +62,10 @@ class Leadership:
     @property
     def waiter_count(self) -> int:
         return self._reads.turns.waiter_count + self._takers.count
+
+    @property
+    def answering(self) -> Flight | None:
+        return self._writes.answering
 
     def serves_for(self, leader: Leader | None) -> bool:
         """True while that is our term, once the state holds all that earlier leaders committed."""

@@ -9,6 +9,7 @@ from fencepost_model.store import Context
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.sessions_pb2 import WatchRequest
 from fencepost_service.core.calls import NOT_LEADER, OVERLOADED, Call, FairQueue
+from fencepost_service.core.traffic import TrafficMeter
 from fencepost_service.core.turns import Turns
 from fencepost_service.core.watches import Watches
 from fencepost_storage.state import State
@@ -26,6 +27,9 @@ _PAGED = {
     methods.LIST_OBLIGATIONS,
     methods.LIST_JOBS,
     methods.LIST_QUEUES,
+    methods.BROWSE,
+    methods.LIST_WAITERS,
+    methods.GET_TRAFFIC,
 }
 
 
@@ -39,6 +43,7 @@ class _Group:
 class Reads:
     def __init__(self, leader: Leader, state: State, watches: Watches) -> None:
         self.turns = Turns(state, leader.term)
+        self.traffic = TrafficMeter()
         self._leader, self._state, self._watches = leader, state, watches
         self._unconfirmed = FairQueue()
         self._groups: deque[_Group] = deque()
@@ -54,6 +59,7 @@ class Reads:
     def advance(self, now: float, commit: int) -> bool:
         """True if more could be answered at once."""
         has_more = self.turns.advance(now)
+        self.traffic.advance(now)
         self.serve_quick(now, commit)
         for call in self._pages.take(most_work=1) if self._pages else ():
             self._answer(self._context(), call, now)
@@ -104,6 +110,11 @@ class Reads:
             return self.turns.take(call)
         elif method == methods.WATCH and self._may_wait(request):
             self._watches.poll(call, now)
+        elif method == methods.LIST_WAITERS:
+            call.reply(self.turns.waiters_for(context.path(request.key)).SerializeToString())
+        elif method == methods.GET_TRAFFIC:
+            traffic = self.traffic.report(context.tenant, self.turns.line_lengths(), now)
+            call.reply(traffic.SerializeToString())
         else:
             caller.reply(tag, reply := machine.answer(context, method, request))
             return call.work + len(reply) // 8192

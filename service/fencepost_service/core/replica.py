@@ -3,6 +3,7 @@
 The voter process drives it with real ones, and the simulator with its own.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from random import Random
@@ -33,6 +34,7 @@ from fencepost_service.core.leadership import Leadership
 from fencepost_service.core.revocations import Revocations
 from fencepost_service.core.settings import Settings
 from fencepost_service.core.watches import Watches
+from fencepost_service.core.writes import Flight
 from fencepost_storage import audit, images
 from fencepost_storage.database import StateDamaged
 from fencepost_storage.folder import Folder
@@ -47,8 +49,17 @@ _ADMIN = Role.ADMIN
 class Replica:
     """Give it calls and messages, `advance` it, then send its messages and run its disk's jobs."""
 
-    def __init__(self, folder: Folder, log: Log, settings: Settings, random: Random) -> None:
-        self._log, self._settings = log, settings
+    def __init__(
+        self,
+        folder: Folder,
+        log: Log,
+        settings: Settings,
+        random: Random,
+        clock_us: Callable[[], int],
+    ) -> None:
+        """`clock_us` reads the wall clock, which decides nothing. Events carry it for people."""
+        self._log, self._settings, self._clock_us = log, settings, clock_us
+        self._visits = admin_log.Visits(clock_us)
         head = audit.check(folder.state_path)
         self._check_fits(head)
         if head.index < log.first_index:
@@ -119,6 +130,11 @@ class Replica:
     def waiter_count(self) -> int:
         return self._leadership.waiter_count if self._leadership else 0
 
+    @property
+    def answering(self) -> Flight | None:
+        """Of the entry whose calls are being given their replies just now."""
+        return self._leadership.answering if self._leadership else None
+
     def notice(self) -> Notice:
         """For clients. It is the same object until something in it changes."""
         epoch, term = self.head.lifecycle.active.epoch, self._log.term
@@ -173,20 +189,27 @@ class Replica:
     def submit(self, caller: Caller, tag: int, method: int, data: bytes) -> int:
         """Each call but a subscription gets exactly one reply, now or later. Returns its work."""
         leadership = self._leadership if self.is_serving else None
+        identity = caller.identity
+        is_visit = identity.role is _ADMIN and identity.tenant
+        role = methods.role_of_visitor(method) if is_visit else identity.role
         try:
             # Only a leader knows what is active.
             features = self._active.features_for(method) if leadership else formats.ALL_FEATURES
-            route, request, work = methods.admit(method, data, caller.identity.role, features)
+            route, request, work = methods.admit(method, data, role, features)
             if method == REVOKE:
-                self._settings.identities.check_revocable(request.name, caller.identity)
+                self._settings.identities.check_revocable(request.name, identity)
         except FencepostError as error:
             caller.reply(tag, self._active.refusal(method, error))
             return limits.STEPS  # the fault may have been in the last
+        if is_visit and role is Role.READER and (leadership or route is methods.Route.VOTER):
+            self._visits.note(identity, method, request)
         if route is methods.Route.VOTER:
             self.watches.accept(Call(caller, tag, method, data, request))
         elif leadership:
-            if caller.identity.role is _ADMIN:
+            if identity.role is _ADMIN:
                 caller = admin_log.logged(caller, method, request)
+            if leadership.traffic.is_on:
+                leadership.traffic.count(identity, request)
             kept = None if route is methods.Route.LOG else request
             leadership.accept(route, Call(caller, tag, method, data, kept, work))
         else:
@@ -288,7 +311,15 @@ class Replica:
         if leader and not self._leadership:
             state, supported = self.disk.state, self.handshakes.supported
             self._leadership = Leadership(
-                self._raft, leader, self._log, state, self.watches, self._settings, supported, now
+                self._raft,
+                leader,
+                self._log,
+                state,
+                self.watches,
+                self._settings,
+                supported,
+                self._clock_us,
+                now,
             )
             self.disk.catch_up = self._leadership.catch_up
         return self._leadership

@@ -116,7 +116,7 @@ class Takers:
             self._add_row(taker.row)
 
     def on_events(self, changes: list[Change]) -> None:
-        for kind, path, _, _ in changes if self._held else ():
+        for kind, path, *_ in changes if self._held else ():
             if kind == Event.LEASE_ENDED and (row := self._held.pop(path, None)):
                 self._add_row(row)
 

@@ -15,7 +15,7 @@ from fencepost_model import keepers, leases, reads
 from fencepost_model.events import block_path
 from fencepost_model.store import Change, Context, key_of
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.sessions_pb2 import Event, Record, Turn
+from fencepost_proto.sessions_pb2 import Event, Record, Turn, Waiters
 from fencepost_proto.transitions_pb2 import Guard
 from fencepost_service.core.calls import OVERLOADED, Call
 from fencepost_service.core.lines import Line, Lines, Waiter
@@ -23,6 +23,7 @@ from fencepost_service.core.places import Places
 from fencepost_storage.state import State
 
 MOST_WAITERS = 131_072
+WAITERS_SHOWN = 100
 POLL_S, PATIENT_POLL_S = 1.0, 30.0
 """The longest that a call waits for its answer."""
 RETURN_S = 1.0
@@ -72,6 +73,16 @@ class Turns:
     @property
     def waiter_count(self) -> int:
         return self._places.taken
+
+    def waiters_for(self, path: str) -> Waiters:
+        waiting = [each for line in self._lines.wanting(path) for each in line.waiters.values()]
+        first = heapq.nsmallest(WAITERS_SHOWN, waiting, key=lambda waiter: waiter.ticket)
+        return Waiters(owners=[waiter.owner for waiter in first], count=len(waiting))
+
+    def line_lengths(self) -> dict[tuple[str, str], int]:
+        """By tenant and key."""
+        lines = (line for line in self._lines if line.waiters)
+        return {(line.tenant, key_of(line.path)): len(line.waiters) for line in lines}
 
     def may_take_at_once(self, call: Call) -> bool:
         """Without a read's barrier, which a waiter passed when it got its ticket."""
@@ -123,7 +134,7 @@ class Turns:
     def on_events(self, changes: list[Change]) -> None:
         if self._is_open and not (self._lines or self._wanted_children):
             return
-        for kind, path, _, details in changes:
+        for kind, path, _, details, _ in changes:
             if kind == Event.LEASE_GRANTED and path in self._promises:
                 self._on_granted(self._promises.pop(path), Record.FromString(details).owner)
                 self._recheck(path, RECHECK_S[0])  # to learn when this lease would end

@@ -192,7 +192,7 @@ class Watches:
             for watch in cohort:
                 if watch.after < stretch.after:
                     self._end(watch)
-                    watch.reply(events.gap_after(watch.after))
+                    watch.reply(events.gap_after(watch.after, stretch))
         self._move_on(cohort, stretch.changes, stretch.reached)
         if stretch.reached == self._state.head.revision:
             for watch in cohort:

@@ -1,8 +1,11 @@
 """Group commit: whatever queued up while the last entry was in flight goes into the next."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fencepost_consensus.raft import Raft
+from fencepost_model import events
+from fencepost_model.formats import STORY_FORMAT
 from fencepost_model.identity import Role
 from fencepost_model.limits import FRAME_BYTES
 from fencepost_model.machine import ENTRY_TIME_US
@@ -35,8 +38,25 @@ class _Entry(NamedTuple):
     sent_at: float
 
 
+class Flight(NamedTuple):
+    """An entry's way to a majority."""
+
+    sent_at: float
+    committed_at: float
+
+
 class Writes:
-    def __init__(self, raft: Raft, catch_up: CatchUp, clean_up: CleanUp, now: float) -> None:
+    def __init__(
+        self,
+        raft: Raft,
+        catch_up: CatchUp,
+        clean_up: CleanUp,
+        clock_us: Callable[[], int],
+        now: float,
+    ) -> None:
+        self.answering: Flight | None = None
+        """Of the entry whose calls are being given their replies just now."""
+        self._clock_us = clock_us
         self.urgent = FairQueue()
         """Renewals, releases and the leader's own commands, which nothing slows."""
         self.ordinary = FairQueue()
@@ -84,15 +104,19 @@ class Writes:
             if self._tenant:
                 self.note_bystander(now)
             self._tenant = tenant
-        body = Batch(
+        batch = Batch(
             format=format_,
             elapsed_us=self._elapsed_us(now_us),
             tenants=tenants,
             reconcilers=[call.caller.identity.role is _RECONCILER for call in calls],
             methods=[call.method for call in calls],  # type: ignore[misc]
             requests=[call.data for call in calls],
-        ).SerializeToString()
-        self._stamped_us = now_us
+        )
+        if calls and format_ >= STORY_FORMAT:
+            batch.time_ms = self._clock_us() // 1000
+            names = [call.caller.identity.name for call in calls]
+            batch.callers[:], batch.caller_numbers[:] = events.numbered(names)
+        body, self._stamped_us = batch.SerializeToString(), now_us
         self._in_flight[self._raft.propose(body)] = _Entry(calls, len(body), now)
         self._flight_bytes += len(body)
         return calls
@@ -103,8 +127,10 @@ class Writes:
             if entry.size >= TIMED_ENTRY_BYTES and now > entry.sent_at:
                 bytes_per_s = entry.size / (now - entry.sent_at)
                 self._most_flight_bytes = max(LEAST_FLIGHT_BYTES, bytes_per_s * FLIGHT_S)
+            self.answering = Flight(entry.sent_at, now)
             for call, reply in zip(entry.calls, replies, strict=True):
                 call.caller.reply(call.tag, reply)
+            self.answering = None
 
     def abandon(self) -> None:
         for entry in self._in_flight.values():

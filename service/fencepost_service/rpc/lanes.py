@@ -3,18 +3,20 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Hashable, Iterator
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
 
-from fencepost_model.identity import Role
+from fencepost_model.identity import TENANT_METADATA, Role, is_label
 from fencepost_model.limits import FRAME_BYTES, FRAME_CALLS
 from fencepost_proto.lanes_pb2 import SUBSCRIBE, Calls, Notice, Replies
 from fencepost_service.core.places import Places
 from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.call_stats import CallStats
+from fencepost_service.rpc.slow_calls import SLOW_S, SlowCalls
 from fencepost_service.rpc.tls import Principal, RpcContext, Tls
 
 logger = logging.getLogger(__name__)
@@ -73,7 +75,9 @@ class Lane:
             self._replies.append(data)
             if began := self.began.pop(tag, None):
                 method, came_at = began
-                self._lanes.stats.count(method, time.monotonic() - came_at, data)
+                self._lanes.stats.count(method, (now := time.monotonic()) - came_at, data)
+                if now - came_at >= SLOW_S:
+                    self._lanes.slow_calls.note(self.identity, method, came_at, now)
             self._count(len(data) + _REPLY_OVERHEAD_BYTES)
 
     def notify(self) -> None:
@@ -130,7 +134,7 @@ class Lanes:
     def __init__(
         self, tls: Tls, replica: Replica, stats: CallStats, wake: Callable[[], None]
     ) -> None:
-        self.stats = stats
+        self.stats, self.slow_calls = stats, SlowCalls(replica)
         self.open: set[Lane] = set()
         self.setups = 0
         self.backlog_bytes = 0
@@ -151,6 +155,7 @@ class Lanes:
     async def serve(self, frames: AsyncIterator[bytes], context: RpcContext) -> None:
         principal = await self._tls.admit(context, CALLER_ROLES, self._replica.revocations)
         holder = principal.identity.tenant, principal.identity.name
+        principal = await _in_named_tenant(principal, context)
         if not self._places.take(*holder):
             await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, _TOO_MANY_LANES)
         context.add_done_callback(lambda _: self._places.give_back(*holder))  # type: ignore[arg-type]
@@ -223,3 +228,15 @@ class Lanes:
         """One lane goes on in each pass of the event loop, so that heartbeats get their turn."""
         async with self._one_at_a_time:
             await asyncio.sleep(0)
+
+
+async def _in_named_tenant(principal: Principal, context: RpcContext) -> Principal:
+    identity = principal.identity
+    metadata: Iterable[Any] = context.invocation_metadata() or ()
+    tenant = dict(metadata).get(TENANT_METADATA, identity.tenant)
+    if tenant == identity.tenant:
+        return principal
+    if identity.role is not Role.ADMIN or not is_label(tenant):
+        why = "only an admin may look into another tenant, which it must name rightly"
+        await context.abort(grpc.StatusCode.PERMISSION_DENIED, why)
+    return replace(principal, identity=replace(identity, tenant=tenant))

@@ -22,6 +22,7 @@ from fencepost_service.core.replica import Replica
 from fencepost_service.rpc.call_stats import CallStats
 from fencepost_service.rpc.lanes import TOTAL_BACKLOG_BYTES
 from fencepost_service.rpc.links import Links
+from fencepost_service.rpc.slow_calls import SLOW_S, SlowCalls
 from fencepost_service.rpc.tls import REVOKED, Principal, RpcContext
 
 MOST_UNARY_CALLS = 1024
@@ -46,8 +47,8 @@ _STATUS_CODES = {
 class _OneCall:
     """A `Caller`. It and its reply count against its certificate until the reply has been sent."""
 
-    def __init__(self, unary: "Unary", identity: Identity) -> None:
-        self.identity = identity
+    def __init__(self, unary: "Unary", identity: Identity, method: int) -> None:
+        self.identity, self._method, self._came_at = identity, method, time.monotonic()
         self.queue: Hashable = identity
         self.answer: asyncio.Future[bytes] = asyncio.Future()
         self._unary, self._unread_bytes = unary, 0
@@ -65,6 +66,8 @@ class _OneCall:
         if not self.answer.done():
             self.answer.set_result(data)
             self.count_unread(data)
+            if (now := time.monotonic()) - self._came_at >= SLOW_S:
+                self._unary.slow_calls.note(self.identity, self._method, self._came_at, now)
 
     def count_unread(self, reply: bytes) -> None:
         self._unread_bytes += len(reply)
@@ -84,6 +87,7 @@ class Unary:
         self, replica: Replica, links: Links, stats: CallStats, wake: Callable[[], None]
     ) -> None:
         self.places = Places(MOST_UNARY_CALLS, UNARY_CALLS_PER_CERTIFICATE)
+        self.slow_calls = SlowCalls(replica)
         self.unread_bytes: Counter[Identity] = Counter()
         self._replica, self._links, self._stats, self._wake = replica, links, stats, wake
         # By whether the call may wait at the leader, so that those hold up no write.
@@ -137,7 +141,7 @@ class Unary:
         """None if there is no room for the call."""
         if not self.places.take(identity.tenant, identity.name):
             return None
-        caller = _OneCall(self, identity)
+        caller = _OneCall(self, identity, method)
         context.add_done_callback(caller.end)  # type: ignore[arg-type]
         self._replica.submit(caller, 0, method, request)
         self._wake()

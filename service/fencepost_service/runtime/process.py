@@ -30,6 +30,7 @@ from fencepost_service.runtime import probes, snapshots
 from fencepost_service.runtime.joining import Joining
 from fencepost_service.runtime.voter import Stopped, Voter
 from fencepost_storage import database, images, mounts
+from fencepost_storage.backups import wall_clock_us
 from fencepost_storage.database import LogDamaged, StateDamaged, StorageError
 from fencepost_storage.folder import Folder
 from fencepost_storage.log import Log
@@ -100,7 +101,7 @@ async def _run(config: VoterConfig, tls: Tls, folder: Folder) -> None:
             _claim(log, config, tls)
             folder.forget_enlistment()
             try:
-                with closing(Replica(folder, log, settings, Random())) as replica:
+                with closing(Replica(folder, log, settings, Random(), wall_clock_us)) as replica:
                     await Voter(config, tls, folder, replica).run(stop)
             except StateDamaged as damage:
                 logger.error("%s; fetching the state from another voter", damage)

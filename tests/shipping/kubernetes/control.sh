@@ -7,7 +7,7 @@ kube-apiserver --etcd-servers=http://localhost:2379 --secure-port=443 \
     --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/24 \
     --service-account-issuer=https://10.96.0.1 --service-account-key-file=ca.key \
     --service-account-signing-key-file=ca.key --kubelet-preferred-address-types=InternalIP \
-    --kubelet-client-certificate=api.pem --kubelet-client-key=api.key 2>api.log &
+    --kubelet-client-certificate=ca.pem --kubelet-client-key=ca.key 2>api.log &
 until kubectl --kubeconfig=config get --raw=/readyz; do sleep 1; done
 kube-controller-manager --kubeconfig=config --leader-elect=false --root-ca-file=ca.pem \
     --kube-api-qps=200 --kube-api-burst=400 --pvclaimbinder-sync-period=2s 2>controllers.log &

@@ -304,11 +304,13 @@ fn lease(lease: Lease) -> Value {
 }
 
 fn event(event: Event) -> Value {
-    let (kind, put, granted) = match event.change {
+    let (ended, reason) = event.ended.unzip();
+    let since_epoch = event.time.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+    let (kind, put, guard) = match event.change {
         Change::Put(put) => ("PUT", Some(record(put)), None),
         Change::Delete => ("DELETE", None, None),
         Change::Expire => ("EXPIRE", None, None),
-        Change::LeaseEnded => ("LEASE_ENDED", None, None),
+        Change::LeaseEnded => ("LEASE_ENDED", None, ended),
         Change::LeaseGranted(guard) => ("LEASE_GRANTED", None, Some(guard)),
         _ => ("of another kind", None, None),
     };
@@ -318,7 +320,14 @@ fn event(event: Event) -> Value {
         "record": put,
         "revision": event.revision,
         "last_in_revision": event.is_last,
-        "owner": granted.as_ref().map(|guard| &guard.owner),
-        "fence": granted.as_ref().map(|guard| guard.fence),
+        "owner": guard.as_ref().map(|guard| &guard.owner),
+        "fence": guard.as_ref().map(|guard| guard.fence),
+        "time": since_epoch.map(|since| since.as_millis() as f64 / 1000.0),
+        "caller": event.caller,
+        "parent": event.parent,
+        "reason": reason.map(|reason| match reason {
+            fencepost::EndReason::ParentEnded => "PARENT_ENDED".into(),
+            other => format!("{other:?}").to_uppercase(),
+        }),
     })
 }

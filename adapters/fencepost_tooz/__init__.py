@@ -1,0 +1,1 @@
+"""A back end for OpenStack's tooz: `fencepost:///path/to/client.toml`."""

@@ -1,0 +1,50 @@
+"""What stands in the way of an import, gathered so that one run shows much of it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from hashlib import blake2b
+from struct import Struct
+from tempfile import TemporaryFile
+
+from fencepost import InvalidRequest
+from fencepost_cli.terminal import complain
+
+SHOWN = 20
+_ENTRY = Struct("16sQ")
+_FILES = 128
+
+
+class Objections:
+    def __init__(self) -> None:
+        self._count = 0
+
+    def add(self, text: str) -> None:
+        if self._count < SHOWN:
+            complain(text)
+        self._count += 1
+
+    def raise_any(self, advice: str) -> None:
+        if self._count:
+            more = f" and {self._count - SHOWN:,} more like them" if self._count > SHOWN else ""
+            raise InvalidRequest(f"nothing was written, for the reasons above{more}. {advice}")
+
+
+class Repeats(ExitStack):
+    """Finds names that come twice. Their digests are dealt into files, each read by itself."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._files = [self.enter_context(TemporaryFile()) for _ in range(_FILES)]  # noqa: SIM115
+
+    def add(self, name: str, number: int) -> None:
+        digest = blake2b(name.encode(), digest_size=16).digest()
+        self._files[digest[0] % _FILES].write(_ENTRY.pack(digest, number))
+
+    def __iter__(self) -> Iterator[tuple[int, int]]:
+        """The numbers of each pair."""
+        for file in self._files:
+            file.seek(0)
+            first: dict[bytes, int] = {}
+            for digest, number in _ENTRY.iter_unpack(file.read()):
+                if first.setdefault(digest, number) != number:
+                    yield first[digest], number

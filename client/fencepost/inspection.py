@@ -1,0 +1,109 @@
+"""What the command line and the console read, beyond what a program needs."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from fencepost._transport.subscription import Subscription
+from fencepost.arguments import build
+from fencepost.client import Client
+from fencepost.results import Event, Lease, Record, lease_from_wire
+from fencepost_model.errors import WatchGap
+from fencepost_model.identity import Identity
+from fencepost_proto import lanes_pb2 as methods
+from fencepost_proto import sessions_pb2 as pb
+from fencepost_proto.sessions_pb2 import Traffic as Traffic
+from fencepost_proto.sessions_pb2 import Waiters as Waiters
+
+MEASURING_S = 0.25
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A key, or a folder of keys. A record has only the start of its payload."""
+
+    key: str
+    is_folder: bool
+    record: Record | None
+    lease: Lease | None
+
+
+@dataclass
+class Past:
+    """A key's kept events."""
+
+    events: list[Event] = field(default_factory=list)
+    gap: WatchGap | None = None
+    """Says how far back they go, unless the cluster has dropped none."""
+
+
+class Inspector:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._dispatcher, self._reader = client._dispatcher, client._reader
+
+    @property
+    def identity(self) -> Identity:
+        return self._dispatcher.pool.identity
+
+    async def browse(self, prefix: str, after: str) -> tuple[list[Entry], str]:
+        """One page, and what to ask for the next with."""
+        query = build(pb.ListRequest, prefix=prefix, after=after)
+        page = await self._dispatcher.ask(methods.BROWSE, query, pb.Folder)
+        entries = [
+            Entry(
+                each.key,
+                each.is_folder,
+                self._reader.record(each.record) if each.HasField("record") else None,
+                lease_from_wire(each.lease, each.key) if each.HasField("lease") else None,
+            )
+            for each in page.entries
+        ]
+        return entries, page.resume_after
+
+    async def waiters(self, key: str) -> Waiters:
+        return await self._dispatcher.ask(methods.LIST_WAITERS, build(pb.Key, key=key), Waiters)
+
+    async def traffic(self) -> Traffic:
+        while True:
+            found = await self._dispatcher.ask(methods.GET_TRAFFIC, pb.TrafficRequest(), Traffic)
+            if found.is_measured:
+                return found
+            await asyncio.sleep(MEASURING_S)
+
+    async def revision(self) -> int:
+        return (await self._dispatcher.ask(methods.WATCH, pb.WatchRequest(), pb.EventPage)).revision
+
+    async def past(self, key: str) -> Past:
+        through, past = await self.revision(), Past()
+        while True:
+            try:
+                after = (past.gap.oldest or 1) - 1 if past.gap else 0
+                past.events = [
+                    event async for event in self.events(key, after, through, exact=True)
+                ]
+                return past
+            except WatchGap as gap:  # also if they are dropped as we read
+                if gap.oldest is None:
+                    raise
+                past.gap = gap
+
+    async def events(
+        self, prefix: str, after: int, through: int, *, exact: bool = False
+    ) -> AsyncIterator[Event]:
+        """Those up to a revision, with the grants of leases."""
+        with closing(self._reader.subscription(prefix, after, leases=True, exact=exact)) as source:
+            source.wants_progress = True
+            while after < through:
+                page = await self._next_page(source)
+                after = page.revision
+                for event in page.events:
+                    if event.revision <= through:
+                        yield self._reader.event(event, is_last=False)
+
+    async def _next_page(self, source: Subscription) -> pb.EventPage:
+        with self._dispatcher.feed.hurry():
+            while (page := source.take_page()) is None:
+                await source.wait()
+        return page
