@@ -103,6 +103,7 @@ GOOD = {"key": "good", "payload": "", "unique": {"u": "1"}}
         (lines(GOOD, {"key": "k", "payload": "", "time_left": -1}), "line 2: a TTL"),
         (lines(GOOD, {"key": "good", "payload": ""}), "line 2 has the same key as line 1"),
         (lines(GOOD, GOOD | {"key": "k"}), "line 2 has the same unique value as line 1"),
+        (b"", "the file is empty"),
         (lines(GOOD).decode().encode("utf-16"), "UTF-16"),
         (
             dump((b"good", b"", 0), (b"\xff\x1b", b"v", 0)),

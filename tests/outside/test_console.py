@@ -23,7 +23,7 @@ MARKUP = "<script>document.title='run'</script><img src=x onerror=\"document.tit
 @pytest.fixture(scope="module")
 def browser():
     options = webdriver.ChromeOptions()
-    for flag in ("headless", "no-sandbox", "no-proxy-server", "window-size=1100,700"):
+    for flag in ("headless", "no-sandbox", "no-proxy-server", "window-size=1100,830"):
         options.add_argument(flag)
     options.add_argument("host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
     service = webdriver.ChromeService(shutil.which("chromedriver"))

@@ -66,7 +66,8 @@ async def test_many_keys(etcd, client, both):
     assert page == await keys(client.list("a/", after="a/1", limit=1)) == ["a/2"]
     counted = await etcd.json("get", "a/", "--prefix", "--limit=1")
     assert counted["count"] == await client.count("a/") == 3
-    gets = [each["Response"]["response_range"] for each in await etcd.txn([], ["get b", "get c"])]
+    replies = await etcd.txn([], ["get b", "get c"])
+    gets = [reply for each in replies for reply in each["Response"].values()]
     found = [each is not None for each in await client.read("b", "c")]
     assert ["kvs" in each for each in gets] == found == [True, False]
     assert int(await etcd("del", "a/", "--prefix")) == await client.delete_all("a/") == 3

@@ -16,17 +16,22 @@ _FILES = 128
 
 class Objections:
     def __init__(self) -> None:
+        self._first: list[str] = []
         self._count = 0
 
     def add(self, text: str) -> None:
-        if self._count < SHOWN:
-            complain(text)
         self._count += 1
+        if self._count <= SHOWN:
+            self._first.append(text)
 
     def raise_any(self, advice: str) -> None:
-        if self._count:
-            more = f" and {self._count - SHOWN:,} more like them" if self._count > SHOWN else ""
-            raise InvalidRequest(f"nothing was written, for the reasons above{more}. {advice}")
+        if not self._first:
+            return
+        *others, last = self._first
+        for text in others:
+            complain(text)
+        more = f", and there are {self._count - SHOWN:,} more" if self._count > SHOWN else ""
+        raise InvalidRequest(f"{last}{more}. Nothing was written. {advice}")
 
 
 class Repeats(ExitStack):

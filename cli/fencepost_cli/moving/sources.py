@@ -101,6 +101,8 @@ Source = OwnLines | EtcdDump
 def read(file: IO[bytes], skips_invalid: bool) -> Source:
     file.seek(0)
     start = file.read(4096)
+    if not start:
+        raise InvalidRequest("the file is empty, as it would be after an export that failed")
     if b"\0" in start:  # JSON has none, and UTF-16 has one in each letter
         raise InvalidRequest("the file is not text in UTF-8; if it is UTF-16, save it as UTF-8")
     skipped = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0

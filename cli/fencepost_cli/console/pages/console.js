@@ -84,7 +84,9 @@ function offerToBreak({ key, label, owner, fence }) {
   dialog.showModal();
 }
 
-find("main").onclick = ({ target }) => target.id === "break" && offerToBreak(target.dataset);
+find("main").onclick = ({ target }) => {
+  if (target.id === "break") offerToBreak(target.dataset);
+};
 find("#prefix input").oninput = ({ target }) => {
   history.replaceState(null, "", addressOf({ view: "keys", prefix: target.value }));
   show(++turn);
