@@ -115,14 +115,20 @@ def _shapes(figure: FigureBase, counts: Counts) -> None:
 
 def _side_by_side(figure: FigureBase, jobs: Counts, counted: str) -> None:
     axes = figure.subplots()
-    for offset, store in ((-0.2, "fencepost"), (0.2, "etcd")):
-        rates = [[s[counted] / s["seconds"] for s in job[store]] for job in jobs.values()]
+    stores = [
+        name for name in ("fencepost", "etcd", "floor") if any(name in j for j in jobs.values())
+    ]
+    width = 0.8 / len(stores)
+    for number, store in enumerate(stores):
+        own = {at: job[store] for at, job in enumerate(jobs.values()) if store in job}
+        rates = [[s[counted] / s["seconds"] for s in samples] for samples in own.values()]
         middles = [median(each) for each in rates]
         spread = [
             [median(each) - min(each) for each in rates],
             [max(each) - median(each) for each in rates],
         ]
-        axes.bar([at + offset for at in range(len(jobs))], middles, 0.4, yerr=spread, label=store)
+        places = [at - 0.4 + (number + 0.5) * width for at in own]
+        axes.bar(places, middles, width, yerr=spread, label=store)
     axes.set_xticks(range(len(jobs)), list(jobs), fontsize="small")
     axes.set_ylabel(f"{counted} a second")
     axes.legend()

@@ -1,7 +1,15 @@
-"""Two stores take turns at the same jobs, on fresh clusters, and each turn is timed."""
+"""Stores take turns at the same jobs, on fresh clusters, and each turn is timed."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Mapping,
+    Sequence,
+)
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from statistics import median
@@ -12,7 +20,7 @@ from rich.console import Console
 from rich.progress import track
 
 from fencepost_bench.figures import Figure, Figures, enough_turns, rate_of, rate_over_turns
-from fencepost_bench.peers import etcd
+from fencepost_bench.peers import etcd, floor
 from fencepost_bench.peers.jobs import JOBS, Job
 from fencepost_bench.peers.stores import ComparedStore, Fencepost
 from fencepost_bench.report import Counts
@@ -28,15 +36,21 @@ Driver = Callable[[ComparedStore], AbstractAsyncContextManager[Measure]]
 
 
 async def in_turns(
-    jobs: Sequence[str], driver: Driver, scale: float, parent: Path | None, etcd_program: Path
+    jobs: Mapping[str, Sequence[str]],
+    driver: Driver,
+    scale: float,
+    parent: Path | None,
+    etcd_program: Path,
 ) -> Counts:
-    samples: Counts = {job: {name: [] for name in STORES} for job in jobs}
+    """`jobs` has the names of each store's."""
+    samples: Counts = {}
     counts: Counts = {"samples": samples}
-    for name in turns(STORES, scale):
+    for name in turns(jobs, scale):
         async with _started(name, etcd_program, parent) as store, driver(store) as measure:
             counts |= store.description()
-            for job in jobs:
-                samples[job][name].append(await measure(JOBS[job], SECONDS * scale))
+            for job in jobs[name]:
+                sample = await measure(JOBS[job], SECONDS * scale)
+                samples.setdefault(job, {}).setdefault(name, []).append(sample)
     return counts
 
 
@@ -51,11 +65,14 @@ def turns(contenders: Collection[Name], scale: float) -> Iterable[Name]:
 async def _started(
     name: str, etcd_program: Path, parent: Path | None
 ) -> AsyncIterator[ComparedStore]:
-    """An empty cluster of the named store. The other does not run."""
+    """An empty cluster of the named store. The others do not run."""
     with founded("--epochs", 64, parent=parent) as cluster:
         if name == "etcd":
             async with etcd.running(etcd_program, cluster) as members:
                 yield members
+        elif name == "floor":
+            async with floor.running(cluster) as echo:
+                yield echo
         else:
             cluster.start()
             await cluster.settled()

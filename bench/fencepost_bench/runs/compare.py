@@ -1,4 +1,4 @@
-"""fencepost beside etcd: the same jobs, from the same driver, in turns on fresh clusters."""
+"""fencepost beside etcd and a bare echo: the same jobs and driver, in turns on fresh clusters."""
 
 import asyncio
 import math
@@ -13,7 +13,7 @@ from statistics import median
 
 from fencepost_bench.figures import Figure, Figures
 from fencepost_bench.measuring import Latencies, percentile_ms
-from fencepost_bench.peers import side_by_side
+from fencepost_bench.peers import floor, side_by_side
 from fencepost_bench.peers.jobs import JOBS, PACKED, Job, grouped_sessions
 from fencepost_bench.peers.side_by_side import WARM_UP_S, Measure, Stopwatch
 from fencepost_bench.peers.stores import ComparedStore, StoreClient
@@ -26,7 +26,8 @@ LOADERS = 8
 
 
 async def run(scale: float, parent: Path | None, etcd_program: Path) -> Counts:
-    return await side_by_side.in_turns(list(JOBS), _python_driver, scale, parent, etcd_program)
+    jobs = {"fencepost": tuple(JOBS), "etcd": tuple(JOBS), "floor": floor.JOBS}
+    return await side_by_side.in_turns(jobs, _python_driver, scale, parent, etcd_program)
 
 
 @asynccontextmanager
@@ -108,19 +109,24 @@ def figures(counts: Counts) -> Figures:
         return float(ours / theirs)
 
     for ours, theirs, least in (
-        ("write-64", "write-64", 3),
+        ("write-64", "write-64", 3.5),
         ("write-1024", "write-1024", 5),
-        ("write-1024", "packed", 0.8),
+        ("write-1024", "packed", 1),
         ("read-64", "read-64", 4),
         ("clients-200", "clients-200", 2),
         ("watches-1024", "watches-1024", 3),
     ):
         ratio = rate(ours, "fencepost") / rate(theirs, "etcd")
         yield Figure(f"{ours} over etcd's {theirs}", ratio, least=least)
+    for job in floor.JOBS:
+        share = 100 * rate(job, "fencepost") / rate(job, "floor")
+        yield Figure(
+            f"{job}, % of the floor", share, least=60 if job == "clients-200" else -math.inf
+        )
     yield Figure("watches-1024: p99 over etcd's", latency_ratio("watches-1024", "p99_ms"), most=1)
     events = rate("fan-out-50", "fencepost", "events") / rate("fan-out-50", "etcd", "events")
     yield Figure("fan-out-50: events over etcd's", events, least=6)
-    for store, share in (("fencepost", 85), ("etcd", -math.inf)):
+    for store, share in (("fencepost", 90), ("etcd", -math.inf)):
         kept = 100 * rate("idle-5000", store) / rate("write-64", store)
         yield Figure(f"idle-5000, {store}, % of its write-64", kept, least=share)
     yield Figure(

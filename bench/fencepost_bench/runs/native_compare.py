@@ -24,7 +24,9 @@ async def run(scale: float, parent: Path | None, etcd_program: Path, program: Pa
             driver.write([session.key for session in grouped_sessions()])
             yield partial(_measure, driver, store)
 
-    return await side_by_side.in_turns(NAMES, rust_driver, scale, parent, etcd_program)
+    return await side_by_side.in_turns(
+        dict.fromkeys(STORES, NAMES), rust_driver, scale, parent, etcd_program
+    )
 
 
 async def _measure(
