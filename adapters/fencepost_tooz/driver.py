@@ -4,6 +4,8 @@ A group is a record. A member is a lease with an ephemeral record of its capabil
 coordinator's heartbeat renews. Joining writes the group's record too, so a delete cannot miss it.
 """
 
+import logging
+import math
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -20,6 +22,8 @@ from tooz.coordination import Capabilities, Characteristics, CoordinatorResult
 import fencepost as fp
 from fencepost_tooz.locks import Lock
 from fencepost_tooz.names import as_tooz_errors, key_for, name_in
+
+logger = logging.getLogger(__name__)
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -44,6 +48,14 @@ def _as_result(call: Callable[Arguments, Result]) -> Callable[Arguments, Coordin
     return run
 
 
+def _ttl_in(options: dict[str, Any]) -> float:
+    given = utils.collapse(options).get("timeout", TTL_S)
+    with suppress(ValueError):
+        if 0 < (ttl := float(given)) < math.inf:
+            return ttl
+    raise tooz.ToozError(f"timeout is a positive number of seconds, not {given!r}")
+
+
 class Driver(coordination.CoordinationDriverCachedRunWatchers):
     """With no path in its URL, it takes its settings from the environment.
 
@@ -60,7 +72,7 @@ class Driver(coordination.CoordinationDriverCachedRunWatchers):
     def __init__(self, member_id: bytes, parsed_url: SplitResult, options: dict[str, Any]) -> None:
         super().__init__(member_id, parsed_url, options)
         self._url, self._id = parsed_url, utils.to_binary(member_id, "utf-8")
-        self._ttl = float(utils.collapse(options).get("timeout", TTL_S))
+        self._ttl = _ttl_in(options)
         self._owner = quote(self._id)
         if not 0 < len(self._owner) <= LONGEST_OWNER:
             self._owner = sha256(self._id).hexdigest()
@@ -98,7 +110,9 @@ class Driver(coordination.CoordinationDriverCachedRunWatchers):
                 self._client.keep_alive(guard, self._ttl)
             except fp.StaleFence:
                 if self._memberships.get(group_id) == guard:
+                    logger.warning("the membership of the group %r has lapsed", group_id)
                     self._memberships.pop(group_id, None)
+                    self._joined_groups.discard(group_id)
         return self._ttl
 
     def get_lock(self, name: bytes) -> Lock:
@@ -149,8 +163,8 @@ class Driver(coordination.CoordinationDriverCachedRunWatchers):
     @_as_result
     def leave_group(self, group_id: bytes) -> None:
         self._joined_groups.discard(group_id)
-        self._memberships.pop(group_id, None)
-        if not self._client.release(self._membership(group_id)):
+        guard = self._memberships.pop(group_id, None) or self._membership(group_id)
+        if not self._client.release(guard):
             raise coordination.MemberNotJoined(group_id, self._id)
 
     @_as_result

@@ -27,13 +27,14 @@ class Lock(locking.Lock):
         super().__init__(name)
         self._client, self._owner, self._ttl = client, owner, ttl
         self._key, self._readers = key_for("locks", name), key_for("readers", name) + "/"
-        self._held: list[fp.BlockingLock] = []
+        self._held: list[tuple[int, fp.BlockingLock]] = []  # each with the thread that took it
         self._changing = threading.Lock()
 
     @property
     def fence(self) -> int | None:
         """While it is held: a number that is higher for each later holder."""
-        return next((held.guard.fence for held in self._held[-1:]), None)
+        ours = self._ours()
+        return ours[1].guard.fence if ours else None
 
     @as_tooz_errors()
     def acquire(
@@ -46,17 +47,19 @@ class Lock(locking.Lock):
         except fp.LeaseHeld:
             return False
         with self._changing:
-            self._held.append(held)
+            self._held.append((threading.get_ident(), held))
         return True
 
     @as_tooz_errors()
     def release(self) -> bool:
         with self._changing:
-            held = self._held.pop() if self._held else None
-        return held is not None and held.release()
+            if ours := self._ours():
+                self._held.remove(ours)
+        return ours is not None and ours[1].release()
 
     def is_still_owner(self) -> bool:
-        return any(not held.lost.is_set() for held in self._held[-1:])
+        ours = self._ours()
+        return ours is not None and not ours[1].lost.is_set()
 
     @as_tooz_errors()
     def break_(self) -> bool:
@@ -64,6 +67,12 @@ class Lock(locking.Lock):
         client = self._client()
         leases = filter(None, [client.lease(self._key), *client.leases(self._readers)])
         return any([client.break_lease(lease.guard) for lease in leases])  # noqa: C419
+
+    def _ours(self) -> tuple[int, fp.BlockingLock] | None:
+        """This thread's hold, or else the oldest: one that was lost must not stand for the next."""
+        held = list(self._held)
+        own = [each for each in held if each[0] == threading.get_ident()]
+        return next(iter(own[-1:] or held), None)
 
     def _write(self, wait: float | None) -> fp.BlockingLock:
         client, give_up_at = self._client(), math.inf if wait is None else time.monotonic() + wait

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import fencepost as fp
+from fencepost.inspection import Inspector
 from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
@@ -23,6 +24,7 @@ from fencepost_cli.terminal import (
     printable,
     read_value,
     say,
+    say_aside,
     show_bytes,
     write_value,
 )
@@ -261,6 +263,12 @@ def _pool(size: str) -> fp.Pick:
     if not (size.isascii() and size.isdecimal() and len(size) < 20):
         raise fp.InvalidRequest(f"a pool's size is a whole number, not {size!r}")
     return fp.Pick(int(size))
+
+
+async def doubt_empty_tenant(client: fp.Client, tenant: str | None) -> None:
+    """Tenants are not registered, so a mistyped one would pass for a true, empty answer."""
+    if tenant and not (await Inspector(client).browse("", ""))[0]:
+        say_aside(f"The tenant '{tenant}' has no records or leases. Is that its name?")
 
 
 def content_of(record: fp.Record) -> bytes:

@@ -11,7 +11,7 @@ import typer
 import fencepost as fp
 from fencepost import EndReason, EventKind
 from fencepost.inspection import Inspector, Past
-from fencepost_cli.sessions import content_of
+from fencepost_cli.sessions import content_of, doubt_empty_tenant
 from fencepost_cli.terminal import (
     AsJson,
     ConfigFile,
@@ -34,9 +34,9 @@ PREVIEW_BYTES = 48
 _ENDS = {
     EndReason.RELEASED: "released by {caller}",
     EndReason.EXPIRED: "it ran out, as it was not renewed in time",
-    EndReason.TRANSFERRED: "handed over by {caller}",
+    EndReason.TRANSFERRED: "handed over to the next holder by {caller}",
     EndReason.PARENT_ENDED: "its parent ended",
-    EndReason.BROKEN: "broken by {caller}, and not given up by its holder",
+    EndReason.BROKEN: "broken by {caller}, up to a TTL before its key came free here",
     None: "why is not recorded",
 }
 
@@ -71,6 +71,7 @@ async def log(
     """Tell who held and wrote a key, when, and why each lease ended."""
     async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
         story, lease = await story_of(Inspector(client), key), await client.lease(key)
+        await doubt_empty_tenant(client, tenant)
     start = -math.inf if since is None else time.time() - since
     lines = [line for line in story.lines if (line.event.time or 0) >= start]
     if as_json:
@@ -97,28 +98,47 @@ async def story_of(inspector: Inspector, key: str) -> Story:
     events = [event for each in (past, *theirs) for event in each.events]
     has_grant = any(event.kind is EventKind.LEASE_GRANTED for event in past.events)
     teller = _Teller(key, parent=lease.parent if lease and not has_grant else None)
-    events.sort(key=lambda event: event.revision)
-    lines = [Line(event, text) for event in events if (text := teller.tell(event))]
-    return Story(_reach_of(past), lines)
+    for event in sorted(events, key=lambda event: event.revision):
+        teller.tell(event)
+    if lease and not lease.parent:
+        teller.left_parent(lease.fence)
+    return Story(_reach_of(past), teller.lines)
 
 
 class _Teller:
     def __init__(self, key: str, parent: str | None) -> None:
+        self.lines: list[Line] = []
         self._key, self._parent = key, parent
-        self._parents_end: fp.Event | None = None
+        self._has_parent_ended = False
+        self._granted_at = 0  # the first line of the lease that is being told
 
-    def tell(self, event: fp.Event) -> str:
-        """Empty for an event of a parent's that does not touch the key."""
-        if event.key != self._key:
-            return self._of_parent(event) if event.key == self._parent else ""
+    def tell(self, event: fp.Event) -> None:
+        text = self._of_key(event) if event.key == self._key else self._of_parent(event)
+        if text:
+            self.lines.append(Line(event, text))
+
+    def left_parent(self, fence: int) -> None:
+        """A broken child leaves its parent with no event. So take back what came after that."""
+
+        def came_after(event: fp.Event) -> bool:
+            is_end = event.kind is EventKind.LEASE_ENDED
+            return event.key != self._key and (is_end or (event.fence or 0) > fence)
+
+        told = self.lines[self._granted_at :]
+        self.lines[self._granted_at :] = [line for line in told if not came_after(line.event)]
+
+    def _of_key(self, event: fp.Event) -> str:
         match event.kind:
             case EventKind.LEASE_GRANTED:
-                self._parent, self._parents_end = event.parent, None
+                self._parent, self._has_parent_ended = event.parent, False
+                self._granted_at = len(self.lines)
                 under = f", as a child of {event.parent}" if event.parent else ""
                 return f"{_guard(event)} got the lease{under}{_asked_by(event)}"
             case EventKind.LEASE_ENDED:
-                self._parent = None
-                if self._parents_end and event.reason is EndReason.PARENT_ENDED:
+                if event.reason is EndReason.BROKEN and event.fence:
+                    self.left_parent(event.fence)
+                self._parent, self._granted_at = None, len(self.lines)
+                if self._has_parent_ended and event.reason is EndReason.PARENT_ENDED:
                     return ""  # it was told then
                 return f"{_lease(event)} ended: {_why(event)}"
             case EventKind.PUT:
@@ -128,14 +148,15 @@ class _Teller:
         return "the record was dropped, as its time or its lease had ended"
 
     def _of_parent(self, event: fp.Event) -> str:
-        if self._parents_end:
+        if event.key != self._parent or self._has_parent_ended:
             return ""
         if event.kind is EventKind.LEASE_GRANTED:
-            heir = f"{_guard(event)} got the lease with its parent {event.key}"
-            return f"{heir}, which was handed over{_asked_by(event)}"
+            heir = f"{_guard(event)} took the lease over, as its parent {event.key} was handed over"
+            return heir + _asked_by(event)
         if event.kind is EventKind.LEASE_ENDED and event.reason is not EndReason.TRANSFERRED:
-            self._parents_end = event
-            return f"the lease of {event.owner} ended with its parent {event.key}: {_why(event)}"
+            self._has_parent_ended = True
+            ended = f"the lease of {event.owner} ended with its parent {event.key}"
+            return f"{ended}. The parent's end: {_why(event)}"
         return ""
 
 
@@ -152,7 +173,7 @@ def _why(end: fp.Event) -> str:
 
 
 def _caller(event: fp.Event) -> str:
-    return f"the caller {event.caller}" if event.caller else "an unknown caller"
+    return f"the caller '{event.caller}'" if event.caller else "an unknown caller"
 
 
 def _asked_by(event: fp.Event) -> str:

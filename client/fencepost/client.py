@@ -448,7 +448,8 @@ class Client:
         breaking = self._renewer.release(guard, timeout, breaks=True)
         await asyncio.shield(breaking)
         was_there = self._dispatcher.answer_to(breaking, sessions_pb2.Released).was_held
-        while (lease := await self.lease(guard.key, timeout)) and lease.fence == guard.fence:
+        broken = guard, Guard(guard.key, "", guard.fence)
+        while (lease := await self.lease(guard.key, timeout)) and lease.guard in broken:
             was_there = True
             await asyncio.sleep(BROKEN_POLL_S)
         return was_there or breaking.in_doubt

@@ -172,7 +172,10 @@ def admit(
     if method is None:
         raise InvalidRequest(f"method {number} is not one that this release knows")
     if role not in method.roles:
-        raise PermissionDenied(f"the {role} role may not call {m.Method.Name(number)}")
+        why = f"the {role} role may not call {m.Method.Name(number)}"
+        if role is Role.ADMIN and role_of_visitor(number) is not role:
+            why += " until it names a tenant to look into, as with --tenant"
+        raise PermissionDenied(why)
     request = v.parse(method.request, data)
     checked = method.check(request) if method.check else None
     feature = method.feature

@@ -90,6 +90,25 @@ async def test_different_content_is_overwritten_only_when_asked(client, config):
     ]
 
 
+async def test_a_replacing_import_that_stops_loses_no_counter(client, config):
+    await client.add("a", 41)
+    await client.add("b", -(2**63))
+    await client.add("c", 1)
+    await client.put("d", b"old")
+    wanted = [{"key": "a", "value": 7}, {"key": "b", "value": 1}]
+    wanted += [{"key": key, "payload": "new"} for key in "cd"]
+    async with client.hold("d", "pod", 60):
+        await take_in(lines(*wanted), config, "--replace", status=1)
+    assert [each.value for each in await client.list()] == [41, 1, 1, None]
+    await take_in(lines(*wanted), config, "--replace")
+    assert [each.value or each.payload for each in await client.list()] == [7, 1, b"new", b"new"]
+
+
+async def test_the_holder_of_a_unique_value_is_named(client, config):
+    await client.transition(fp.Step("holder", None, fp.Put(b"", unique={"u": "1"})))
+    assert "Delete 'holder'" in (await take_in(lines(GOOD), config, status=1)).err
+
+
 GOOD = {"key": "good", "payload": "", "unique": {"u": "1"}}
 
 

@@ -101,7 +101,7 @@ async def test_a_transfer_moves_every_child_and_fences_out_every_old_guard(clien
     watch = client.watch(after=child.fence, leases=True)
     events = [await anext(watch) for _ in range(4)]
     assert [(event.kind, event.key, event.owner, event.fence) for event in events] == [
-        (Kind.LEASE_ENDED, "pod", None, None),
+        (Kind.LEASE_ENDED, "pod", "a", parent.fence),
         (Kind.LEASE_GRANTED, "pod", "b", outcome.revision),
         (Kind.PUT, "pod", None, None),
         (Kind.DELETE, "ue/1", None, None),

@@ -145,7 +145,7 @@ async def test_an_argument_of_the_wrong_kind_is_named(client, config):
         (lambda: client.execute_many(client.prepare(create("k"))), "iterable, not a Request"),
         (lambda: client.modify("k", b"new", owner="o"), "change is a function"),
         (lambda: client.release(fp.Guard("k", "o", None)), "wrong type"),
-        (lambda: fp.connect(None), "config is a path"),
+        (lambda: fp.connect(7), "config is a path"),
         (lambda: fp.connect(config, journal=True), "journal is a path"),
         (lambda: fp.connect(config, keyring={}), "keyring is a Keyring"),
         (lambda: fp.Keyring(None, "a"), "keys is a mapping"),

@@ -92,10 +92,12 @@ async def test_an_admin_reads_a_tenant_and_breaks_a_lease_and_that_is_logged(sha
         for write in (visitor.put("k", b""), visitor.keep_alive(lock.guard, 60)):
             with pytest.raises(fp.PermissionDenied):
                 await write
+        assert not await visitor.break_lease(fp.Guard("stuck", "another", lock.guard.fence))
         assert await visitor.break_lease((await visitor.lease("stuck")).guard)
         assert lock.lost.is_set()
     logs = "".join(map(shared.log, shared.names))
     assert 'read with get_record in the tenant visited (key: \\"stuck\\")' in logs
+    assert "another" not in logs
     assert 'break a lease in the tenant visited (key: \\"stuck\\" owner: \\"pod-a\\"' in logs
 
     with pytest.raises(fp.PermissionDenied, match="only an admin"):

@@ -56,7 +56,8 @@ def test_the_guide_says_what_to_do_about_every_error():
         for name in fp.__all__
         if isinstance(kind := getattr(fp, name), type) and issubclass(kind, fp.FencepostError)
     }
-    explained = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/client.md").read_text(), re.MULTILINE)
+    section = (ROOT / "docs/client.md").read_text().partition("\n## Errors\n")[2]
+    explained = re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)
     assert set(explained) == errors - {"FencepostError", "Rejected"}
 
 

@@ -3,8 +3,11 @@
 import os
 import re
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import tooz
 from tooz import coordination
 
 from tests.support import kill_leader, run
@@ -44,3 +47,30 @@ async def test_a_lock_and_a_group_outlast_the_leader_and_take_any_name(launch):
     assert taken.fence > fence
     ours.stop()
     theirs.stop()
+
+
+def test_a_lost_hold_or_membership_never_ends_its_successor(config):
+    old, new = (
+        coordination.get_coordinator(f"fencepost://{config}?timeout=1", b"id") for _ in "ab"
+    )
+    old.start()
+    new.start(start_heart=True)
+    old.join_group_create(b"group")
+    lock = old.get_lock(b"lock")
+    with ThreadPoolExecutor(1) as other_thread:
+        assert lock.acquire() and new.get_lock(b"lock").break_()
+        assert other_thread.submit(lock.acquire).result()
+        assert not lock.is_still_owner() and not lock.release()
+        assert other_thread.submit(lock.release).result()
+    while new.get_members(b"group").get():
+        time.sleep(0.1)
+    new.join_group(b"group").get()
+    old.stop()
+    assert new.get_members(b"group").get() == {b"id"}
+    new.stop()
+
+
+@pytest.mark.parametrize("timeout", ["abc", "0", "nan"])
+def test_a_bad_timeout_is_refused(timeout):
+    with pytest.raises(tooz.ToozError, match="positive number"):
+        coordination.get_coordinator(f"fencepost://?timeout={timeout}", b"id")

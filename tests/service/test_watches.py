@@ -185,7 +185,7 @@ def test_every_subscription_gets_what_a_filter_of_all_events_would(voter, seed, 
             (each.kind, f"{tenant}/{each.key}", each.revision) for each in reader.events(tag)
         ] == [
             (kind, path, revision)
-            for kind, path, revision, _ in voter.changes
+            for kind, path, revision, *_ in voter.changes
             if path.startswith(f"{tenant}/{wants['prefix']}")
             and revision > wants["after"]
             and (wants["leases"] or kind != Event.LEASE_GRANTED)

@@ -16,6 +16,7 @@ from fencepost.inspection import Inspector
 from fencepost_cli.display import progress_bar
 from fencepost_cli.moving import exporting, sources
 from fencepost_cli.moving.importing import Importer
+from fencepost_cli.sessions import doubt_empty_tenant
 from fencepost_cli.terminal import (
     ConfigFile,
     TakesText,
@@ -44,6 +45,7 @@ async def export(
                 "Reading", total=None if bar.disable else await client.count(prefix)
             )
             copy = await exporting.read(Inspector(client), prefix, partial(bar.advance, task))
+        await doubt_empty_tenant(client, tenant)
     with copy:
         count = copy.write_to(sys.stdout.buffer)
     say_aside(f"Exported {count:,} records, as of revision {copy.revision}.")

@@ -34,18 +34,33 @@ class Importer:
 
     async def write(self, advance: Advance) -> None:
         async for differing in self._differences(advance):
-            steps = [(line, await self._step_for(line, record)) for line, record in differing]
-            groups = list(_batches(steps, lambda each: len(each[0].data), STEPS, MOST_INPUT_BYTES))
-            transitions = ([step for _, step in group] for group in groups)
-            for group, result in zip(
-                groups, await self._client.transition_many(transitions), strict=True
-            ):
-                if isinstance(result, fp.FencepostError):
-                    key = group[getattr(result, "step", 0)][0].key
-                    raise fp.FencepostError(
-                        f"the import stopped at the key '{key}': {result}. Run it again to go on"
-                    )
-                self.written += len(group)
+            steps = []
+            for line, record in differing:
+                # Without leave to replace, it fails on a record that was written since the check.
+                old = record if self._may_replace else None
+                if old and line.value is not None and not line.can_count_on_from(old):
+                    await self._replace_with_counter(line, old)
+                else:
+                    steps.append((line, line.step(old)))
+            await self._send(steps)
+
+    async def _replace_with_counter(self, line: Line, old: fp.Record) -> None:
+        """It takes two transitions, so nothing else is let fail between them."""
+        await self._client.delete(line.key, old.revision)
+        await self._send([(line, line.step())])
+
+    async def _send(self, steps: list[tuple[Line, fp.Step]]) -> None:
+        groups = list(_batches(steps, lambda each: len(each[0].data), STEPS, MOST_INPUT_BYTES))
+        results = await self._client.transition_many([step for _, step in each] for each in groups)
+        for group, result in zip(groups, results, strict=True):
+            if isinstance(result, fp.FencepostError):
+                key, remedy = group[getattr(result, "step", 0)][0].key, "Run it again to go on"
+                if isinstance(result, fp.NotUnique):
+                    remedy = f"Delete '{result.key}' or change its value, and run it again"
+                raise fp.FencepostError(
+                    f"the import stopped at the key '{key}': {result}. {remedy}"
+                )
+            self.written += len(group)
 
     def _check_file(self) -> None:
         unit, objections = self._source.unit, Objections()
@@ -57,7 +72,7 @@ class Importer:
                 self.total += 1
                 try:
                     line.check()
-                    self._client.prepare(line.step(0))
+                    self._client.prepare(line.step())
                 except fp.InvalidRequest as error:
                     objections.add(f"{unit} {number}: {error}")
                 keys.add(line.key, number)
@@ -78,14 +93,6 @@ class Importer:
                 if not (record and line.has_content_of(record))
             ]
             advance(len(batch))
-
-    async def _step_for(self, line: Line, record: fp.Record | None) -> fp.Step:
-        """Without leave to replace, it fails on a record that was written since the check."""
-        if not (record and self._may_replace):
-            return line.step(if_revision=0)
-        if line.value is not None:
-            await self._client.delete(line.key, record.revision)
-        return line.step(record.revision)
 
 
 def _batches(

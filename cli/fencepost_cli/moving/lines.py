@@ -5,6 +5,7 @@ from contextlib import suppress
 import msgspec
 
 import fencepost as fp
+from fencepost_model.limits import COUNTERS
 
 
 class Due(msgspec.Struct, forbid_unknown_fields=True):
@@ -55,10 +56,18 @@ class Line(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         queue = record.due and record.due.queue
         return ours == (record.payload, record.value, record.unique, record.tags, queue)
 
-    def step(self, if_revision: int) -> fp.Step:
-        """A counter's passes only where there is no record, or one at 0."""
+    def can_count_on_from(self, old: fp.Record) -> bool:
+        """One `Add` makes that counter into ours. It could not change the counter's TTL."""
+        if self.value is None or old.value is None or self.time_left or old.time_left:
+            return False
+        return self.value - old.value in COUNTERS
+
+    def step(self, old: fp.Record | None = None) -> fp.Step:
+        """It passes only while the key has what `old` has, or no record."""
         if (value := self.value) is not None:
-            return fp.Step(self.key, None, fp.Add(value, value, value, self.time_left))
+            amount = value - (old.value or 0) if old else value
+            return fp.Step(self.key, None, fp.Add(amount, value, value, self.time_left))
+        if_revision = old.revision if old else 0
         due = fp.Due(self.due.queue, self.due.after) if self.due else None
         put = fp.Put(
             self.data, if_revision, self.time_left, unique=self.unique, tags=self.tags, due=due

@@ -35,7 +35,9 @@ class Config:
         """`tenant` is the one that an admin looks into."""
         green_threads.refuse_if_patched()  # here, since every way to a voter starts with this
         settings, origin = settings_from(source)
-        if not (isinstance(settings.voters, Mapping) and settings.voters):
+        if not isinstance(settings.voters, Mapping):
+            raise InvalidRequest("voters is a mapping from each voter's name to its address")
+        if not settings.voters:
             raise InvalidRequest(f"{origin} lists no voter under [voters]")
         for name, address in settings.voters.items():
             check_label("voter's name", str(name))

@@ -10,6 +10,7 @@ from fencepost_model.identity import Identity
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.admin_pb2 import TenantQuota
 from fencepost_proto.errors_pb2 import OUTCOME_UNKNOWN, Done
+from fencepost_proto.sessions_pb2 import Released
 from fencepost_service.core.calls import Caller
 
 logger = logging.getLogger(__name__)
@@ -83,9 +84,11 @@ class _Logged:
         code = Done.FromString(data).error.code
         if code == OUTCOME_UNKNOWN:
             log_action(self.identity.name, f"{self._action}, with an unknown outcome")
-        elif not code and not self._is_unfinished(data):
+        elif not code and self._has_had_effect(data):
             log_action(self.identity.name, self._action)
         self._caller.reply(tag, data)
 
-    def _is_unfinished(self, reply: bytes) -> bool:
-        return self._method == methods.LIMIT_TENANT and not TenantQuota.FromString(reply).is_counted
+    def _has_had_effect(self, reply: bytes) -> bool:
+        if self._method == methods.RELEASE:
+            return Released.FromString(reply).was_held
+        return self._method != methods.LIMIT_TENANT or TenantQuota.FromString(reply).is_counted

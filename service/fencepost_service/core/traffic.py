@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from fencepost_model.identity import Identity
 from fencepost_proto import transitions_pb2 as pb
-from fencepost_proto.sessions_pb2 import KeepAliveRequest, Renewals, Traffic
+from fencepost_proto.sessions_pb2 import KeepAliveRequest, ReadRequest, Renewals, Traffic
 
 WINDOW_S, IDLE_S = 1.0, 10.0
 SHOWN = 20
@@ -80,5 +80,7 @@ def _keys_in(request: Message) -> list[str]:
             return [request.guard.key]
         case Renewals():
             return [guard.key for guard in request.guards]
+        case ReadRequest():
+            return list(request.keys)
     key = getattr(request, "key", "") or getattr(request, "prefix", "")
-    return [key] if key else list(getattr(request, "keys", ()))
+    return [key] if key else []

@@ -32,6 +32,7 @@ PART_BYTES = 64 * 1024
 """A quarter of a second at 2 Mbit/s."""
 
 CALLER_ROLES = frozenset(Role) - {Role.VOTER}
+_HANG_UPS = grpc.aio.BaseError, asyncio.InvalidStateError
 _REPLY_OVERHEAD_BYTES = 128
 _SLICE_WORK = 512
 """How much of a frame is checked before the event loop gets a turn."""
@@ -177,7 +178,9 @@ class Lanes:
             lane.end(grpc.StatusCode.UNAVAILABLE, "the lane has ended")
             for half in halves:
                 half.cancel()
-            await asyncio.gather(*halves, return_exceptions=True)
+            for end in await asyncio.gather(*halves, return_exceptions=True):
+                if isinstance(end, Exception) and not isinstance(end, _HANG_UPS):
+                    logger.error("a lane of %s failed", lane.identity.name, exc_info=end)
         await context.abort(*lane.ended.result())
 
     def _review(self, lane: Lane) -> None:
