@@ -141,29 +141,25 @@ class Table(Generic[Stored]):
     def scan(self, prefix: str, after: str) -> Iterator[tuple[str, Stored]]:
         """Rows in order of path. Python orders text as SQLite orders its UTF-8."""
         changed, flushing, first = self._changed, self._flushing, max(prefix, after + "\0")
-        newest = (
-            (path, change[0])
-            for path in changed.paths_from(first, prefix)
-            if (change := changed[path])
-        )
-        being_flushed = (
-            (path, change[0])
-            for path in flushing.paths_from(first, prefix)
-            if path not in changed and (change := flushing[path])
-        )
         committed = self._reader.rows(
             f"SELECT path, crc, value FROM {self._shape.name}"
             " WHERE path >= ? AND path < ? ORDER BY path",
             first.encode(),
             prefix.encode() + b"\xff",
         )
-        on_disk = (
-            (path, row)
-            for key, row in committed
-            if (path := key.decode()) not in changed and path not in flushing
+        # Rows on disk that have changed are merged too. To pass over them at the source would
+        # take a search for the next unchanged one, however far away that is.
+        sources = (
+            ((path, b"") for path in changed.paths_from(first, prefix)),
+            ((path, b"") for path in flushing.paths_from(first, prefix)),
+            ((key.decode(), value) for key, value in committed),
         )
-        for path, value in heapq.merge(newest, being_flushed, on_disk):
-            yield path, self._shape.row.FromString(value)
+        previous = None
+        for path, value in heapq.merge(*sources):
+            if path != previous:
+                previous = path
+                if row := changed.get(path, flushing.get(path, (value, None))):
+                    yield path, self._shape.row.FromString(row[0])
 
     def changed_at_most(self, most: int) -> list[str]:
         """The paths of the changes in memory whose derived column is a number up to `most`."""
