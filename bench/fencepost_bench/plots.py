@@ -16,6 +16,7 @@ def draw(report: Report, path: Path) -> None:
     special = {
         "compare": _comparison,
         "compare-native": _comparison,
+        "cost": _calls,
         "growth": _growth,
         "leases": _takeover,
         "fleet": _phases,
@@ -132,6 +133,13 @@ def _side_by_side(figure: FigureBase, jobs: Counts, counted: str) -> None:
     axes.set_xticks(range(len(jobs)), list(jobs), fontsize="small")
     axes.set_ylabel(f"{counted} a second")
     axes.legend()
+
+
+def _calls(figure: FigureBase, counts: Counts) -> None:
+    for axes, (callers, counted) in zip(figure.subplots(1, 2), counts.items(), strict=True):
+        parties = [party for party in counted if party != "writes"]
+        axes.bar(parties, [counted[party] / counted["writes"] for party in parties])
+        axes.set(title=f"write-{callers}", ylabel="function calls for each write")
 
 
 def _growth(figure: FigureBase, counts: Counts) -> None:

@@ -15,6 +15,9 @@ import psutil
 
 Counts = dict[str, Any]
 
+CHECKOUT = Path(__file__).parents[2]
+"""Unless this is an installed copy."""
+
 
 class Report(msgspec.Struct, forbid_unknown_fields=True):
     run: str
@@ -58,11 +61,10 @@ def load(path: Path) -> Report:
 
 def _commit() -> str:
     """The checkout's, or the release's version if this is an installed copy."""
-    folder = Path(__file__).parents[2]
-    if not (folder / ".git").exists():
+    if not (CHECKOUT / ".git").exists():
         return metadata.version("fencepost")
     command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True).stdout.strip()
+    return subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True).stdout.strip()
 
 
 def _filesystem(folder: Path) -> str:

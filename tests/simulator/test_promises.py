@@ -4,7 +4,7 @@ import pytest
 
 from fencepost_model import claims, indexes, records, timers
 from fencepost_service.core.due import Front
-from tests.simulator.test_load import calm
+from tests.simulator.scripts import calm
 from tests.simulator.workers import Worker
 
 

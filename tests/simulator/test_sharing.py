@@ -7,7 +7,7 @@ import pytest
 from fencepost import groups, member
 from fencepost._sharing import seat, tenure
 from tests.simulator.pods import Fleet
-from tests.simulator.test_load import calm
+from tests.simulator.scripts import calm
 
 
 def come_and_go():

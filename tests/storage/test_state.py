@@ -176,3 +176,13 @@ def test_the_database_itself_refuses_to_change_a_fact_or_take_an_orphan(rules, s
     with closing(sqlite3.connect(rules.path)) as database, pytest.raises(sqlite3.IntegrityError):
         database.execute(sql)
     assert audit.digest(rules.path) == before
+
+
+def test_a_scan_reads_no_further_than_it_goes_when_every_row_has_changed(rules, monkeypatch):
+    sessions, read = rules.state.sessions, []
+    for path, session in list(sessions.scan("", "")):
+        sessions.put(path, session)
+    checked = Reader.checked
+    monkeypatch.setattr(Reader, "checked", lambda *row: read.append(row) or checked(*row))
+    next(sessions.scan("", ""))
+    assert len(read) == 1

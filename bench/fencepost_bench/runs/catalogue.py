@@ -4,6 +4,7 @@ from fencepost_bench.runs import (
     attach,
     capacity,
     compare,
+    cost,
     disks,
     faults,
     fleet,
@@ -27,6 +28,7 @@ PLAIN_RUNS = {
     "heavy": heavy,
     "disks": disks,
     "neighbours": neighbours,
+    "cost": cost,
 }
 """These take no option of their own."""
 RUNS = PLAIN_RUNS | {

@@ -38,7 +38,7 @@ RESTING_TICK_S = 0.04
 REST_AFTER_S = 0.25
 QUICK_SYNC_S = 0.003
 """While the log syncs faster than this, it does so on the event loop: a thread would cost more."""
-LONG_PASS_S, BREATH_S, BREATHS = 0.008, 0.001, 4
+LONG_WORK_S, BREATH_S, BREATHS = 0.008, 0.001, 4
 REVIEW_S = 0.5
 CENSUS_SLICE_S, CENSUS_REST_S = 0.1, 5.0
 
@@ -106,7 +106,7 @@ class Voter:
         raise AssertionError("unreachable")
 
     async def _drive(self) -> None:
-        replica = self._replica
+        replica, worked_s = self._replica, 0.0
         while True:
             await self._wake.wait()
             self._wake.clear()
@@ -121,10 +121,14 @@ class Voter:
             self._announce()
             if more:
                 self._wake.set()
-            if time.monotonic() - now >= LONG_PASS_S:
+            worked_s += time.monotonic() - now
+            if worked_s >= LONG_WORK_S:
+                worked_s = 0.0
                 await self._breathe()
             elif more:
                 await asyncio.sleep(0)
+            else:
+                worked_s = 0.0
 
     def _read_inbox(self) -> None:
         inbox, self._inbox = self._inbox, []
@@ -136,7 +140,8 @@ class Voter:
         """Between long pieces of work, reads are confirmed and answered, and the streams drain.
 
         A message takes several passes of the event loop. If each pass were long, messages would
-        come faster than they are read.
+        come faster than they are read. Short passes need a real sleep now and then too: under an
+        unbroken run of them, gRPC's threads can deliver nothing for longer than an election takes.
         """
         for _ in range(BREATHS):
             await asyncio.sleep(BREATH_S)
