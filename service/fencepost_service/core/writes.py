@@ -16,7 +16,7 @@ from fencepost_service.core.clean_up import CleanUp
 
 ENTRY_WORK = 1024
 """512 transitions of one step, or 31 of 32 steps. Applying them takes some 20 ms."""
-SHARED_ENTRY_WORK, SHARED_S = 256, 1.0
+SHARED_ENTRY_WORK, SHARED_S = 128, 1.0
 """For a while after a read, or after a second tenant's write. Each waits for a few entries."""
 CLEAN_UP_SHARE = 5 / 8
 """Of an entry. It is more than writers are left with, so they cannot outrun the clean-up."""
