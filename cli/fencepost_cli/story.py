@@ -94,7 +94,7 @@ async def story_of(inspector: Inspector, key: str) -> Story:
     parents = {event.parent for event in past.events if event.parent}
     if (lease := await inspector.client.lease(key)) and lease.parent:
         parents.add(lease.parent)
-    theirs = await asyncio.gather(*map(inspector.past, parents))
+    theirs = await asyncio.gather(*(inspector.past(each, only_leases=True) for each in parents))
     events = [event for each in (past, *theirs) for event in each.events]
     has_grant = any(event.kind is EventKind.LEASE_GRANTED for event in past.events)
     teller = _Teller(key, parent=lease.parent if lease and not has_grant else None)
@@ -192,6 +192,8 @@ def _of_write(event: fp.Event) -> str:
 
 
 def _reach_of(past: Past) -> str:
+    if past.left_out:
+        return f"{past.left_out:,} earlier events are left out; `fencepost watch --after` has them."
     if past.gap is None:
         return "No event has been dropped, so this is the key's whole story."
     since = show_time(past.gap.oldest_time) if past.gap.oldest_time else None

@@ -17,10 +17,10 @@ from fencepost.downloads import Destination, Progress, checked, download
 from fencepost.results import History, Quota, Stats, history_from_wire
 from fencepost.status import ClusterStatus, VoterReport, channel_to, cluster_status
 from fencepost_model.errors import (
+    FencepostError,
     InvalidRequest,
     PermissionDenied,
     Unavailable,
-    Unsupported,
 )
 from fencepost_model.identity import Identity, Role
 from fencepost_proto import admin_pb2 as pb
@@ -241,7 +241,7 @@ class Admin:
         if not source.status:
             raise Unavailable("no voter answers")
         digest = await download(self._config, source, position, path, progress)
-        with suppress(Unsupported, Unavailable):  # the backup is good regardless
+        with suppress(FencepostError):  # the backup is good regardless
             await self._ask(methods.NOTE_BACKUP, note, Done)
         return digest
 

@@ -1,6 +1,7 @@
 """What the command line and the console read, beyond what a program needs."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from fencepost._transport.subscription import Subscription
 from fencepost.arguments import build
 from fencepost.client import Client
-from fencepost.results import Event, Lease, Record, lease_from_wire
+from fencepost.results import Event, EventKind, Lease, Record, lease_from_wire
 from fencepost_model.errors import WatchGap
 from fencepost_model.identity import Identity
 from fencepost_proto import lanes_pb2 as methods
@@ -17,6 +18,10 @@ from fencepost_proto.sessions_pb2 import Traffic as Traffic
 from fencepost_proto.sessions_pb2 import Waiters as Waiters
 
 MEASURING_S = 0.25
+PAST_BYTES = 64_000_000
+
+_EVENT_BYTES = 1000  # in memory, roughly
+_OF_LEASES = EventKind.LEASE_GRANTED, EventKind.LEASE_ENDED
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,19 @@ class Entry:
 class Past:
     """A key's kept events."""
 
-    events: list[Event] = field(default_factory=list)
+    events: deque[Event] = field(default_factory=deque)
     gap: WatchGap | None = None
     """Says how far back they go, unless the cluster has dropped none."""
+    left_out: int = 0
+    """Of the earliest, so that the rest fit in memory."""
+    _size: int = 0
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+        self._size += _size_of(event)
+        while self._size > PAST_BYTES:
+            self._size -= _size_of(self.events.popleft())
+            self.left_out += 1
 
 
 class Inspector:
@@ -75,19 +90,19 @@ class Inspector:
     async def revision(self) -> int:
         return (await self._dispatcher.ask(methods.WATCH, pb.WatchRequest(), pb.EventPage)).revision
 
-    async def past(self, key: str) -> Past:
+    async def past(self, key: str, *, only_leases: bool = False) -> Past:
         through, past = await self.revision(), Past()
         while True:
             try:
                 after = (past.gap.oldest or 1) - 1 if past.gap else 0
-                past.events = [
-                    event async for event in self.events(key, after, through, exact=True)
-                ]
+                async for event in self.events(key, after, through, exact=True):
+                    if event.kind in _OF_LEASES or not only_leases:
+                        past.add(event)
                 return past
             except WatchGap as gap:  # also if they are dropped as we read
                 if gap.oldest is None:
                     raise
-                past.gap = gap
+                past = Past(gap=gap)
 
     async def events(
         self, prefix: str, after: int, through: int, *, exact: bool = False
@@ -107,3 +122,7 @@ class Inspector:
             while (page := source.take_page()) is None:
                 await source.wait()
         return page
+
+
+def _size_of(event: Event) -> int:
+    return _EVENT_BYTES + (len(event.record.payload) if event.record else 0)

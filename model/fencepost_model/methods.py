@@ -107,9 +107,7 @@ METHODS: dict[int, Method] = {
     m.TAKE_JOB: Method(_LINE, _WRITERS, TakeRequest, v.check_take, jobs.take, since_format=3),
     m.LIST_JOBS: Method(_READ, _READERS, QueueQuery, v.check_queue, jobs.list_jobs, since_format=3),
     m.LIST_QUEUES: Method(_READ, _READERS, QueueQuery, None, jobs.list_queues, since_format=3),
-    m.BROWSE: Method(
-        _READ, _READERS, ListRequest, v.check_record_list, browsing.browse, since_format=3
-    ),
+    m.BROWSE: Method(_READ, _READERS, ListRequest, v.check_browse, browsing.browse, since_format=3),
     m.LIST_WAITERS: Method(_READ, _READERS, Key, v.check_key, since_format=3),
     m.GET_TRAFFIC: Method(_READ, _READERS | _ADMIN, TrafficRequest, since_format=3),
     m.WATCH: Method(_READ, _READERS, WatchRequest, v.check_prefix, events.start),

@@ -172,6 +172,12 @@ def check_list(request: ListRequest | LeaseQuery) -> None:
     _check_size("an owner", request.owner.encode(), limits.OWNER_BYTES)
 
 
+def check_browse(request: ListRequest) -> None:
+    """The place after a folder is its name and one more character."""
+    check_prefix(request)
+    _check_size("a key to list after", request.after[:-1].encode(), limits.KEY_BYTES)
+
+
 def check_record_list(request: ListRequest) -> None:
     check_list(request)
     _check_size("a key to list after", request.after.encode(), limits.KEY_BYTES)

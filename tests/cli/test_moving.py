@@ -2,12 +2,15 @@
 
 import asyncio
 import codecs
+import io
 import json
 from base64 import b64encode
 
 import pytest
 
 import fencepost as fp
+from fencepost.inspection import Inspector
+from fencepost_cli.moving import exporting
 from tests.support import cli
 
 KEYRING = fp.Keyring({"k": bytes(32)}, "k")
@@ -143,3 +146,26 @@ async def test_etcds_leased_keys_are_counted_and_misfits_skipped_by_name(client,
     told = (await take_in(data, config, "--skip-invalid")).out
     assert "Left out 1 that belonged" in told and r"Left out the key '\xfe'" in told
     assert [(each.key, each.payload) for each in await client.list()] == [("/a", b"\0\xff")]
+
+
+async def test_a_record_that_would_vanish_is_not_taken_for_a_lasting_one(client, config):
+    await client.put("k", b"same", ttl=60)
+    data = lines({"key": "k", "payload": "same"})
+    assert "other content" in (await take_in(data, config, status=1)).err
+    await take_in(data, config, "--replace")
+    assert (await client.get("k")).time_left is None
+
+
+async def test_an_export_has_a_ttl_that_was_refreshed_after_its_event(client, monkeypatch):
+    listing = client.list
+
+    async def after_a_write(prefix):
+        put = await client.transition(fp.Step("k", fp.Acquire("o", 60), fp.Put(b"", ttl=30)))
+        await client.transition(fp.Step("k", put.guard, fp.RefreshTtl(put.generation, 3600)))
+        async for record in listing(prefix):
+            yield record
+
+    monkeypatch.setattr(client, "list", after_a_write)
+    with await exporting.read(Inspector(client), "", lambda: None) as copy:
+        copy.write_to(output := io.BytesIO())
+    assert json.loads(output.getvalue())["time_left"] > 3000

@@ -102,5 +102,6 @@ async def test_top_shows_an_admin_every_tenant_and_others_their_own(shared, issu
         assert (found["callers"][0]["caller"], found["prefixes"][0]["prefix"]) == (busy.stem, "ue/")
         assert re.search(r"busy +locks/a +3", (await cli("top", config=busy)).out)
         assert "busy" not in (await cli("top", config=issue())).out
+        assert "read with get_traffic" in "".join(map(shared.log, shared.names))
         for task in tasks:
             task.cancel()

@@ -154,7 +154,7 @@ async def test_an_admin_sees_a_key_whole_and_breaks_its_lease_after_being_asked(
             page.find("#break").click()
             page.find("dialog .danger").click()
             await (await waiting).release()
-            await page.shows("broken by the caller admin")
+            await page.shows("broken by the caller 'admin'")
 
 
 async def test_the_map_of_shards_moves_and_queues_show_their_lateness(page, client):

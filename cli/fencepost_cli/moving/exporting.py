@@ -17,6 +17,7 @@ from fencepost_cli.moving.lines import Line
 
 CATCH_UP_RECORDS = 1000
 """After so many, the events are read: the cluster may not keep them until the listing ends."""
+REREAD_KEYS = 64
 
 
 class _Key(msgspec.Struct):
@@ -30,14 +31,22 @@ class Copy(ExitStack):
         self._listed = self.enter_context(TemporaryFile())  # noqa: SIM115
         self._changes = self.enter_context(TemporaryFile())  # noqa: SIM115
         self._changed: dict[str, int | None] = {}  # where each one's last line is, unless deleted
+        self.rewritten: dict[str, int] = {}
+        """The revision of each record that an event brought."""
 
     def add(self, record: fp.Record) -> None:
         self._listed.write(_encode(record))
 
+    def replace(self, record: fp.Record) -> None:
+        self._changed[record.key], self.rewritten[record.key] = (
+            self._changes.tell(),
+            record.revision,
+        )
+        self._changes.write(_encode(record))
+
     def apply(self, event: fp.Event) -> None:
         if event.record:
-            self._changed[event.key] = self._changes.tell()
-            self._changes.write(_encode(event.record))
+            self.replace(event.record)
         elif event.kind in (fp.EventKind.DELETE, fp.EventKind.EXPIRE):
             self._changed[event.key] = None
 
@@ -79,7 +88,17 @@ async def read(inspector: Inspector, prefix: str, advance: Callable[[], None]) -
         if (count := count + 1) % CATCH_UP_RECORDS == 0:
             await catch_up()
     await catch_up()
+    await _refresh_times(inspector.client, copy)
     return copy
+
+
+async def _refresh_times(client: fp.Client, copy: Copy) -> None:
+    """A new TTL or due time has no event, so an event's may be older than the listing's."""
+    keys = list(copy.rewritten)
+    for at in range(0, len(keys), REREAD_KEYS):
+        for record in await client.read(*keys[at : at + REREAD_KEYS]):
+            if record and record.revision == copy.rewritten[record.key]:
+                copy.replace(record)
 
 
 def _encode(record: fp.Record) -> bytes:

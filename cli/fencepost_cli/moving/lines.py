@@ -51,7 +51,9 @@ class Line(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
             raise fp.InvalidRequest("a counter has no unique values, tags or due time")
 
     def has_content_of(self, record: fp.Record) -> bool:
-        """Times do not count, since they have run on."""
+        """Times have run on, so all that counts is whether there is one."""
+        if record.ephemeral or (self.time_left is None) != (record.time_left is None):
+            return False
         ours = self.data, self.value, self.unique, self.tags, self.due and self.due.queue
         queue = record.due and record.due.queue
         return ours == (record.payload, record.value, record.unique, record.tags, queue)

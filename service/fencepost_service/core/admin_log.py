@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from hashlib import sha256
 from typing import Any
 
 from google.protobuf import text_format
 
-from fencepost_model.identity import Identity
+from fencepost_model.identity import Identity, Role
+from fencepost_model.methods import role_of_visitor
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.admin_pb2 import TenantQuota
 from fencepost_proto.errors_pb2 import OUTCOME_UNKNOWN, Done
@@ -52,24 +54,27 @@ class Visits:
 
     def __init__(self, clock_us: Callable[[], int]) -> None:
         self._clock_us = clock_us
-        self._logged: set[tuple[str, str]] = set()
+        self._logged: set[tuple[str, str, int, bytes]] = set()
         self._period = 0
 
     def note(self, admin: Identity, method: int, request: Any) -> None:
-        if method in _NO_READS:
+        is_in_tenant = admin.tenant and role_of_visitor(method) is Role.READER
+        if method in _NO_READS or not (is_in_tenant or method == methods.GET_TRAFFIC):
             return
         period = self._clock_us() // REPEAT_US
         if period != self._period or len(self._logged) >= MOST_REMEMBERED:
             self._period, self._logged = period, set()
-        call = methods.Method.Name(method).lower()
-        act = admin.name, _describe(f"read with {call}", admin, request)
+        act = admin.name, admin.tenant, method, sha256(request.SerializeToString()).digest()
         if act not in self._logged:
             self._logged.add(act)
-            log_action(*act)
+            call = methods.Method.Name(method).lower()
+            log_action(admin.name, _describe(f"read with {call}", admin, request))
 
 
 def _describe(action: str, admin: Identity, request: Any) -> str:
-    details = text_format.MessageToString(request, as_one_line=True)[:DETAIL_CHARACTERS]
+    details = text_format.MessageToString(request, as_one_line=True)
+    if (more := len(details) - DETAIL_CHARACTERS) > 0:
+        details = f"{details[:DETAIL_CHARACTERS]}, and {more:,} more characters"
     return f"{action}{admin.tenant and f' in the tenant {admin.tenant}'} ({details})"
 
 

@@ -113,8 +113,8 @@ class Reads:
         elif method == methods.LIST_WAITERS:
             call.reply(self.turns.waiters_for(context.path(request.key)).SerializeToString())
         elif method == methods.GET_TRAFFIC:
-            traffic = self.traffic.report(context.tenant, self.turns.line_lengths(), now)
-            call.reply(traffic.SerializeToString())
+            lines = self.turns.line_lengths(context.tenant)
+            call.reply(self.traffic.report(context.tenant, lines, now).SerializeToString())
         else:
             caller.reply(tag, reply := machine.answer(context, method, request))
             return call.work + len(reply) // 8192

@@ -201,7 +201,7 @@ class Replica:
         except FencepostError as error:
             caller.reply(tag, self._active.refusal(method, error))
             return limits.STEPS  # the fault may have been in the last
-        if is_visit and role is Role.READER and (leadership or route is methods.Route.VOTER):
+        if identity.role is _ADMIN and (leadership or route is methods.Route.VOTER):
             self._visits.note(identity, method, request)
         if route is methods.Route.VOTER:
             self.watches.accept(Call(caller, tag, method, data, request))

@@ -7,7 +7,7 @@ it shows again to each later leader.
 
 import heapq
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import count
 
@@ -79,10 +79,13 @@ class Turns:
         first = heapq.nsmallest(WAITERS_SHOWN, waiting, key=lambda waiter: waiter.ticket)
         return Waiters(owners=[waiter.owner for waiter in first], count=len(waiting))
 
-    def line_lengths(self) -> dict[tuple[str, str], int]:
-        """By tenant and key."""
-        lines = (line for line in self._lines if line.waiters)
-        return {(line.tenant, key_of(line.path)): len(line.waiters) for line in lines}
+    def line_lengths(self, only_tenant: str) -> Counter[tuple[str, str]]:
+        """By tenant and key. For every tenant if `only_tenant` is empty."""
+        lengths = Counter[tuple[str, str]]()
+        for line in self._lines:
+            if line.waiters and only_tenant in ("", line.tenant):
+                lengths[line.tenant, key_of(line.path)] += len(line.waiters)
+        return lengths
 
     def may_take_at_once(self, call: Call) -> bool:
         """Without a read's barrier, which a waiter passed when it got its ticket."""
