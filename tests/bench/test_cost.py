@@ -3,6 +3,10 @@ from fencepost_model import request_id
 from tests.simulator.cost import calls_for
 
 
+async def test_a_write_makes_no_more_calls_than_are_recorded():
+    assert [each for each in cost.figures(await cost.run(1, None)) if not each.is_met] == []
+
+
 def test_the_count_stays_put_and_rises_with_needless_work(monkeypatch):
     before = calls_for(8, 160)
     assert all(abs(calls / before[party] - 1) < 0.01 for party, calls in calls_for(8, 160).items())
