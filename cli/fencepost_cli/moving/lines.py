@@ -5,7 +5,6 @@ from contextlib import suppress
 import msgspec
 
 import fencepost as fp
-from fencepost_model.limits import COUNTERS
 
 
 class Due(msgspec.Struct, forbid_unknown_fields=True):
@@ -62,7 +61,7 @@ class Line(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
         """One `Add` makes that counter into ours. It could not change the counter's TTL."""
         if self.value is None or old.value is None or self.time_left or old.time_left:
             return False
-        return self.value - old.value in COUNTERS
+        return (self.value - old.value).bit_length() < 64
 
     def step(self, old: fp.Record | None = None) -> fp.Step:
         """It passes only while the key has what `old` has, or no record."""
