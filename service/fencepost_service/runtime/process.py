@@ -47,6 +47,7 @@ FATAL_ERRORS = (StorageError, TooNew, handshake.RefusedByCluster)
 PERMANENT_ERRORS = (Unusable, InvalidRequest, TooNew, handshake.RefusedByCluster)
 """Those that every start would meet again, unlike a full disk, a busy port or absent peers."""
 
+UNWINDING_S = 1.0
 REPAIR_S = 30.0
 _REPAIR_RETRY_S = 0.5
 
@@ -70,7 +71,7 @@ def serve(path: Path, name: str | None = None, *, keep_quorum: bool = False) -> 
     _prepare_process(config.name)
     try:
         with closing(Folder(data)) as folder, suppress(Stopped):
-            uvloop.run(_run(config, tls, folder))
+            uvloop.run(_run_to_the_end(config, tls, folder))
     except (LogDamaged, Forgotten) as error:
         raise Unusable(f"{error}; {handshake.HOW_TO_REJOIN}") from error
     logger.info("stopped")
@@ -86,6 +87,15 @@ def _claim(log: Log, config: VoterConfig, tls: Tls) -> None:
         header.incarnations[header.id] = os.urandom(16)
         log.save_header()
         log.sync()
+
+
+async def _run_to_the_end(config: VoterConfig, tls: Tls, folder: Folder) -> None:
+    """A server stops before its calls have unwound, and gRPC logs each that the loop cancels."""
+    try:
+        await _run(config, tls, folder)
+    finally:
+        if calls := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(calls, timeout=UNWINDING_S)
 
 
 async def _run(config: VoterConfig, tls: Tls, folder: Folder) -> None:
