@@ -73,6 +73,7 @@ from fencepost_model.formats import SEEN_REVISION_FORMAT
 from fencepost_model.limits import PAGE_ROWS, SLOTS
 from fencepost_proto import facts_pb2, history_pb2, sessions_pb2, transitions_pb2
 from fencepost_proto import lanes_pb2 as methods
+from fencepost_proto.errors_pb2 import Done
 
 MOST_LANES = 64
 BROKEN_POLL_S = 0.1
@@ -436,7 +437,7 @@ class Client:
         was_kept = isinstance(guard, Guard) and self._renewer.counts_on(guard)
         releasing = self._renewer.release(guard, timeout)
         await asyncio.shield(releasing)
-        reply = self._dispatcher.answer_to(releasing, sessions_pb2.Released)
+        reply = self._dispatcher.answer_to(releasing, Done)
         may_have_been_us = releasing.in_doubt or not reply.HasField("was_held")
         return reply.was_held or (was_kept and may_have_been_us)
 
@@ -447,7 +448,7 @@ class Client:
         """
         breaking = self._renewer.release(guard, timeout, breaks=True)
         await asyncio.shield(breaking)
-        was_there = self._dispatcher.answer_to(breaking, sessions_pb2.Released).was_held
+        was_there = self._dispatcher.answer_to(breaking, Done).was_held
         broken = guard, Guard(guard.key, "", guard.fence)
         while (lease := await self.lease(guard.key, timeout)) and lease.guard in broken:
             was_there = True

@@ -19,7 +19,7 @@ from fencepost_model.kinds import Form
 from fencepost_model.rejections import Rejection
 from fencepost_model.store import Context, StepState, tenant_of
 from fencepost_proto import errors_pb2 as errors
-from fencepost_proto.sessions_pb2 import KeepAliveRequest, LeaseReply, Released, Renewals, Renewed
+from fencepost_proto.sessions_pb2 import KeepAliveRequest, LeaseReply, Renewals, Renewed
 from fencepost_proto.state_pb2 import Expiry, Reason, Session
 from fencepost_proto.transitions_pb2 import (
     CHECK,
@@ -85,15 +85,15 @@ def keep_alive_many(context: Context, request: Renewals) -> Renewed:
     return renewed
 
 
-def release(context: Context, guard: Guard) -> Released:
+def release(context: Context, guard: Guard) -> errors.Done:
     """A lease that is broken already waits only for its keepers, so anyone else changes nothing."""
     path, keeper = context.path(guard.key), guard.keeper
     session = context.store.sessions.get(path)
     if session is None or not leases.is_named_by(context, session, guard.owner, guard.fence):
-        return Released(was_held=False)
+        return errors.Done(was_held=False)
     if not (was_held := leases.is_held_by(context, session, guard.owner, guard.fence)):
         if all(each.id != keeper for each in keepers.of(context, session)):
-            return Released(was_held=False)
+            return errors.Done(was_held=False)
         if session.parent_path:  # it is the parent that is broken, and may end now
             keepers.forget(context, session, keeper)
             save(context, path, session)
@@ -103,7 +103,7 @@ def release(context: Context, guard: Guard) -> Released:
     context.store.head.revision += 1
     lease_actions.give_up(context, path, session, keeper, breaks=guard.breaks)
     save(context, path, session)
-    return Released(was_held=was_held)
+    return errors.Done(was_held=was_held)
 
 
 def expire(context: Context, expiry: Expiry) -> errors.Done:

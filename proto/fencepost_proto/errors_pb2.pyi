@@ -98,7 +98,9 @@ class Error(_message.Message):
     def __init__(self, code: _Optional[_Union[Code, str]] = ..., message: _Optional[str] = ..., step: _Optional[int] = ..., never_ran: bool = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., obligation: _Optional[_Union[_obligations_pb2.Obligation, _Mapping]] = ..., active_epoch: _Optional[int] = ..., key: _Optional[str] = ..., oldest: _Optional[int] = ..., oldest_time_ms: _Optional[int] = ...) -> None: ...
 
 class Done(_message.Message):
-    __slots__ = ("error",)
+    __slots__ = ("error", "was_held")
     ERROR_FIELD_NUMBER: _ClassVar[int]
+    WAS_HELD_FIELD_NUMBER: _ClassVar[int]
     error: Error
-    def __init__(self, error: _Optional[_Union[Error, _Mapping]] = ...) -> None: ...
+    was_held: bool
+    def __init__(self, error: _Optional[_Union[Error, _Mapping]] = ..., was_held: bool = ...) -> None: ...

@@ -179,14 +179,6 @@ class LeaseReply(_message.Message):
     key: str
     def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., owner: _Optional[str] = ..., fence: _Optional[int] = ..., time_left_ms: _Optional[int] = ..., parent: _Optional[_Union[_transitions_pb2.Guard, _Mapping]] = ..., key: _Optional[str] = ...) -> None: ...
 
-class Released(_message.Message):
-    __slots__ = ("error", "was_held")
-    ERROR_FIELD_NUMBER: _ClassVar[int]
-    WAS_HELD_FIELD_NUMBER: _ClassVar[int]
-    error: _errors_pb2.Error
-    was_held: bool
-    def __init__(self, error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ..., was_held: bool = ...) -> None: ...
-
 class Folder(_message.Message):
     __slots__ = ("error", "entries", "resume_after")
     class Entry(_message.Message):

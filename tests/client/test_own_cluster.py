@@ -127,3 +127,11 @@ async def test_a_client_that_has_seen_a_restore_refuses_the_data_from_before_it(
         swap_data("old again", "restored")
         await client.put("new", b"")
         assert (await anext(watch)).key == "new"
+
+
+async def test_a_voter_that_stops_under_open_lanes_logs_no_traceback(launch):
+    cluster = await launch("--voters", 1)
+    async with fp.connect(cluster.client_file) as client:
+        await client.put("k", b"")
+        await cluster.stop("voter-1")
+    assert "Traceback" not in cluster.log("voter-1")

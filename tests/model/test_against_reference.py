@@ -55,7 +55,6 @@ from fencepost_proto.sessions_pb2 import (
     QueueQuery,
     RecordPage,
     RecordReply,
-    Released,
     Renewals,
     Renewed,
     TakeRequest,
@@ -259,7 +258,7 @@ class RulesMatchTheReference(RuleBasedStateMachine):
         wire, ttl = guard_to_wire(guard), random.choice((1, 3))
         wire.keeper = self.model.keeper = random.choice(self.keepers)
         if random.random() < (0.9 if (tenant, key) in self.model.broken else 0.3):
-            released = Released.FromString(self.rules.apply(methods.RELEASE, wire, tenant))
+            released = Done.FromString(self.rules.apply(methods.RELEASE, wire, tenant))
             assert released.was_held == self.model.holds(tenant, guard)
             self.model.release(tenant, guard)
         else:

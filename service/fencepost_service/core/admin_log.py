@@ -12,7 +12,6 @@ from fencepost_model.methods import role_of_visitor
 from fencepost_proto import lanes_pb2 as methods
 from fencepost_proto.admin_pb2 import TenantQuota
 from fencepost_proto.errors_pb2 import OUTCOME_UNKNOWN, Done
-from fencepost_proto.sessions_pb2 import Released
 from fencepost_service.core.calls import Caller
 
 logger = logging.getLogger(__name__)
@@ -95,5 +94,5 @@ class _Logged:
 
     def _has_had_effect(self, reply: bytes) -> bool:
         if self._method == methods.RELEASE:
-            return Released.FromString(reply).was_held
+            return Done.FromString(reply).was_held
         return self._method != methods.LIMIT_TENANT or TenantQuota.FromString(reply).is_counted
