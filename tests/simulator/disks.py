@@ -34,7 +34,9 @@ def mend(world):
     if not world.run(PATIENCE_S, world.leader):
         assert world.tally["lost disks"] + _member_changes(world) > 1, "one loss stopped it"
         world.tally["waits for old disks"] += 1
-        members = world.oracle.state.head.membership.members
+        members = list(world.oracle.state.head.membership.members)
+        for voter in world.voters.values():  # a promotion counts from when it is in a log
+            members += voter.replica.members.members if voter.replica else []
         for disk in _lost(world):
             if disk.id in [member.id for member in members if member.voting]:
                 world.voters[disk.host].swap_disk(disk, restart_after=0)
