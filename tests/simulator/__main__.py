@@ -12,7 +12,8 @@ from tests.simulator.run import attempt
 
 def main(first: int = 0, seeds: int = 100):
     tally, failed = Counter(), []
-    with multiprocessing.get_context("spawn").Pool() as pool:
+    # A worker grows by megabytes with each seed, so it is replaced after a hundred.
+    with multiprocessing.get_context("spawn").Pool(maxtasksperchild=25) as pool:
         results = pool.imap_unordered(attempt, range(first, first + seeds), chunksize=4)
         for seed, counts, failure in track(results, "Simulating", total=seeds):
             tally += counts
