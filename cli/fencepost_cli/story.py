@@ -56,6 +56,8 @@ class Story:
     reach: str
     """Says how far back it goes."""
     lines: list[Line]
+    lease: fp.Lease | None
+    """The key's, at the end."""
 
 
 @app.command(cls=TakesText)
@@ -70,7 +72,7 @@ async def log(
 ) -> None:
     """Tell who held and wrote a key, when, and why each lease ended."""
     async with fp.connect(config, timeout=timeout, tenant=tenant) as client:
-        story, lease = await story_of(Inspector(client), key), await client.lease(key)
+        story = await story_of(Inspector(client), key)
         await doubt_empty_tenant(client, tenant)
     start = -math.inf if since is None else time.time() - since
     lines = [line for line in story.lines if (line.event.time or 0) >= start]
@@ -84,7 +86,7 @@ async def log(
         say(f"{left_out:,} from before {show_time(start)} are left out.")
     for line in lines:
         say(f"{line.when}  {line.text}")
-    state = describe_lease(lease) if lease else "not leased"
+    state = describe_lease(story.lease) if story.lease else "not leased"
     say(f"Now, at {show_time(time.time())}, it is {state}.")
 
 
@@ -102,7 +104,7 @@ async def story_of(inspector: Inspector, key: str) -> Story:
         teller.tell(event)
     if lease and not lease.parent:
         teller.left_parent(lease.fence)
-    return Story(_reach_of(past), teller.lines)
+    return Story(_reach_of(past), teller.lines, lease)
 
 
 class _Teller:
