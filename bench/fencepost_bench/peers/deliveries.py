@@ -16,12 +16,12 @@ class Delivery:
 
     def take(self, key: str, generation: int) -> None:
         last = self._generations.get(key)
-        if last != generation - 1:
+        if last is None or generation != last + 1:
             raise CheckFailed(
                 f"expected that a watch of {self.prefix} has no gap, repeat or stray,"
                 f" but for {key} it gave generation {generation} after {last}"
             )
-        self._generations[key] = generation
+        self._generations[key] = last + 1  # not the event's own, so none of it is kept alive
         self.events += 1
 
     def has_everything(self) -> bool:
