@@ -223,7 +223,7 @@ def figures(counts: Counts) -> Figures:
         yield Figure(f"at {rate} a second: % of the rate", 100 * rate_of(phase) / rate, least=99.9)
         yield Figure(f"at {rate} a second: p99, ms", percentile_ms(histogram, 0.99))
         yield Figure(f"at {rate} a second: p99.9, ms", percentile_ms(histogram, 0.999))
-    yield from latency_figures(counts, updates, p99=25, p999=100)
+    yield from latency_figures(counts, updates, p99=15, p999=30)
     yield exactly("rotations", counts["rotations"], 7)
     yield exactly("snapshots under load", len(counts["snapshots"]), 3)
     yield exactly("unplanned elections", counts["elections"], 0)
