@@ -212,10 +212,11 @@ class _Journal:
     def __getitem__(self, at: int | slice) -> Entry | list[Entry]:
         log = self.log
         if isinstance(at, int):  # it wants only the index or the term
-            return self._entry(log.last_index if at < 0 else log.first_index + at, b"")
+            index = log.last_index if at < 0 else log.first_index + at
+            return b"", index, log.term_at(index) or 0
         first = log.first_index + at.start
         if at.stop is not None:  # likewise
-            return [self._entry(first, b"")] if first <= log.last_index else []
+            return [(b"", first, log.term_at(first) or 0)] if first <= log.last_index else []
         # It slices the whole tail. A follower needs two entries of that; a leader, one message's.
         entries: list[Entry] = []
         size = 0
@@ -224,11 +225,8 @@ class _Journal:
             size += len(body)
             if len(entries) >= 2 and size > APPEND_BYTES:
                 break
-            entries.append(self._entry(index, body))
+            entries.append((body, index, log.term_at(index) or 0))
         return entries
-
-    def _entry(self, index: int, body: bytes) -> Entry:
-        return body, index, self.log.term_at(index) or 0
 
     def add(self, body: bytes, _index: int, term: int) -> None:
         self.log.append(term, body)

@@ -20,7 +20,7 @@ def resume_after(commit: int, _rejected: Message) -> int:
 def entries_already_held(log: Log, append: Message) -> int:
     """The engine truncates after every append, so a late one would erase acknowledged entries."""
     held = 0
-    for index, term in enumerate(append.terms, start=append.index + 1):
+    for index, term in enumerate(append.terms[:], start=append.index + 1):
         if index > log.first_index and log.term_at(index) != term:
             break
         held += 1

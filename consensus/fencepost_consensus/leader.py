@@ -1,6 +1,8 @@
 """One term as the leader: replication, flow control, and proof of still being the leader."""
 
+import heapq
 import math
+import sys
 
 from fencepost_consensus import guards
 from fencepost_consensus.engine import Engine
@@ -46,6 +48,16 @@ class Leader:
         peers = [id_ for id_ in self._members.voters + self._members.learners if id_ != self._me]
         self.followers = {peer: self.followers.get(peer) or Follower(self._now) for peer in peers}
         self._by_speed = [peer for peer in peers if peer in self._members.voters]
+        self._has_majority_until = -math.inf
+        self._rank()
+
+    def has_majority(self) -> bool:
+        """Whether a majority is reachable. It counts again only when the last count runs out."""
+        if self._now >= self._has_majority_until:
+            heard = [self.followers[peer].heard_at for peer in self._by_speed]
+            latest = heapq.nlargest(len(self._first_in_line), heard)
+            self._has_majority_until = min(latest, default=math.inf) + self._timing.silence_s
+        return self._now < self._has_majority_until
 
     def reachable(self) -> set[str]:
         since = self._now - self._timing.silence_s
@@ -65,11 +77,7 @@ class Leader:
         return self._wanted_round
 
     def confirmed_round(self) -> int:
-        voters = self._members.voters
-        rounds = sorted(
-            self._round if id_ == self._me else self.followers[id_].answered_round for id_ in voters
-        )
-        return rounds[(len(voters) - 1) // 2]
+        return min(self._round, self._majority_round)
 
     def on_answer(self, peer: str, answer: Message) -> None:
         follower = self.followers.get(peer)
@@ -77,6 +85,7 @@ class Leader:
             return
         follower.answered(answer.round, self._now)
         follower.is_watched = answer.is_watched
+        self._rank()
         engine = self._engine
         if answer.kind == Message.ACCEPTED:
             engine.on_accepted(peer, answer.index)
@@ -104,13 +113,12 @@ class Leader:
         if len(self._members.voters) == 1 and self._log.synced_index < self.first_index:
             return  # it needed no votes, so its term may not be synced, and could be used again
         self._round = round_ = self._round + 1
-        first_in_line = self._quickest_majority()
         pause = HEDGE_S if self._majority_is_late() or self._members.learners else STRAGGLE_S
         for peer, follower in self.followers.items():
             waited = now - follower.sent_at
-            if has_news := self._has_news_for_watches(follower):
+            if has_news := follower.is_watched and self._has_news_for_watches(follower):
                 follower.hurried_at = now
-            if peer in first_in_line or waited >= pause or has_news:
+            if peer in self._first_in_line or waited >= pause or has_news:
                 must_send = follower.sent_round < self._wanted_round or waited >= HEARTBEAT_S
                 if self._replicate(peer, follower, round_, must_send or has_news):
                     follower.sent_round, follower.sent_at = round_, now
@@ -125,11 +133,12 @@ class Leader:
     def _replicate(self, peer: str, follower: Follower, round_: int, must_send: bool) -> bool:
         """True if anything was sent."""
         engine, log, has_sent = self._engine, self._log, False
-        follower.needs_snapshot = engine.next_index(peer) <= log.first_index
+        next_index = engine.next_index(peer)
+        follower.needs_snapshot = next_index <= log.first_index
         if not follower.needs_snapshot:
-            while follower.has_room and (must_send or engine.next_index(peer) <= log.last_index):
+            while (must_send or next_index <= log.last_index) and follower.has_room:
                 engine.send_append(peer)
-                has_sent, must_send = True, False
+                has_sent, must_send, next_index = True, False, engine.next_index(peer)
         if must_send:
             probe = Message(kind=Message.PROBE, term=self.term, round=round_, index=log.first_index)
             probe.needs_snapshot = follower.needs_snapshot
@@ -137,7 +146,7 @@ class Leader:
         return has_sent or must_send
 
     def _has_news_for_watches(self, follower: Follower) -> bool:
-        is_due = follower.is_watched and self._now - follower.hurried_at >= WATCHED_S
+        is_due = self._now - follower.hurried_at >= WATCHED_S
         return is_due and follower.sent_commit < self._engine.commit
 
     def _majority_is_late(self) -> bool:
@@ -148,13 +157,16 @@ class Leader:
             return False
         return self._now - since >= HEDGE_S
 
-    def _quickest_majority(self) -> list[str]:
-        """The followers that make a majority with us. One stays until another has overtaken it.
+    def _rank(self) -> None:
+        """Finds the followers that make a majority with us, and the round that one has answered.
 
-        One that waits for a snapshot answers quickly too, but takes no entries.
+        A follower stays first in line until another has overtaken it. One that waits for a snapshot
+        answers quickly too, but takes no entries.
         """
-        followers = self.followers
+        followers, needed = self.followers, len(self._members.voters) // 2
         self._by_speed.sort(
             key=lambda peer: (followers[peer].needs_snapshot, -followers[peer].answered_round)
         )
-        return self._by_speed[: len(self._members.voters) // 2]
+        self._first_in_line = self._by_speed[:needed]
+        rounds = sorted([followers[peer].answered_round for peer in self._by_speed])
+        self._majority_round = rounds[-needed] if needed else sys.maxsize

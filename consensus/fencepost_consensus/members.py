@@ -11,6 +11,8 @@ class Members:
         self._history = [(index, Membership.FromString(membership.SerializeToString()))]
         self.voters: list[str] = []
         self.learners: list[str] = []
+        self.has_namesakes = False
+        """Two voters have one name, since the later is replacing the earlier."""
         self.reread_after(index)
 
     @property
@@ -37,4 +39,6 @@ class Members:
             return False
         self.voters = [member.id for member in self.current.members if member.voting]
         self.learners = [member.id for member in self.current.members if not member.voting]
+        names = {member.name for member in self.current.members if member.voting}
+        self.has_namesakes = len(names) < len(self.voters)
         return True

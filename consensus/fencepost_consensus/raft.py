@@ -121,7 +121,7 @@ class Raft:
             self._ask_for_pre_votes()
         if leader := self.as_leader:
             leader.commit()
-            if not (may_lead and self.members.is_majority(leader.reachable())):
+            if not (may_lead and leader.has_majority()):
                 self._follow(self._log.term)
 
     def take_messages(self) -> list[tuple[str, Message]]:
@@ -190,7 +190,7 @@ class Raft:
             if before < self.commit:
                 raise AssertionError("the leader's log contradicts a committed entry")
             indexes = range(append.index + 1, last + 1)
-            entries = list(zip(append.bodies, indexes, append.terms, strict=True))[held:]
+            entries = list(zip(append.bodies[:], indexes, append.terms[:], strict=True))[held:]
             self._engine.on_entries(peer, append.term, append.commit, entries)
             self._reread_members(before)
         else:
@@ -292,7 +292,7 @@ class Raft:
 
 
 def _is_well_formed(message: Message) -> bool:
-    terms = message.terms
+    terms = message.terms[:]
     return (
         message.term < _MOST_TERM
         and len(terms) == len(message.bodies)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from fencepost_consensus.leader import Leader
 from fencepost_consensus.raft import Raft
 from fencepost_model.errors import Failure, fail
-from fencepost_model.identity import name_of
 from fencepost_model.limits import VOTERS
 from fencepost_proto import errors_pb2 as errors
 from fencepost_proto.admin_pb2 import (
@@ -95,9 +94,11 @@ class MemberChanges:
     def advance(self, now: float, idle_at_index: int | None, advertised: Container[str]) -> None:
         """`idle_at_index` is the end of the log, if no write is in flight."""
         if not self.successor:
-            self._go_on_rejoining(now)
-            self._promote_learner(now, advertised)
-            if len(set(map(name_of, voters := self._raft.members.voters))) < len(voters):
+            if self._rejoining:
+                self._go_on_rejoining(now)
+            if self._raft.members.learners:
+                self._promote_learner(now, advertised)
+            if self._raft.members.has_namesakes:
                 self._remove_replaced(now)
         elif now >= self._handover_until:
             self.successor = ""
