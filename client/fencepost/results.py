@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from fencepost import errors
+from fencepost._unfrozen import maker_of
 from fencepost.encoding import texts_of
 from fencepost.request import Request
 from fencepost.steps import (
@@ -252,23 +253,24 @@ class Quota:
     most_writes_per_second: int | None = None
 
 
+_make_outcome, _make_step_outcome = maker_of(Outcome), maker_of(StepOutcome)
+
+
 def outcome_from_wire(request: Request, wire: transitions_pb2.Outcome) -> Outcome:
-    steps = []
+    steps, revision = [], wire.revision
     for step, fence, generation in zip(
         request.steps, wire.fences[:], wire.generations[:], strict=True
     ):
         lease = step.lease
         guard = lease if isinstance(lease, Guard) else _guard_after(step, fence)
-        seen = generation_seen_at(generation, wire.revision)
-        if given := getattr(step.mutation, "unique", None):
-            steps.append(StepOutcome(guard, seen, unique=dict(given)))
-        else:
-            steps.append(StepOutcome(guard, seen))
-    for result in wire.results:
+        seen = generation_seen_at(generation, revision)
+        given = getattr(step.mutation, "unique", None)
+        steps.append(_make_step_outcome(guard, seen, None, dict(given) if given else {}))
+    for result in wire.results[:]:
         before, value = steps[result.step], result.value if result.HasField("value") else None
         unique = {**before.unique, **texts_of(result.picked)}
         steps[result.step] = StepOutcome(before.guard, before.generation, value, unique)
-    return Outcome(wire.revision, tuple(steps))
+    return _make_outcome(revision, tuple(steps))
 
 
 def _guard_after(step: Step, fence: int) -> Guard:

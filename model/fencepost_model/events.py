@@ -57,7 +57,7 @@ def numbered(callers: list[str]) -> tuple[list[str], list[int]]:
 
 def stamps_in(source: Batch | EventBlock, count: int) -> list[Stamp]:
     """Of each of its commands or events."""
-    stamps = [Stamp(source.time_ms, caller) for caller in source.callers]
+    stamps = [Stamp(source.time_ms, caller) for caller in source.callers[:]]
     return [stamps[at] for at in source.caller_numbers[:]] or [Stamp()] * count
 
 

@@ -232,6 +232,7 @@ class Form:
         self.checks = [kind.check for kind in kinds if kind.check]
         self.applies = [kind.apply for kind in kinds if kind.apply]
         self.only_looks = kinds[0].field == "lease" and kinds[0].value == pb.CHECK
+        self.has_attributes = "unique" in fields or "tags" in fields
         needed = {"key", *(field for kind in kinds for field in kind.needs)}
         taken = {"lease", *(field for kind in kinds for field in kind.takes)}
         if not self.only_looks:

@@ -18,10 +18,11 @@ def apply(store: Store, batch: Batch) -> tuple[list[bytes], list[Change]]:
     formats.require_format(batch.format, "the log")
     store.head.now_us += min(batch.elapsed_us, ENTRY_TIME_US)
     context = Context(store, store.head.now_us)
-    context.usages = {usage.quota.tenant: usage for usage in store.head.usages}
+    context.usages = {usage.quota.tenant: usage for usage in store.head.usages[:]}
     replies = []
-    columns = batch.tenants, batch.reconcilers, batch.methods, batch.requests
-    stamps = events.stamps_in(batch, len(batch.methods))
+    # Going through a slice is quicker than going through a repeated field itself.
+    columns = batch.tenants[:], batch.reconcilers[:], batch.methods[:], batch.requests[:]
+    stamps = events.stamps_in(batch, len(columns[0]))
     for tenant, reconciler, number, data, stamp in zip(*columns, stamps, strict=True):
         method = METHODS.get(number)
         if method is None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -334,8 +335,10 @@ def _check_steps(transition: Transition, steps: list[Step]) -> Checked:
     for step in steps:
         form = kinds.form_of(step)
         _check_step(step, form)
-        since_format, work = max(since_format, form.since_format), work + form.work
-        if form.since_format >= 3:
+        work += form.work
+        if form.since_format > since_format:
+            since_format = form.since_format
+        if form.has_attributes:
             work += len(step.unique) + len(step.tags)
         payload_bytes += len(step.payload)
         relied_on += form.other_keys(step) if len(steps) > 1 else ()
@@ -356,9 +359,13 @@ def _check_step(step: Step, form: kinds.Form) -> None:
     if form.strays:
         users = ", ".join(kinds.users_of(form.strays[0]))
         raise InvalidRequest(f"a step's `{form.strays[0]}` goes only with these: {users}")
-    for field in form.fields:
-        if check := _FIELD_CHECKS.get(field):
-            check(step)
+    for check in _checks_for(form):
+        check(step)
+
+
+@lru_cache(1024)
+def _checks_for(form: kinds.Form) -> list[Callable[[Step], None]]:
+    return [_FIELD_CHECKS[field] for field in form.fields if field in _FIELD_CHECKS]
 
 
 def _check_mutation(step: Step) -> None:

@@ -4,7 +4,7 @@ from dataclasses import FrozenInstanceError, replace
 import pytest
 
 import fencepost as fp
-from fencepost._transport.unfrozen import maker_of
+from fencepost._unfrozen import maker_of
 
 
 def test_a_record_that_was_made_quickly_is_like_any_other():

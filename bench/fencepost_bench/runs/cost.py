@@ -12,8 +12,8 @@ from fencepost_testing.harness.expectations import expect
 WRITES = {1: 1000, 64: 12_800}
 """By the number of callers."""
 RECORDED = {
-    1: {"leader": 826.2, "followers": 462.7, "client": 156.2},
-    64: {"leader": 148.7, "followers": 144.3, "client": 120.0},
+    1: {"leader": 695.2, "followers": 451.5, "client": 150.2},
+    64: {"leader": 137.0, "followers": 144.0, "client": 114.0},
 }
 """Calls for each write. Lower these after a gain, so that it is kept."""
 MOST_RISE = 1.03

@@ -182,7 +182,7 @@ class Dispatcher:
 
     def on_replies(self, lane: ClientLane, frame: Replies) -> None:
         is_delivering, unanswered = bool(self._answered), self.frames.unanswered
-        for tag, data in zip(frame.tags, frame.replies, strict=True):
+        for tag, data in zip(frame.tags[:], frame.replies[:], strict=True):
             if (call := unanswered.pop(tag, None)) is None:
                 self.feed.on_reply(tag, data)
             elif not (data and data[0] == _ERROR_TAG and self._retries.take(call, data)):

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from fencepost._process import clock
 from fencepost._transport.dispatch import Dispatcher
 from fencepost._transport.subscription import RevisionReader, Subscription
-from fencepost._transport.unfrozen import maker_of
+from fencepost._unfrozen import maker_of
 from fencepost.arguments import Duration, build, check_lengths
 from fencepost.encoding import texts_of
 from fencepost.errors import BrokenSeal
@@ -77,15 +77,15 @@ class RecordReader:
         value = wire.value if not payload and wire.HasField("value") else None
         if self._keyring and value is None:
             payload = self._keyring.open(self.dispatcher.pool.identity.tenant, key, payload)
-        unique, tags = wire.unique, wire.tags
+        unique, tags, revision = wire.unique, wire.tags, wire.revision
         due = Due(wire.due.queue, wire.due.after_ms / 1000) if wire.HasField("due") else None
         return _make_record(
             key,
             payload,
-            generation_seen_at(wire.generation, wire.revision),
+            generation_seen_at(wire.generation, revision),
             wire.fence,
             wire.owner,
-            wire.revision,
+            revision,
             wire.ephemeral,
             wire.time_left_ms / 1000 or None,
             texts_of(unique) if unique else {},

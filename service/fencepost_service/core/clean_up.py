@@ -34,11 +34,12 @@ An entry's messages and syncs cost more than a slice does, and would keep that w
 
 class CleanUp:
     def __init__(self, state: State) -> None:
-        self._expired, self._orphans = _Expired(state), _Orphans(state)
+        self._head, self._expired, self._orphans = state.head, _Expired(state), _Orphans(state)
 
     def advance(self, now: float) -> bool:
         """True if there is more to do at once."""
-        self._orphans.search()
+        if self._head.ended_parents:
+            self._orphans.search()
         return self._expired.search(now)
 
     def wants_entry(self, now: float) -> bool:

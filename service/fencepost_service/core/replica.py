@@ -343,7 +343,7 @@ class Replica:
 
     def _apply(self, batch: Batch, now: float) -> None:
         replies, events = machine.apply(self.disk.state, batch)
-        numbers = set(batch.methods)
+        numbers = batch.methods[:]
         if ACTIVATE in numbers or REVOKE in numbers:
             self._check_fits(self.head)
             self._follow_state()

@@ -116,7 +116,7 @@ class Watches:
             if poll.cohort is not None:
                 self._end(poll)
                 poll.reply(events.empty_page(poll.after))
-        return self._is_current() and self._give_a_turn()
+        return bool(self._catch_ups) and self._is_current() and self._give_a_turn()
 
     def _subscribe(self, call: Call) -> None:
         self._unsubscribe(call.caller, call.tag)

@@ -133,7 +133,7 @@ class Voter:
     def _read_inbox(self) -> None:
         inbox, self._inbox = self._inbox, []
         for peer, frame in inbox:
-            for message in frame.messages:
+            for message in frame.messages[:]:
                 self._replica.receive(peer, message)
 
     async def _breathe(self) -> None:
