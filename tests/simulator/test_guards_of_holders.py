@@ -36,7 +36,7 @@ async def nothing(*_):
         (keepers, "has_others", lambda *_: False, 0, TAKEN),
         (keepers, "_parent", lambda *_: None, 38, TAKEN),
         (leases, "is_held_by", leases.is_named_by, 0, "a stale guard was accepted"),
-        (kinds, "form_of", without_seen_revisions, 22, "a generation matched a later record"),
+        (kinds, "form_of", without_seen_revisions, 15, "a generation matched a later record"),
     ],
     ids=["no name", "no note", "transfer", "parent", "broken guard", "generation"],
 )
