@@ -8,7 +8,8 @@ from fencepost_model import timers
 from fencepost_model.store import Context, key_of, tenant_of
 from fencepost_storage.state import State
 
-SLICE_ROWS = 512
+SLICE_ROWS = 128
+"""About a millisecond's work, for which calls wait."""
 SLICE_QUEUES = 32
 MOST_QUEUES = 20
 """Only the latest are kept, and among equals the deepest."""

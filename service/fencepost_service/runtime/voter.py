@@ -40,7 +40,7 @@ QUICK_SYNC_S = 0.003
 """While the log syncs faster than this, it does so on the event loop: a thread would cost more."""
 LONG_WORK_S, BREATH_S, BREATHS = 0.008, 0.001, 4
 REVIEW_S = 0.5
-CENSUS_SLICE_S, CENSUS_REST_S = 0.1, 5.0
+CENSUS_SLICE_S, CENSUS_REST_S = 0.025, 5.0
 
 
 class Stopped(Exception):
