@@ -1,6 +1,7 @@
 import math
 import re
 from collections import defaultdict
+from itertools import count
 
 import pytest
 
@@ -73,3 +74,18 @@ def test_the_contract_tells_sound_histories_from_broken_ones(history, is_lineari
 
 def test_a_check_that_runs_out_of_time_does_not_pass():
     assert check([Operation(("put", "x"), 0, 1)], "", key_value_step, -1) is Verdict.TIMED_OUT
+
+
+@pytest.mark.parametrize(
+    ("seen", "verdict"), [("7", Verdict.LINEARIZABLE), ("x", Verdict.VIOLATED)]
+)
+def test_the_search_does_not_try_every_subset_of_the_unknown_calls(seen, verdict):
+    steps = count()
+
+    def counted_step(state, operation):
+        assert next(steps) < 10_000
+        return key_value_step(state, operation)
+
+    unknown = [Operation(("put", str(number)), 0) for number in range(30)]
+    known = [Operation(("get", seen), 1, 2), Operation(("get", "3"), 3, 4)]
+    assert check(unknown + known, "", counted_step, 60) is verdict

@@ -1,11 +1,13 @@
 """Is there an order of a history's calls that fits both their timing and a sequential model?
 
 A depth-first search over which call takes effect next (Wing and Gong), which skips any set of
-calls and state that it has met before (Lowe).
+calls and state that it has met before (Lowe). Orders in which fewer unknown calls take effect are
+tried first. To meet a state again after more of them is no news, since none of them need happen.
 """
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -37,23 +39,25 @@ def check(
 ) -> Verdict:
     """`step` gives the state after an operation, or None if its result is impossible there."""
     operations = sorted(history, key=lambda operation: operation.called)
-    everything = (1 << len(operations)) - 1
     required = sum(1 << at for at, each in enumerate(operations) if each.returned < math.inf)
     deadline = time.monotonic() + seconds
-    stack, seen = [(everything, initial)], set()
-    while stack:
+    stack, later = [((1 << len(operations)) - 1, initial)], []  # with one more unknown call
+    met: dict[tuple[int, State], list[int]] = defaultdict(list)
+    while stack or later:
         if time.monotonic() > deadline:
             return Verdict.TIMED_OUT
+        if not stack:
+            stack, later = later, []
         left, state = stack.pop()
         if not left & required:
             return Verdict.LINEARIZABLE
+        before = met[left & required, state]
+        if any(left & other == left for other in before):
+            continue
+        before.append(left)
         for at in _may_go_next(operations, left):
-            after = step(state, operations[at])
-            if after is None or (after == state and not required >> at & 1):
-                continue  # an unknown call that changes nothing may as well never happen
-            if (node := (left & ~(1 << at), after)) not in seen:
-                seen.add(node)
-                stack.append(node)
+            if (after := step(state, operations[at])) is not None:
+                (stack if required >> at & 1 else later).append((left & ~(1 << at), after))
     return Verdict.VIOLATED
 
 
