@@ -20,9 +20,7 @@ RECENT_REQUESTS = 16_384
 class Wire:
     data: bytes
     doubts: int
-    """Calls with this request that are running, or that may have put it in a log."""
-    is_saved: bool = False
-    """Someone has its bytes, and may have run it without our knowing."""
+    """Calls with this request that are running or may have put it in a log, and saved copies."""
 
 
 class _HasWire:
@@ -40,7 +38,7 @@ class Request(_HasWire):
     def to_bytes(self) -> bytes:
         """The request with its ID, to save or to hand to another process."""
         wire = wire_of(self)
-        wire.is_saved = True
+        wire.doubts += 1  # the copy may run without our knowing
         return wire.data
 
     @classmethod

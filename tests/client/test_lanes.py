@@ -57,13 +57,10 @@ async def test_without_a_quorum_the_error_says_whether_the_request_may_have_run(
         assert unknown.value.request is doubted
         await until(lambda: not client.ready)
 
-        loaded = fp.Request.from_bytes(client.prepare(create("loaded")).to_bytes())
-        results = await client.execute_many([unsent, doubted, loaded], timeout=0.2)
-        assert [type(r) for r in results] == [
-            fp.NotTransmitted,
-            fp.OutcomeUnknown,
-            fp.OutcomeUnknown,
-        ]
+        saved = client.prepare(create("saved"))
+        loaded = fp.Request.from_bytes(saved.to_bytes())
+        results = await client.execute_many([unsent, doubted, saved, loaded], timeout=0.2)
+        assert [type(r) for r in results] == [fp.NotTransmitted, *[fp.OutcomeUnknown] * 3]
         with pytest.raises(fp.Unavailable):
             await client.get("doubted", timeout=0.2)
         with pytest.raises(fp.Unavailable, match="quorum"):

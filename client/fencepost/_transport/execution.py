@@ -178,7 +178,7 @@ class Executor:
         if not call.in_doubt:
             wire.doubts -= 1
         if isinstance(error, Retired):
-            error.never_ran = not (wire.doubts or wire.is_saved)
+            error.never_ran = not wire.doubts
         if error.never_ran or not wire.doubts:
             self._releases.after_release(prepared)
         # The refusal of one attempt says nothing of an earlier one.

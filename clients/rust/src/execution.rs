@@ -203,9 +203,6 @@ impl Client {
             }
             _ => return Err(Error::Protocol(format!("a receipt in state {}", wire.state))),
         };
-        if matches!(receipt, Receipt::Ran(_)) && !request.may_have_run() {
-            request.add_doubt(); // a copy of it ran
-        }
         self.settle(request);
         Ok(receipt)
     }
@@ -262,9 +259,7 @@ impl<'a> Running<'a> {
             (true, cause) => {
                 Error::Unknown { request: self.request.clone(), cause: cause.to_string() }
             }
-            (false, Error::Forgotten) if !self.request.is_saved() => {
-                Error::Barred(Bar::EpochClosed)
-            }
+            (false, Error::Forgotten) => Error::Barred(Bar::EpochClosed),
             (false, Error::Unavailable(cause)) => Error::NotSent(cause),
             (false, refusal) => refusal,
         }

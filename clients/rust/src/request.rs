@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -24,10 +24,8 @@ struct Inner {
     /// What is sent. It is never encoded again, since protobuf has no canonical form.
     encoded: Bytes,
     transition: proto::Transition,
-    /// Calls with this request that are running, or that may have put it in a log.
+    /// Calls with this request that are running or may have put it in a log, and saved copies.
     doubts: AtomicUsize,
-    /// Someone has its bytes, and may have run it without our knowing.
-    is_saved: AtomicBool,
 }
 
 /// What a transition did.
@@ -55,9 +53,9 @@ pub struct StepOutcome {
 impl Request {
     /// The request with its ID, to save or to hand to another process, in Rust or Python.
     ///
-    /// From now on [`Error::NotSent`] speaks only for this value and its clones, not for copies.
+    /// From now on it counts as sent, since the copy may run without our knowing.
     pub fn to_bytes(&self) -> Bytes {
-        self.0.is_saved.store(true, SeqCst);
+        self.add_doubt();
         self.encoded()
     }
 
@@ -72,8 +70,7 @@ impl Request {
         if keeper != 0 || keeps || transition.steps.is_empty() || !ID_LENGTHS.contains(&id.len()) {
             return Err(invalid());
         }
-        let (doubts, is_saved) = (AtomicUsize::new(1), AtomicBool::new(true));
-        Ok(Request(Arc::new(Inner { id, encoded, transition, doubts, is_saved })))
+        Ok(Request(Arc::new(Inner { id, encoded, transition, doubts: AtomicUsize::new(1) })))
     }
 
     /// The key of each step.
@@ -86,8 +83,7 @@ impl Request {
         let id = make_id(epoch, &new_nonce(), &body);
         let encoded =
             proto::Request { id: id.clone(), body, ..Default::default() }.encode_to_vec().into();
-        let (doubts, is_saved) = Default::default();
-        Request(Arc::new(Inner { id, encoded, transition, doubts, is_saved }))
+        Request(Arc::new(Inner { id, encoded, transition, doubts: AtomicUsize::new(0) }))
     }
 
     /// The same steps under a new ID. Only for a request that is proven never to run.
@@ -107,10 +103,6 @@ impl Request {
         }
         let envelope = proto::Request { keeper, keeps, ..Default::default() }.encode_to_vec();
         [&self.0.encoded[..], &envelope].concat().into() // encoded messages merge
-    }
-
-    pub(crate) fn is_saved(&self) -> bool {
-        self.0.is_saved.load(SeqCst)
     }
 
     pub(crate) fn id(&self) -> &Bytes {

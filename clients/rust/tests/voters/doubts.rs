@@ -37,7 +37,9 @@ async fn an_outage_leaves_a_sent_request_unknown_and_an_unsent_one_not_sent() {
     until(async || hasty.channel().await.is_err()).await;
     assert!(matches!(hasty.put("unsent", "v").await, Err(Error::NotSent(_))));
     assert!(matches!(hasty.execute(&request).await, Err(Error::Unknown { .. })));
-    let saved = Request::from_bytes(prepare(&client, "saved").to_bytes()).unwrap();
+    let saved = prepare(&client, "saved");
+    let loaded = Request::from_bytes(saved.to_bytes()).unwrap();
+    assert!(matches!(hasty.execute(&loaded).await, Err(Error::Unknown { .. })));
     assert!(matches!(hasty.execute(&saved).await, Err(Error::Unknown { .. })));
     assert!(matches!(hasty.get("sent").await, Err(Error::Unavailable(_))));
 
