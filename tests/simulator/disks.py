@@ -41,7 +41,7 @@ def mend(world):
             if disk.id in [member.id for member in members if member.voting]:
                 world.voters[disk.host].swap_disk(disk, restart_after=0)
     for voter in _in_use(world):
-        if voter.successor and _can_be_spared(world, voter):
+        if voter.successor and world.leader() and _can_be_spared(world, voter):
             voter.is_retired = True
             world.list_in_files(voter.successor)
             voter.crash(restart_after=None)
@@ -97,9 +97,12 @@ def _can_be_spared(world, old):
 
 
 def _needs_a_newer_file(world, voter):
-    """Its own lacks the leader, or has a member at an address where that never was."""
+    """Its own lacks the leader, or has a member at an address where that is not."""
     if voter.joining:
-        return LEADER_IS_UNLISTED in voter.joining.voter.waits_for()
+        empty = voter.joining.voter
+        moved = [each.name for each in empty.settings.listed if each not in voter.settings.listed]
+        signs = (LEADER_IS_UNLISTED, *(f"{name} does not answer" for name in moved))
+        return any(sign in empty.waits_for() for sign in signs)
     if not voter.replica:
         return False
     in_use = voter.replica.status().membership
