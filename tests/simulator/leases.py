@@ -229,6 +229,7 @@ class Lines:
         self.are_kept = False
         """Only where no waiter can be away for a second."""
         self._placed, self._ahead_of, self._turns = {}, {}, {}
+        self._were_served = set()
 
     def begins(self, owner, line):
         self._ahead_of[owner] = line, {each for each, at in self._placed.items() if at == line}
@@ -245,8 +246,16 @@ class Lines:
         self._placed.pop(owner, None)
         self._ahead_of.pop(owner, None)
 
+    def on_new_leader(self):
+        """It gives out a key that nobody has held at once, so the race for that starts again."""
+        for owner, (line, ahead) in self._ahead_of.items():
+            if line not in self._were_served:
+                self._placed.pop(owner, None)
+                ahead.clear()
+
     def is_granted(self, owner, now):
-        _, ahead = self._ahead_of.get(owner, (None, set()))
+        line, ahead = self._ahead_of.get(owner, (None, set()))
+        self._were_served.add(line)
         ahead -= {each for each, given_at in self._turns.items() if now > given_at + self.TURN_S}
         assert not (self.are_kept and ahead & self._placed.keys()), "a waiter was overtaken"
         self.leaves(owner)

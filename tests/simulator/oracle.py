@@ -78,6 +78,8 @@ class Oracle:
             assert not raft.as_leader, "two clusters were founded"
             return
         if raft.as_leader:
+            if log.term not in self.leaders:
+                self.lines.on_new_leader()
             assert self.leaders.setdefault(log.term, voter.id) == voter.id, "two leaders in a term"
         for index in range(max(voter.checked, log.first_index) + 1, raft.commit + 1):
             entry = log.term_at(index), log.body(index)
