@@ -41,7 +41,8 @@ def check(
     operations = sorted(history, key=lambda operation: operation.called)
     required = sum(1 << at for at, each in enumerate(operations) if each.returned < math.inf)
     deadline = time.monotonic() + seconds
-    stack, later = [((1 << len(operations)) - 1, initial)], []  # with one more unknown call
+    stack = [((1 << len(operations)) - 1, initial)]
+    later: list[tuple[int, State]] = []  # orders with one more unknown call
     met: dict[tuple[int, State], list[int]] = defaultdict(list)
     while stack or later:
         if time.monotonic() > deadline:
