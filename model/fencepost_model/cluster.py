@@ -73,9 +73,5 @@ def restart_after_restore(head: Head, restored: Head, grace_us: int) -> None:
     head.ended_parents = 0
     del head.short_of_room[:]
     head.grace_until_us = head.now_us + grace_us
-    history = head.lifecycle
-    history.generation = history.retired_through = lineage
-    history.reclaimed, history.reclaim_remaining = history.ever_bound, 0
-    del history.replay[:]
-    if history.active.epoch:
-        lifecycle.open_epoch(history, lineage + 1)
+    head.lifecycle.generation = lineage
+    lifecycle.retire_all(head.lifecycle, lineage)

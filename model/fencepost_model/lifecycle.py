@@ -30,6 +30,15 @@ def open_epoch(lifecycle: Lifecycle, epoch: int) -> None:
     _set_limits(lifecycle.active, _epoch_capacity(lifecycle), lifecycle.limits)
 
 
+def retire_all(lifecycle: Lifecycle, through: int) -> None:
+    """For a backup or a restore, which deletes every receipt at once."""
+    lifecycle.retired_through = through
+    lifecycle.reclaimed, lifecycle.reclaim_remaining = lifecycle.ever_bound, 0
+    del lifecycle.replay[:]
+    if lifecycle.active.epoch:
+        open_epoch(lifecycle, through + 1)
+
+
 def allow_growth(lifecycle: Lifecycle, history_bytes: int) -> None:
     """Decided once, at the first chance. A size that an admin has chosen by then stays fixed."""
     if not lifecycle.HasField("history_bytes"):

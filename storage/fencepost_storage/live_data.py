@@ -1,19 +1,20 @@
 """A backup's image: the state without anything that was deleted, overwritten or has expired.
 
-A running voter makes it in a process of its own, as it does a digest:
-`python -m fencepost_storage.live_data COPY IMAGE`.
+Nor does it have events or V2 receipts, which a restore would drop. A running voter makes it in a
+process of its own, as it does a digest: `python -m fencepost_storage.live_data COPY IMAGE`.
 """
 
 import os
 from contextlib import closing
 from pathlib import Path
 
-from fencepost_model import sessions
+from fencepost_model import lifecycle, sessions
 from fencepost_model.store import Context
 from fencepost_proto.state_pb2 import Expiry
 from fencepost_storage import audit, database, images, witness
 from fencepost_storage.database import StateDamaged, blame
-from fencepost_storage.state import State
+from fencepost_storage.state import State, read_head, write_head
+from fencepost_storage.tables import Reader
 
 _PATHS_PER_FLUSH = 10_000
 _INSTRUCTIONS_PER_LOOK = 1000
@@ -27,7 +28,8 @@ def extract(copy: Path, image: Path) -> bytes:
         witness.reset(copy)
         with closing(State(copy, is_checked=True)) as state:
             _sweep(state)
-        _write_rows_but_events(copy, image)
+        _drop_history(copy)
+        _write_rows(copy, image)
     return digest
 
 
@@ -53,8 +55,17 @@ def _sweep(state: State) -> None:
     flush()
 
 
-def _write_rows_but_events(copy: Path, image: Path) -> None:
-    """Into a new file, since old pages keep what was deleted from them. A restore drops events."""
+def _drop_history(copy: Path) -> None:
+    with closing(database.open_writer(copy)) as writer, closing(Reader(copy)) as reader:
+        head = read_head(reader)
+        lifecycle.retire_all(head.lifecycle, head.lifecycle.active.epoch)
+        write_head(writer, reader, head)
+        # With no WHERE, SQLite frees the pages without writing them to the WAL.
+        writer.executescript("DELETE FROM receipts; DELETE FROM events")
+
+
+def _write_rows(copy: Path, image: Path) -> None:
+    """Into a new file, since old pages keep what was deleted from them."""
     with image.open("wb") as file, closing(database.open_writer(copy)) as writer:
         synced_bytes = 0
 
@@ -64,7 +75,6 @@ def _write_rows_but_events(copy: Path, image: Path) -> None:
                 os.fsync(file)
                 synced_bytes = size
 
-        writer.execute("DELETE FROM events")
         writer.set_progress_handler(sync_a_step, _INSTRUCTIONS_PER_LOOK)
         writer.execute("VACUUM INTO ?", (str(image),))
 

@@ -4,6 +4,8 @@ import asyncio
 import time
 from contextlib import closing
 
+import pytest
+
 import fencepost as fp
 from fencepost import admin
 from fencepost_model import children
@@ -37,7 +39,26 @@ async def test_a_backup_has_no_deleted_or_overwritten_payload_and_restores(launc
         )
 
 
-def test_nor_one_that_has_expired_and_waits_for_the_clean_up(tmp_path):
+async def test_nor_receipts_and_their_requests_never_run_again(launch, tmp_path):
+    cluster, backup = await launch("--voters", 1), tmp_path / "backup"
+    async with fp.connect(cluster.client_file) as client, admin.connect(cluster.admin_file) as boss:
+        request = client.prepare(fp.Step("visits", None, fp.Add(1)))
+        await client.execute(request)
+        await boss.backup(backup)
+        size = backup.stat().st_size
+        await asyncio.gather(*(client.add("visits", 1) for _ in range(1000)))
+        await boss.backup(backup)
+        assert backup.stat().st_size == size
+
+        cluster.kill()
+        await cli("restore", backup, cluster.folder, "--grace", "0s", "--yes")
+        cluster.start()
+        with pytest.raises(fp.Retired):
+            await client.execute(request)
+        assert await client.add("visits", 1) == 1002
+
+
+def test_nor_a_payload_that_has_expired_and_waits_for_the_clean_up(tmp_path):
     copy, image = tmp_path / "copy.image", tmp_path / "live.image"
     secret = Record(payload=b"secret", generation=1)
     ephemeral = Record(payload=b"secret", generation=1, ephemeral=True)

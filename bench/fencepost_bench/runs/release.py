@@ -107,7 +107,7 @@ async def run(scale: float, parent: Path | None) -> Counts:
         ):
             driver = _Driver(client, operator, workload.make_sessions(round(SESSIONS * scale)))
             counts = await _load(cluster, driver, scale)
-            counts["snapshot_bytes"] = await _snapshot(cluster, operator)
+            counts["backup_bytes"] = await _back_up(cluster, operator)
             counts["database_bytes"] = max(map(cluster.disk_bytes, cluster.names))
             counts["peak_disk_bytes"] = peaks.disk_bytes
             counts["receipts"] = (await client.history()).bound_entries
@@ -140,7 +140,7 @@ async def _load(cluster: Cluster, driver: _Driver, scale: float) -> Counts:
             while latencies.count < round(number * SNAPSHOT_EVERY * scale):
                 await asyncio.sleep(0.1)
             began = time.monotonic()
-            await _snapshot(cluster, driver.operator)
+            await _back_up(cluster, driver.operator)
             snapshots.append((began - latencies.began, time.monotonic() - latencies.began))
 
     async with asyncio.TaskGroup() as tasks:
@@ -163,8 +163,8 @@ async def _load(cluster: Cluster, driver: _Driver, scale: float) -> Counts:
     }
 
 
-async def _snapshot(cluster: Cluster, operator: admin.Admin) -> int:
-    """A backup: a voter copies, checks and streams its whole state, as it would for a peer."""
+async def _back_up(cluster: Cluster, operator: admin.Admin) -> int:
+    """A voter copies and checks its whole state, as for a peer, and streams the live data."""
     file = cluster.folder / f"{time.monotonic_ns()}.backup"
     await operator.backup(file)
     return file.stat().st_size
@@ -232,7 +232,7 @@ def figures(counts: Counts) -> Figures:
     yield Figure("prepared again at a rotation", counts["prepared_again"])
     yield Figure("peak memory of all voters, MB", counts["all_voters_bytes"] / MB, most=600)
     yield Figure("data folder, MB", counts["database_bytes"] / MB)
-    yield Figure("snapshot, MB", counts["snapshot_bytes"] / MB)
-    fullest = max(counts["peak_disk_bytes"], counts["database_bytes"] + counts["snapshot_bytes"])
-    yield Figure("bytes a receipt, with log and snapshot", fullest / counts["receipts"], most=400)
+    yield Figure("backup, MB", counts["backup_bytes"] / MB)
+    fullest = max(counts["peak_disk_bytes"], counts["database_bytes"] + counts["backup_bytes"])
+    yield Figure("bytes a receipt, at the fullest", fullest / counts["receipts"], most=400)
     yield Figure("from killing all to a commit, s", counts["restart_seconds"], most=5)
