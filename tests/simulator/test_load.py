@@ -118,6 +118,24 @@ def test_past_its_rate_a_tenants_writes_wait_but_not_its_renewals_or_reads():
         assert 75 <= len(limited) <= 85 and max(free) < 0.2
 
 
+def test_a_rate_holds_from_the_moment_that_it_is_acknowledged():
+    is_limited = asyncio.Event()
+
+    async def limit(admin):
+        await asyncio.sleep(1)
+        await admin.quota("x", writes_per_second=10)
+        is_limited.set()
+
+    async def burst(client):
+        await client.get("k0")
+        await is_limited.wait()
+        return await writing(1, callers=30)(client)
+
+    with calm() as world:
+        _, waits = results_of(world, 20, admin=limit, x=burst)
+    assert max(waits) > 2.5 and sum(wait < 0.09 for wait in waits) <= 4
+
+
 def test_writes_that_would_wait_past_their_deadline_are_refused_with_no_doubt():
     async def flood(client):
         puts = (client.put(f"k{n}", b"%d" % n) for n in range(40))

@@ -69,7 +69,7 @@ class Pacing:
     def accept(self, call: Call) -> None:
         """A write that is not urgent. An admin's has no tenant, and never waits."""
         name = call.caller.identity.tenant
-        if self._review_at == -math.inf:  # the term's first call has come before its first turn
+        if self._review_at == -math.inf:  # a call has come before the turn that would review
             self.advance(self._now)
         if not name or (self.history.unslowed > 0 and name not in self._tenants):
             self._pass_on(call)
@@ -80,6 +80,10 @@ class Pacing:
         elif not tenant.waiting.offer(call):
             call.reply(OVERLOADED)
         self._release(tenant)
+
+    def on_limits_changed(self) -> None:
+        """A rate holds from the moment that the admin hears of it."""
+        self._review_at = -math.inf
 
     def advance(self, now: float) -> None:
         elapsed, self._now = now - self._now, now

@@ -20,7 +20,7 @@ from fencepost_proto.admin_pb2 import (
     Membership,
     VoterStatus,
 )
-from fencepost_proto.lanes_pb2 import ACTIVATE, CHECKPOINT, REVOKE, Notice
+from fencepost_proto.lanes_pb2 import ACTIVATE, CHECKPOINT, LIMIT_TENANT, REVOKE, Notice
 from fencepost_proto.peer_pb2 import JoinReply, JoinRequest, Message
 from fencepost_proto.state_pb2 import Batch, Head
 from fencepost_service.core import admin_log
@@ -352,6 +352,8 @@ class Replica:
         self.watches.on_events(events)
         if self._leadership:
             self._leadership.applied(self.head.index, replies, events, now)
+            if LIMIT_TENANT in numbers:
+                self._leadership.pacing.on_limits_changed()
 
     def _follow_state(self) -> None:
         """Takes up what the state says of features and revocations."""
