@@ -19,7 +19,8 @@ _FILL_GROUP = 8192
 
 async def run(scale: float, parent: Path | None) -> Counts:
     everyone, measured = workload.make_sessions(round(SESSIONS * scale)), round(MEASURED * scale)
-    flags = ("--epoch-capacity", round(RECEIPTS * scale / 7), "--retention", "1d")
+    # A fixed size: a history that grows would slow the writers, to make its limit last the day.
+    flags = ("--epochs", 8, "--epoch-capacity", round(RECEIPTS * scale / 7), "--retention", "1d")
     sizes, written = [], Latencies()
     async with serving(*flags, parent=parent) as cluster:
         term = await cluster.term()
